@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.28)
+set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # 90 also embeds PTX, for later cards.
+project(kiln VERSION 0.1.0 LANGUAGES CXX CUDA)
+
+include(cmake/Options.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+enable_testing()
+
+# A folder may use only those before it.
+foreach(folder base model codec gpu index compute storage promql ingest sim server bench cli)
+  add_subdirectory(src/${folder})
+endforeach()

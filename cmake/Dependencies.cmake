@@ -1,0 +1,12 @@
+find_package(Threads REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+find_package(CURL REQUIRED)
+find_package(ZLIB REQUIRED)
+foreach(package absl CLI11 Crc32c GTest hwy prometheus-cpp protobuf re2 roaring simdjson Snappy spdlog yaml-cpp zstd)
+  find_package(${package} CONFIG REQUIRED)
+endforeach()
+
+# The headers-only Boost package brings no CMake files.
+find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
+add_library(Boost::headers INTERFACE IMPORTED)
+target_include_directories(Boost::headers INTERFACE ${BOOST_INCLUDE_DIR})

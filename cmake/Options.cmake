@@ -1,0 +1,21 @@
+set(KILN_SANITIZE "" CACHE STRING "Sanitizers for host code, as -fsanitize= takes them")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# No fused multiply-add on either side: host and device must round alike, and as Prometheus does.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-march=x86-64-v2;-ffp-contract=off;-Wall;-Wextra;-Werror;-Wno-missing-field-initializers>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-lineinfo;--Werror=all-warnings>")
+
+if(KILN_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${KILN_SANITIZE};-fno-sanitize-recover=all;-O1;-g1;-Wno-error>")
+  add_link_options("$<HOST_LINK:-fsanitize=${KILN_SANITIZE}>")
+endif()

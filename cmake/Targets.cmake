@@ -1,0 +1,21 @@
+# kiln_library(NAME SOURCES ... [USES ...]): the static library kiln_NAME.
+function(kiln_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
+  add_library(kiln_${name} STATIC ${arg_SOURCES})
+  target_include_directories(kiln_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(kiln_${name} PUBLIC ${arg_USES})
+endfunction()
+
+# kiln_test(NAME SOURCES ... [USES ...]): the GoogleTest program NAME_test, built by the target `tests`.
+# Test programs run from the repository's root.
+add_custom_target(tests)
+include(GoogleTest)
+function(kiln_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name}_test EXCLUDE_FROM_ALL ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name}_test PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+  add_dependencies(tests ${name}_test)
+  gtest_discover_tests(${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
+                       DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()

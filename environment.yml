@@ -1,0 +1,38 @@
+name: kiln
+channels: [conda-forge, nodefaults]
+dependencies:
+  - gxx_linux-64=14.4.0
+  - sysroot_linux-64=2.28
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - pkg-config=0.29.2
+  - patchelf=0.19.2
+  - xz
+  - cuda-version=12.9
+  - cuda-nvcc=12.9.86
+  - cuda-cudart-dev=12.9.79
+  - cuda-cudart-static=12.9.79
+  - cuda-nvtx-dev=12.9.79
+  - libhwy=1.4.0
+  - simdjson=4.6.11
+  - re2=2025.11.05
+  - croaring=4.7.0
+  - snappy=1.2.2
+  - zlib=1.3
+  - zstd=1.5.7
+  - libcurl=8.23.0
+  - openssl=3.6.5
+  - libboost-headers=1.91.0
+  - libprotobuf=6.33.5
+  - libabseil=20260107.1
+  - fmt=12.1.0
+  - spdlog=1.17.0
+  - cli11=2.7.2
+  - yaml-cpp=0.8.0
+  - libcrc32c=1.1.2
+  - prometheus-cpp=1.3.0
+  - gtest=1.18.0
+  - clang-tools=22.1.0
+  - clang-22=22.1.0  # clang-tidy's builtin headers
+  - shellcheck=0.11.0

@@ -1,0 +1,209 @@
+#include "base/env.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace kiln {
+namespace {
+
+using Path = Env::Path;
+
+// Smaller files are read, not mapped: a process may hold only about 65,000 mappings.
+constexpr size_t kMappedBytesMin = 256 << 10;
+constexpr int kAdvisePopulateRead = 22;  // MADV_POPULATE_READ, which is newer than the C library that Kiln targets.
+
+[[noreturn]] void Fail(std::string_view action, const Path& path, int error = errno) {
+  throw Error(ErrorKind::kUnavailable,
+              fmt::format("cannot {} {}: {}", action, path.string(), std::system_category().message(error)));
+}
+
+class Descriptor {
+ public:
+  Descriptor(const Path& path, int flags) : path_(path), number_(open(path.c_str(), flags | O_CLOEXEC, 0644)) {
+    if (number_ < 0) Fail("open", path);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { close(number_); }
+
+  int number() const { return number_; }
+  void Require(bool succeeded, std::string_view action) const {
+    if (!succeeded) Fail(action, path_);
+  }
+
+ private:
+  Path path_;
+  int number_;
+};
+
+class SystemWritableFile : public WritableFile {
+ public:
+  explicit SystemWritableFile(const Path& path) : file_(path, O_WRONLY | O_CREAT | O_TRUNC) {}
+
+  void Append(std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t written = write(file_.number(), bytes.data(), bytes.size());
+      if (written < 0 && errno == EINTR) continue;
+      file_.Require(written >= 0, "write");
+      bytes.remove_prefix(written);
+    }
+  }
+
+  void Sync() override { file_.Require(fdatasync(file_.number()) == 0, "sync"); }
+
+ private:
+  Descriptor file_;
+};
+
+class CopiedFile : public MappedFile {
+ public:
+  CopiedFile(const Descriptor& file, size_t size) : bytes_(size) {
+    for (size_t done = 0; done < size;) {
+      const ssize_t got = read(file.number(), bytes_.data() + done, size - done);
+      if (got < 0 && errno == EINTR) continue;
+      if (got == 0) errno = EIO;
+      file.Require(got > 0, "read");
+      done += got;
+    }
+  }
+
+  std::string_view bytes() const override { return {bytes_.data(), bytes_.size()}; }
+  void SetResident(bool /*resident*/) const override {}
+
+ private:
+  std::vector<char> bytes_;
+};
+
+class SystemMappedFile : public MappedFile {
+ public:
+  SystemMappedFile(const Descriptor& file, size_t size)
+      : data_(mmap(nullptr, size, PROT_READ, MAP_SHARED, file.number(), 0)), size_(size) {
+    file.Require(data_ != MAP_FAILED, "map");
+  }
+  ~SystemMappedFile() override { munmap(data_, size_); }
+
+  std::string_view bytes() const override { return {static_cast<const char*>(data_), size_}; }
+
+  void SetResident(bool resident) const override {
+    if (!resident) {
+      madvise(data_, size_, MADV_DONTNEED);
+    } else if (madvise(data_, size_, kAdvisePopulateRead) != 0) {
+      madvise(data_, size_, MADV_WILLNEED);
+    }
+  }
+
+ private:
+  void* data_;
+  size_t size_;
+};
+
+struct SystemFileLock : FileLock {
+  explicit SystemFileLock(const Path& path) : file(path, O_RDWR | O_CREAT) {}
+  Descriptor file;
+};
+
+class SystemEnv : public Env {
+ public:
+  int64_t NowMs() override {
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
+  }
+
+  std::unique_ptr<WritableFile> Create(const Path& path) override { return std::make_unique<SystemWritableFile>(path); }
+
+  std::unique_ptr<MappedFile> Map(const Path& path) override {
+    const Descriptor file(path, O_RDONLY);
+    struct stat status = {};
+    file.Require(fstat(file.number(), &status) == 0, "read");
+    const auto size = static_cast<size_t>(status.st_size);
+    if (size < kMappedBytesMin) return std::make_unique<CopiedFile>(file, size);
+    return std::make_unique<SystemMappedFile>(file, size);
+  }
+
+  std::unique_ptr<FileLock> TryLock(const Path& path) override {
+    auto lock = std::make_unique<SystemFileLock>(path);
+    if (flock(lock->file.number(), LOCK_EX | LOCK_NB) == 0) return lock;
+    lock->file.Require(errno == EWOULDBLOCK, "lock");
+    return nullptr;
+  }
+
+  bool Exists(const Path& path) override {
+    if (access(path.c_str(), F_OK) == 0) return true;
+    if (errno != ENOENT) Fail("look for", path);
+    return false;
+  }
+
+  std::vector<std::string> List(const Path& directory) override {
+    std::error_code error;
+    std::vector<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
+      names.push_back(entry.path().filename().string());
+    }
+    if (error) Fail("list", directory, error.value());
+    std::ranges::sort(names);
+    return names;
+  }
+
+  void CreateDirectory(const Path& directory) override {
+    if (Exists(directory)) return;
+    const Path parent = std::filesystem::absolute(directory).parent_path();
+    CreateDirectory(parent);
+    if (mkdir(directory.c_str(), 0755) != 0 && errno != EEXIST) Fail("create", directory);
+    SyncDirectory(parent);
+  }
+
+  void SyncDirectory(const Path& directory) override {
+    const Descriptor file(directory, O_RDONLY | O_DIRECTORY);
+    file.Require(fsync(file.number()) == 0, "sync");
+  }
+
+  void Rename(const Path& from, const Path& to) override {
+    if (rename(from.c_str(), to.c_str()) != 0) Fail("rename", from);
+  }
+
+  void Truncate(const Path& path, uint64_t bytes) override {
+    const Descriptor file(path, O_WRONLY);
+    file.Require(ftruncate(file.number(), static_cast<off_t>(bytes)) == 0 && fsync(file.number()) == 0, "truncate");
+  }
+
+  void Remove(const Path& path) override {
+    if (unlink(path.c_str()) != 0 && errno != ENOENT) Fail("remove", path);
+  }
+};
+
+}  // namespace
+
+Env& Env::System() {
+  static SystemEnv env;
+  return env;
+}
+
+uint64_t UsableMemoryBytes() {
+  const auto machine = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  uint64_t limit = 0;
+  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(machine, limit) : machine;
+}
+
+TemporaryDirectory::TemporaryDirectory() {
+  std::string name = (std::filesystem::temp_directory_path() / "kiln-XXXXXX").string();
+  if (mkdtemp(name.data()) == nullptr) Fail("create", name);
+  path_ = name;
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace kiln

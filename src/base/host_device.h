@@ -1,0 +1,23 @@
+#pragma once
+
+// Marks code that the CUDA kernels and the CPU share.
+#ifdef __CUDACC__
+#define KILN_HOST_DEVICE __host__ __device__
+#else
+#define KILN_HOST_DEVICE
+#endif
+
+namespace kiln {
+
+template <typename T>
+KILN_HOST_DEVICE constexpr T CeilDiv(T dividend, T divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
+
+// Rounds toward minus infinity. `divisor` is positive.
+template <typename T>
+KILN_HOST_DEVICE constexpr T FloorDiv(T dividend, T divisor) {
+  return dividend / divisor - (dividend % divisor < 0 ? 1 : 0);
+}
+
+}  // namespace kiln

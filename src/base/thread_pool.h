@@ -1,0 +1,40 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace kiln {
+
+// The cores that this process may use, by its affinity mask and its cgroup's quota.
+size_t UsableCores();
+
+// Runs loops on several cores. Thread-safe, and loops may nest.
+class ThreadPool {
+ public:
+  // `threads` counts the caller of ParallelFor; 0 means UsableCores().
+  explicit ThreadPool(size_t threads);
+  ~ThreadPool();
+
+  size_t threads() const { return workers_.size() + 1; }
+
+  // Calls `task(i)` for each i below `count`, and returns when all have ended. The caller works too, so a loop is never
+  // stuck behind another. If a task throws, those not yet begun are dropped and the first exception is rethrown.
+  void ParallelFor(size_t count, const std::function<void(size_t)>& task);
+
+ private:
+  struct Loop;
+  void Work();
+  void Drain(Loop& loop, std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  std::condition_variable work_ready_;
+  std::vector<Loop*> loops_;  // Those with tasks not yet begun.
+  bool stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace kiln

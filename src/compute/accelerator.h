@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "compute/backend.h"
+#include "gpu/device.h"
+
+namespace kiln::compute {
+
+// A device that holds copies of data and runs queries over them. Thread-safe.
+class Accelerator {
+ public:
+  virtual ~Accelerator() = default;
+  virtual gpu::Device& device() = 0;
+  // A back end for one query. It sees every copy to the device that was started before this call.
+  virtual std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) = 0;
+};
+
+enum class DeviceChoice { kAuto, kCpu, kCuda };
+
+struct Hardware {
+  std::shared_ptr<Accelerator> accelerator;  // Null when all work runs on the CPU.
+  std::string explanation;                   // One line for the user: which back end runs, and why.
+};
+
+// Throws kUnavailable for kCuda if there is no usable GPU.
+Hardware ChooseHardware(DeviceChoice choice);
+
+}  // namespace kiln::compute

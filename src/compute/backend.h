@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "compute/operations.h"
+#include "model/grouping.h"
+
+namespace kiln::compute {
+
+// Series × steps, row after row, in the memory of the back end that made it; only that one can read it.
+// A cell without a value holds Absent(). Immutable, and cheap to copy. It may have no rows.
+struct Matrix {
+  std::shared_ptr<double> cells;
+  size_t rows = 0;
+  uint32_t steps = 0;
+};
+
+// A matrix in RAM, for reading. It may outlive the back end.
+struct HostMatrix {
+  std::shared_ptr<const double> cells;
+  size_t rows = 0;
+  uint32_t steps = 0;
+
+  std::span<const double> Row(size_t row) const { return {cells.get() + row * steps, steps}; }
+};
+
+// One side of an arithmetic operator. Result row i reads row `rows[i]`; with no `rows` it reads row i, or, if the
+// matrix has one row, that one.
+struct Operand {
+  Matrix matrix;
+  std::span<const uint32_t> rows;
+};
+
+struct ScanInput;
+struct ScanSpec;
+struct ScanCounts;
+
+// The operators of one query, on the CPU or on a GPU. Not thread-safe; its matrices must not outlive it.
+// A method throws kLimitExceeded if the matrices alive would pass the query's memory budget.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // "cuda" or "cpu".
+  virtual std::string_view name() const = 0;
+
+  // `cells` holds whole rows.
+  virtual Matrix Upload(std::span<const double> cells, uint32_t steps) = 0;
+  virtual HostMatrix Download(const Matrix& matrix) = 0;
+
+  // Decodes, computes a function of each window and, if asked to, aggregates, all in one pass. Storage calls this.
+  virtual Matrix Scan(const ScanInput& input, const ScanSpec& spec, ScanCounts& counts) = 0;
+  // The steps of `left`, then those of `right`.
+  virtual Matrix JoinSteps(const Matrix& left, const Matrix& right) = 0;
+
+  // A row for each group.
+  virtual Matrix Aggregate(const Matrix& matrix, const Grouping& grouping, Aggregation aggregation) = 0;
+  // `matrix` with only the `k[step]` largest or smallest cells of each group left at each step. NaN ranks last either
+  // way, and of equal values the earlier row wins.
+  virtual Matrix TopK(const Matrix& matrix, const Grouping& grouping, std::span<const uint32_t> k, bool largest) = 0;
+
+  // A cell is absent where either operand is.
+  virtual Matrix Combine(Arithmetic op, const Operand& left, const Operand& right, size_t rows) = 0;
+  virtual Matrix Negate(const Matrix& matrix) = 0;
+
+  // The rows that have a value at some step, ascending.
+  virtual std::vector<uint32_t> RowsWithValues(const Matrix& matrix) = 0;
+  virtual Matrix Take(const Matrix& matrix, std::span<const uint32_t> rows) = 0;
+
+  struct Merged {
+    Matrix matrix;
+    std::optional<uint32_t> clashing_group;  // The first in which two rows have a value at the same step.
+  };
+  // A row for each group, which has at each step the value of the group's first row that has one.
+  virtual Merged MergeRows(const Matrix& matrix, const Grouping& grouping) = 0;
+};
+
+}  // namespace kiln::compute

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace kiln::gpu {
+
+// Owns memory on a device, which the host must not dereference. It is freed once no copy to it is under way, so drop
+// it only when no kernel reads it any more. It keeps the device alive.
+using DeviceWords = std::shared_ptr<uint64_t>;
+
+struct WordRange {
+  uint32_t begin = 0;
+  uint32_t count = 0;
+};
+
+// The memory of one GPU, as storage sees it. Thread-safe. A failure throws kUnavailable.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+  virtual uint64_t memory_bytes() const = 0;
+
+  virtual DeviceWords Allocate(size_t words) = 0;
+  // For blocks. Returns when the words have arrived, and does not hold up Patch.
+  virtual void Upload(std::span<const uint64_t> words, uint64_t* destination) = 0;
+  // For the head. Starts copying `ranges` of `source` to the same places in `destination`. The source may change on
+  // return. Patches land in the order of the calls.
+  virtual void Patch(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) = 0;
+};
+
+}  // namespace kiln::gpu

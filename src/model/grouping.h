@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace kiln {
+
+// Rows divided into groups, none of them empty.
+struct Grouping {
+  std::vector<uint32_t> rows;    // Group after group, ascending within each.
+  std::vector<uint32_t> begins;  // Where each group starts in `rows`, and last the number of rows.
+
+  // `group_of_row` uses every number below `groups`.
+  static Grouping From(std::span<const uint32_t> group_of_row, uint32_t groups);
+
+  size_t groups() const { return begins.size() - 1; }
+  std::span<const uint32_t> RowsOf(size_t group) const {
+    return std::span(rows).subspan(begins[group], begins[group + 1] - begins[group]);
+  }
+  // The first row of each group.
+  std::vector<uint32_t> FirstRows() const;
+};
+
+}  // namespace kiln

@@ -1,0 +1,178 @@
+#include "model/label_table.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace kiln {
+namespace {
+
+constexpr uint32_t kUnseen = UINT32_MAX;
+
+std::vector<uint32_t> AllRows(size_t count) {
+  std::vector<uint32_t> rows(count);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
+std::vector<uint32_t> Gather(std::span<const uint32_t> values, std::span<const uint32_t> positions) {
+  std::vector<uint32_t> gathered(positions.size());
+  for (size_t i = 0; i < positions.size(); ++i) gathered[i] = values[positions[i]];
+  return gathered;
+}
+
+// Splits classes where `column` differs. `slot(class, code)` is where that pair's new number is kept.
+template <typename Slot>
+void Refine(LabelTable::Classes& classes, const LabelColumn& column, Slot&& slot) {
+  classes.count = 0;
+  for (size_t row = 0; row < column.codes.size(); ++row) {
+    uint32_t& number = slot(classes.of_row[row], column.codes[row]);
+    if (number == kUnseen) number = classes.count++;
+    classes.of_row[row] = number;
+  }
+}
+
+LabelColumn ConcatenateColumns(LabelColumn top, const LabelColumn& bottom) {
+  if (top.dictionary == bottom.dictionary) {
+    top.codes.insert(top.codes.end(), bottom.codes.begin(), bottom.codes.end());
+    return top;
+  }
+  auto dictionary = std::make_shared<Dictionary>();
+  absl::flat_hash_map<std::string_view, uint32_t> code_of = {{"", 0}};
+  std::vector<uint32_t> codes;
+  for (const LabelColumn* column : {&std::as_const(top), &bottom}) {
+    for (size_t row = 0; row < column->codes.size(); ++row) {
+      const auto [entry, is_new] = code_of.try_emplace((*column)[row]);
+      if (is_new) entry->second = dictionary->Add(entry->first);
+      codes.push_back(entry->second);
+    }
+  }
+  return {std::move(codes), std::move(dictionary)};
+}
+
+}  // namespace
+
+std::vector<std::string> LabelTable::Names() const {
+  std::vector<std::string> names;
+  names.reserve(readers_.size());
+  for (const auto& [name, reader] : readers_) names.push_back(name);
+  return names;
+}
+
+LabelColumn LabelTable::Column(std::string_view name) const {
+  const auto found = readers_.find(name);
+  if (found == readers_.end()) return {std::vector<uint32_t>(rows_), std::make_shared<Dictionary>()};
+  return (*found->second)(AllRows(rows_));
+}
+
+void LabelTable::Set(std::string name, ColumnReader reader) {
+  readers_[std::move(name)] = std::make_shared<const ColumnReader>(std::move(reader));
+}
+
+void LabelTable::Set(std::string name, LabelColumn column) {
+  KILN_CHECK(column.codes.size() == rows_);
+  Set(std::move(name), [column = std::move(column)](std::span<const uint32_t> rows) {
+    return LabelColumn{Gather(column.codes, rows), column.dictionary};
+  });
+}
+
+void LabelTable::SetFrom(const LabelTable& other, const std::string& name) {
+  KILN_CHECK(other.rows_ == rows_);
+  if (const auto found = other.readers_.find(name); found != other.readers_.end()) {
+    readers_[name] = found->second;
+  } else {
+    readers_.erase(name);
+  }
+}
+
+LabelTable LabelTable::Take(std::vector<uint32_t> rows) const {
+  LabelTable taken(rows.size());
+  const auto picked = std::make_shared<const std::vector<uint32_t>>(std::move(rows));
+  for (const auto& [name, reader] : readers_) {
+    taken.Set(name, [reader, picked](std::span<const uint32_t> wanted) { return (*reader)(Gather(*picked, wanted)); });
+  }
+  return taken;
+}
+
+LabelTable LabelTable::Keep(std::span<const std::string> names) const {
+  LabelTable kept(rows_);
+  for (const std::string& name : names) kept.SetFrom(*this, name);
+  return kept;
+}
+
+LabelTable LabelTable::Drop(std::span<const std::string> names) const {
+  LabelTable rest = *this;
+  for (const std::string& name : names) rest.readers_.erase(name);
+  return rest;
+}
+
+LabelTable LabelTable::Concatenate(const LabelTable& top, const LabelTable& bottom) {
+  LabelTable both(top.rows_ + bottom.rows_);
+  auto names = top.readers_;
+  names.insert(bottom.readers_.begin(), bottom.readers_.end());
+  for (const auto& [name, reader] : names) both.Set(name, ConcatenateColumns(top.Column(name), bottom.Column(name)));
+  return both;
+}
+
+LabelTable::Classes LabelTable::Classify() const {
+  Classes classes{.of_row = std::vector<uint32_t>(rows_), .count = rows_ == 0 ? 0U : 1U};
+  const std::vector<uint32_t> all_rows = AllRows(rows_);
+  for (const auto& [name, reader] : readers_) {
+    if (classes.count == rows_) break;
+    const LabelColumn column = (*reader)(all_rows);
+    const size_t codes = column.dictionary->size();
+    if (classes.count * codes <= 8 * rows_) {
+      std::vector<uint32_t> slots(classes.count * codes, kUnseen);
+      Refine(classes, column, [&](uint32_t old, uint32_t code) -> uint32_t& { return slots[old * codes + code]; });
+    } else {
+      absl::flat_hash_map<uint64_t, uint32_t> slots;
+      Refine(classes, column, [&](uint32_t old, uint32_t code) -> uint32_t& {
+        return slots.try_emplace(old * codes + code, kUnseen).first->second;
+      });
+    }
+  }
+  return classes;
+}
+
+Grouping LabelTable::GroupEqualRows() const {
+  const Classes classes = Classify();
+  return Grouping::From(classes.of_row, classes.count);
+}
+
+LabelRows::LabelRows(const LabelTable& table) : rows_(table.rows()) {
+  for (std::string& name : table.Names()) {
+    LabelColumn column = table.Column(name);
+    if (std::ranges::all_of(column.codes, [](uint32_t code) { return code == 0; })) continue;
+    names_.push_back(std::move(name));
+    columns_.push_back(std::move(column));
+  }
+}
+
+void LabelRows::Get(size_t row, std::vector<Label>& labels) const {
+  labels.clear();
+  for (size_t i = 0; i < names_.size(); ++i) {
+    if (columns_[i].codes[row] != 0) labels.push_back({names_[i], columns_[i][row]});
+  }
+}
+
+std::vector<uint32_t> LabelRows::SortedRows() const {
+  std::vector<uint32_t> rows = AllRows(rows_);
+  std::ranges::sort(rows, [this](uint32_t left, uint32_t right) { return Less(left, right); });
+  return rows;
+}
+
+bool LabelRows::Less(uint32_t left, uint32_t right) const {
+  const auto differing =
+      std::ranges::find_if(columns_, [&](const LabelColumn& c) { return c.codes[left] != c.codes[right]; });
+  if (differing == columns_.end()) return false;
+  const LabelColumn& column = *differing;
+  if (column.codes[left] != 0 && column.codes[right] != 0) return column[left] < column[right];
+  // The row that lacks the label goes on with a later name, and so comes second, unless it has no more labels.
+  const uint32_t lacking = column.codes[left] == 0 ? left : right;
+  const bool goes_on =
+      std::any_of(differing, columns_.end(), [&](const LabelColumn& c) { return c.codes[lacking] != 0; });
+  return goes_on == (lacking == right);
+}
+
+}  // namespace kiln

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/time.h"
+#include "compute/source.h"
+#include "model/label_table.h"
+#include "model/matcher.h"
+#include "model/sample.h"
+
+namespace kiln::promql {
+
+// Evaluated at `start_ms` alone or, given a step, at start + i * step up to `end_ms`.
+struct Query {
+  std::string text;
+  int64_t start_ms = 0;
+  int64_t end_ms = 0;
+  std::optional<int64_t> step_ms;
+  int64_t lookback_ms = 5 * kMinuteMs;
+  uint64_t memory_bytes_max = 0;  // As compute::Source::Open takes it.
+};
+
+enum class ResultType { kScalar, kString, kVector, kMatrix };
+
+struct QueryStats {
+  std::vector<compute::ScanStats> scans;
+  double seconds = 0;  // From the query's text to the result in RAM.
+
+  uint64_t samples() const;
+};
+
+// An answer, in RAM. It must not outlive the source that it came from.
+struct Result {
+  ResultType type = ResultType::kVector;
+  std::string text;   // Of a string.
+  LabelTable labels;  // A scalar has one row, with no labels.
+  // The rows to show, in order: those that have a value, and for a matrix sorted by labels.
+  std::vector<uint32_t> order;
+
+  // Column i stands at start_ms + i * step_ms.
+  compute::HostMatrix values;
+  int64_t start_ms = 0;
+  int64_t step_ms = 0;
+  // A range selector in an instant query gives each row its own times, here and not in `values`.
+  std::vector<Samples> raw_samples;
+
+  QueryStats stats;
+
+  // Calls `visit(time_ms, value)` for each point of a row, oldest first.
+  template <typename Visit>
+  void ForEachPoint(uint32_t row, Visit&& visit) const {
+    if (!raw_samples.empty()) {
+      const Samples& samples = raw_samples[row];
+      for (size_t i = 0; i < samples.size(); ++i) visit(samples.times_ms[i], samples.values[i]);
+      return;
+    }
+    const std::span<const double> cells = values.Row(row);
+    for (uint32_t i = 0; i < cells.size(); ++i) {
+      if (!compute::IsAbsent(cells[i])) visit(start_ms + i * step_ms, cells[i]);
+    }
+  }
+};
+
+// Thread-safe. Throws kBadInput for a malformed query or range, naming the place, and for what Kiln does not evaluate,
+// naming it; kExecution or kLimitExceeded while evaluating.
+Result Evaluate(compute::Source& source, const Query& query);
+
+// The matchers of a plain selector, as `match[]` takes it. Throws kBadInput.
+std::vector<Matcher> ParseSelector(std::string_view text);
+
+}  // namespace kiln::promql

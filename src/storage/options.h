@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "base/env.h"
+#include "base/time.h"
+#include "compute/accelerator.h"
+
+namespace kiln::storage {
+
+inline constexpr uint32_t kPartitionsMax = 64;
+
+struct Options {
+  std::filesystem::path directory;
+  Env* env = &Env::System();
+  // Null keeps everything on the CPU, with no hot tier.
+  std::shared_ptr<compute::Accelerator> accelerator;
+  size_t threads = 0;       // For scans and bulk loads; 0 means all cores.
+  uint32_t partitions = 4;  // Counts only when the folder is created.
+  // Changes nothing in the folder, which must exist; writes throw.
+  bool read_only = false;
+
+  // Ages count back from the newest sample, or from now if that is earlier.
+  int64_t hot_age_ms = kDayMs;
+  int64_t warm_age_ms = 7 * kDayMs;
+  std::optional<uint64_t> hot_bytes;   // By default 60% of the GPU's memory.
+  std::optional<uint64_t> warm_bytes;  // By default half of the RAM.
+
+  // A query that selects fewer series than this runs on the CPU, where it is quicker.
+  size_t accelerated_series_min = 32;
+  // A partition is sealed when the head holds more than this, and more than its allowance for each series.
+  uint64_t head_bytes_min = 32 << 20;
+  // A partition is sealed when the log grows past this, which bounds the replay after a crash.
+  uint64_t log_bytes_max = uint64_t{1} << 30;
+};
+
+}  // namespace kiln::storage

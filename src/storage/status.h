@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "compute/tier.h"
+#include "model/sample.h"
+
+namespace kiln::storage {
+
+struct TierUsage {
+  uint64_t samples = 0;  // Each counts once, in its fastest tier.
+  uint64_t bytes = 0;
+};
+
+// Counters run from when the store was opened.
+struct Status {
+  std::array<TierUsage, compute::kTiers> tiers;  // By compute::Tier.
+  TimeRange times = TimeRange::Empty();          // From the oldest sample to the newest.
+  uint64_t series = 0;
+  uint64_t blocks = 0;
+  uint64_t log_bytes = 0;
+
+  uint64_t stored_samples_total = 0;       // Late ones included.
+  uint64_t late_samples_total = 0;         // Stored, although their series had a newer sample.
+  uint64_t repeated_samples_total = 0;     // Dropped, because their series had a sample at that time.
+  uint64_t conflicting_samples_total = 0;  // The repeated ones whose value differed.
+  uint64_t log_syncs_total = 0;
+  uint64_t seals_total = 0;
+  uint64_t merges_total = 0;
+  uint64_t maintenance_failures_total = 0;
+};
+
+}  // namespace kiln::storage

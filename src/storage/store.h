@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "compute/source.h"
+#include "model/batch.h"
+#include "model/history.h"
+#include "storage/options.h"
+#include "storage/status.h"
+
+namespace kiln::storage {
+
+// A data folder: the local Sink and Source. Thread-safe. Destroying it is as safe as a crash, and no safer: the next
+// open replays the log.
+class Store : public Sink, public compute::Source {
+ public:
+  // Opens the folder, creating it if need be, and replays its log. Throws kUnavailable if another process has it open,
+  // and kCorrupt, naming the file, if it is damaged.
+  explicit Store(Options options);
+  ~Store() override;
+
+  // On return the batch is durable, and visible to the next query. Throws kUnavailable if the disk fails.
+  void Write(const Batch& batch) override;
+  // Writes `history` straight to blocks on all cores, durably. Samples already stored win. Writes wait meanwhile.
+  void Load(const History& history);
+  // Seals the head, merges blocks, empties the log and applies the tier policy.
+  void Flush();
+  // Returns once the background work that is due (seals, merges, tier moves) has been done.
+  void Settle();
+
+  std::unique_ptr<compute::Snapshot> Open(std::span<const compute::Selection> selections,
+                                          uint64_t memory_bytes_max) override;
+  LabelTable Series(std::span<const compute::Selection> selections) override;
+
+  Status status() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace kiln::storage
