@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingest/limits.h"
+#include "ingest/report.h"
+#include "model/batch.h"
+
+namespace kiln::ingest {
+
+// kJson is JSON Lines, an array of objects or one object, which are told apart by their content.
+enum class EventFormat { kDetect, kJson, kCsv };
+
+// For the value of a Content-Type header. A missing or generic type, such as curl's default, gives kDetect. Empty for a
+// type that Kiln does not read, which deserves a 415.
+std::optional<EventFormat> EventFormatOf(std::string_view content_type);
+
+struct EventOptions {
+  EventFormat format = EventFormat::kDetect;
+  std::vector<std::string> labels;  // Keys and columns that are labels even where they hold numbers.
+  int64_t now_ms = 0;               // The time of events that have none.
+};
+
+// Splits the "a,b" of `labels=` and `--labels`.
+std::vector<std::string> ParseLabelList(std::string_view text);
+
+// Both decode events by the rules of docs/ingest.md and write them to `sink` in batches of bounded size. They recognise
+// gzip by its content. Bad events are counted in the report, and the rest are stored. Input that cannot be read at all,
+// or only by guessing, throws kBadInput before anything is written. What the sink throws passes through. Thread-safe.
+
+// Throws kLimitExceeded, and writes nothing, if the body decompresses to more than `decoded_bytes_max`.
+Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& sink,
+                    uint64_t decoded_bytes_max = kDecodedBytesMaxDefault);
+
+// Streams a file of any size in bounded memory. It may be a pipe, and "-" is standard input. Messages do not name the
+// file, unless it cannot be opened or read.
+Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& sink);
+
+}  // namespace kiln::ingest
