@@ -1,3 +1,3 @@
 kiln_library(base
-  SOURCES env.cc error.cc log.cc thread_pool.cc time.cc
+  SOURCES env.cc error.cc log.cc process.cc thread_pool.cc time.cc
   USES absl::strings absl::time fmt::fmt spdlog::spdlog Threads::Threads)
