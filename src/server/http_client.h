@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace kiln::server {
+
+// Names and values, in order; a name may repeat.
+using Fields = std::vector<std::pair<std::string, std::string>>;
+
+// As a URL's query or a form's body: "a=1&b=x%2By".
+std::string EncodeForm(const Fields& fields);
+
+// Talks to one server over one connection, which it keeps open. Loopback is never sent through a proxy. Not
+// thread-safe. A request throws kUnavailable if no answer comes; an answer of any status is returned.
+class HttpClient {
+ public:
+  struct Reply {
+    int status = 0;
+    std::string content_type;
+    std::string body;
+  };
+
+  // `base_url` is like "http://127.0.0.1:9490", and may end in a path. Without a scheme it is http. Throws kBadInput if
+  // it is not an http or https URL.
+  explicit HttpClient(std::string_view base_url);
+  ~HttpClient();
+
+  // `path` starts with a slash.
+  Reply Get(std::string_view path, const Fields& parameters = {});
+  Reply PostForm(std::string_view path, const Fields& parameters);
+  // `target` may hold an encoded query. A header with an empty value is not sent, not even with its default.
+  Reply Post(std::string_view target, std::string_view body, const Fields& headers = {});
+
+ private:
+  struct Connection;
+  Reply Perform(std::string_view target, const Fields& headers);
+
+  std::string base_url_;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace kiln::server
