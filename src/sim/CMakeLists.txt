@@ -1,0 +1,5 @@
+kiln_library(sim
+  SOURCES card.cc fleet.cc metric.cc schedule.cc
+  USES kiln_model fmt::fmt)
+
+kiln_test(sim SOURCES fleet_test.cc USES kiln_sim)

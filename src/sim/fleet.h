@@ -11,14 +11,10 @@
 #include "model/batch.h"
 #include "model/history.h"
 #include "model/sample.h"
+#include "sim/metric.h"
+#include "sim/schedule.h"
 
 namespace kiln::sim {
-
-enum class Metric { kUtilization, kPower, kEnergy, kTemperature, kMemoryUsed, kMemoryFree, kClock, kTensor, kDram };
-
-// As dcgm-exporter calls it, such as DCGM_FI_DEV_GPU_UTIL.
-std::string_view MetricName(Metric metric);
-std::vector<Metric> AllMetrics();
 
 inline constexpr size_t kGpusPerHost = 8;
 // Host n lies in region n mod 8.
@@ -30,7 +26,7 @@ struct FleetOptions {
   std::vector<Metric> metrics = AllMetrics();
   int64_t interval_ms = kSecondMs;
   int64_t jitter_ms = 0;  // Each scrape is early or late by up to this, which is under half the interval.
-  TimeRange history = TimeRange::Empty();  // What the fleet holds as a History. It lies after 1970.
+  TimeRange history = TimeRange::Empty();  // What the fleet holds as a History.
   uint64_t seed = 1;
 };
 
@@ -47,7 +43,7 @@ class Fleet : public History {
   const std::vector<Series>& series() const override { return series_; }
   // Gives only what lies in `options().history`.
   void Read(size_t series, TimeRange range, Samples& samples) const override;
-  // The same for any range after 1970.
+  // The same for any range.
   void Generate(size_t series, TimeRange range, Samples& samples) const;
 
   // Writes every scrape in `range` to `sink`, an event for each GPU, oldest first for each series, in batches of
@@ -58,6 +54,7 @@ class Fleet : public History {
 
  private:
   FleetOptions options_;
+  std::vector<Schedule> schedules_;
   std::vector<Series> series_;
 };
 
