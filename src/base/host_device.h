@@ -7,6 +7,13 @@
 #define KILN_HOST_DEVICE
 #endif
 
+// Loops whose trip count is small and varies between threads only grow in code and registers when nvcc unrolls them.
+#ifdef __CUDA_ARCH__
+#define KILN_NO_UNROLL _Pragma("unroll 1")
+#else
+#define KILN_NO_UNROLL
+#endif
+
 namespace kiln {
 
 template <typename T>

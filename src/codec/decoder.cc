@@ -1,0 +1,76 @@
+#include "codec/decoder.h"
+
+#include <algorithm>
+#include <array>
+
+#include "codec/chunk_reader.h"
+#include "codec/transpose.h"
+
+namespace kiln::codec {
+namespace {
+
+using Reader = ChunkReader<WordPlanes>;
+
+// Each of these fills in at least the samples in [begin, end), at their indexes in the chunk.
+
+void DecodeTimes(const Reader& reader, int begin, int end, int64_t* times_ms) {
+  const Chunk& chunk = reader.chunk();
+  if (chunk.Has(Chunk::kPlainTimes) || chunk.count == 1) {
+    for (int i = begin; i < end; ++i) times_ms[i] = reader.TimeAt(i);
+  } else if (chunk.Has(Chunk::kPackedTimes)) {
+    for (int g = begin >> 6; g < GroupsFor(end); ++g)
+      UnpackGroup(reader.times().GroupAt(g), times_ms + g * kGroupSamples);
+    const TimeLine line = reader.line();
+    const int64_t origin_ms = chunk.first_ms + line.floor_ms;
+    for (int i = begin; i < end; ++i) times_ms[i] += origin_ms + int64_t{line.period_ms} * i;
+  } else {
+    const int64_t first_ms = chunk.first_ms;
+    const int64_t period_ms = reader.TimeAt(1) - first_ms;
+    for (int i = begin; i < end; ++i) times_ms[i] = first_ms + period_ms * i;
+  }
+}
+
+void DecodeColumn(const Reader& reader, int begin, int end, double* values) {
+  std::array<int64_t, kGroupSamples> numbers;
+  for (int g = begin >> 6; g < GroupsFor(end); ++g) {
+    UnpackGroup(reader.column().GroupAt(g), numbers.data());
+    if (reader.chunk().encoding == Encoding::kDelta) {
+      numbers[0] = static_cast<int64_t>(reader.Anchor(g));
+      for (int i = 1; i < kGroupSamples; ++i) numbers[i] += numbers[i - 1];
+    }
+    for (int64_t& number : numbers) number = reader.SumOf(1, number);
+    FromDecimals(numbers.data(), 1, PowerOfTen(reader.chunk().exponent), values + g * kGroupSamples);
+  }
+}
+
+void DecodeValues(const Reader& reader, int begin, int end, double* values) {
+  if (!reader.chunk().packed()) {
+    const Floats floats = reader.floats();
+    for (int i = begin; i < end; ++i) values[i] = floats[i];
+    return;
+  }
+  if (reader.flat()) {
+    std::fill(values + begin, values + end, reader.Scale(reader.chunk().min));
+  } else {
+    DecodeColumn(reader, begin, end, values);
+  }
+  const Exceptions exceptions = reader.exceptions();
+  for (int slot = 0; slot < exceptions.count; ++slot) values[exceptions.indexes[slot]] = exceptions.values[slot];
+}
+
+}  // namespace
+
+void DecodeChunk(const Chunk& chunk, const uint64_t* words, TimeRange range, Samples& samples) {
+  const Reader reader(chunk, words);
+  const int begin = reader.CountThrough(range.min_ms - 1);
+  const int end = reader.CountThrough(range.max_ms);
+  if (begin >= end) return;
+  std::array<int64_t, kChunkSamplesMax> times_ms;
+  std::array<double, kChunkSamplesMax> values;
+  DecodeTimes(reader, begin, end, times_ms.data());
+  DecodeValues(reader, begin, end, values.data());
+  samples.times_ms.insert(samples.times_ms.end(), times_ms.begin() + begin, times_ms.begin() + end);
+  samples.values.insert(samples.values.end(), values.begin() + begin, values.begin() + end);
+}
+
+}  // namespace kiln::codec
