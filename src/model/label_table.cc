@@ -33,6 +33,40 @@ void Refine(LabelTable::Classes& classes, const LabelColumn& column, Slot&& slot
   }
 }
 
+// For too many pairs to tabulate. Labels mostly determine one another, as a UUID does its host, so each value of the
+// more varied half of the pair remembers its first partner, and only other partners are hashed.
+void RefineSparsely(LabelTable::Classes& classes, const LabelColumn& column, size_t codes) {
+  struct First {
+    uint32_t partner = 0;
+    uint32_t number = kUnseen;
+  };
+  const bool by_code = codes > classes.count && codes <= 8 * column.codes.size();
+  std::vector<First> firsts(by_code ? codes : classes.count);
+  absl::flat_hash_map<uint64_t, uint32_t> others;
+  Refine(classes, column, [&](uint32_t old, uint32_t code) -> uint32_t& {
+    First& first = firsts[by_code ? code : old];
+    const uint32_t partner = by_code ? old : code;
+    if (first.number == kUnseen) first.partner = partner;
+    return first.partner == partner ? first.number : others.try_emplace(old * codes + code, kUnseen).first->second;
+  });
+}
+
+// A number for each row that orders the column's values as far as it can: their eight bytes after the prefix that all
+// share. All are zero if a row lacks the label, since its place then depends on its other labels.
+std::vector<uint64_t> SortKeys(const LabelColumn& column) {
+  std::vector<uint64_t> keys(column.codes.size());
+  if (std::ranges::count(column.codes, 0) != 0) return keys;
+  std::string_view prefix = column[0];
+  for (size_t row = 0; row < keys.size(); ++row) {
+    prefix = {prefix.begin(), std::ranges::mismatch(prefix, column[row]).in1};
+  }
+  for (size_t row = 0; row < keys.size(); ++row) {
+    const std::string_view bytes = column[row].substr(prefix.size(), 8);
+    for (size_t i = 0; i < bytes.size(); ++i) keys[row] |= uint64_t{static_cast<uint8_t>(bytes[i])} << (56 - 8 * i);
+  }
+  return keys;
+}
+
 LabelColumn ConcatenateColumns(LabelColumn top, const LabelColumn& bottom) {
   if (top.dictionary == bottom.dictionary) {
     top.codes.insert(top.codes.end(), bottom.codes.begin(), bottom.codes.end());
@@ -42,10 +76,15 @@ LabelColumn ConcatenateColumns(LabelColumn top, const LabelColumn& bottom) {
   absl::flat_hash_map<std::string_view, uint32_t> code_of = {{"", 0}};
   std::vector<uint32_t> codes;
   for (const LabelColumn* column : {&std::as_const(top), &bottom}) {
-    for (size_t row = 0; row < column->codes.size(); ++row) {
-      const auto [entry, is_new] = code_of.try_emplace((*column)[row]);
-      if (is_new) entry->second = dictionary->Add(entry->first);
-      codes.push_back(entry->second);
+    absl::flat_hash_map<uint32_t, uint32_t> recoded;  // So that each string is looked up once.
+    for (const uint32_t old : column->codes) {
+      const auto [known, is_first] = recoded.try_emplace(old);
+      if (is_first) {
+        const auto [entry, is_new] = code_of.try_emplace((*column->dictionary)[old]);
+        if (is_new) entry->second = dictionary->Add(entry->first);
+        known->second = entry->second;
+      }
+      codes.push_back(known->second);
     }
   }
   return {std::move(codes), std::move(dictionary)};
@@ -126,10 +165,7 @@ LabelTable::Classes LabelTable::Classify() const {
       std::vector<uint32_t> slots(classes.count * codes, kUnseen);
       Refine(classes, column, [&](uint32_t old, uint32_t code) -> uint32_t& { return slots[old * codes + code]; });
     } else {
-      absl::flat_hash_map<uint64_t, uint32_t> slots;
-      Refine(classes, column, [&](uint32_t old, uint32_t code) -> uint32_t& {
-        return slots.try_emplace(old * codes + code, kUnseen).first->second;
-      });
+      RefineSparsely(classes, column, codes);
     }
   }
   return classes;
@@ -158,7 +194,14 @@ void LabelRows::Get(size_t row, std::vector<Label>& labels) const {
 
 std::vector<uint32_t> LabelRows::SortedRows() const {
   std::vector<uint32_t> rows = AllRows(rows_);
-  std::ranges::sort(rows, [this](uint32_t left, uint32_t right) { return Less(left, right); });
+  const auto deciding = std::ranges::find_if(columns_, [](const LabelColumn& column) {
+    return std::ranges::adjacent_find(column.codes, std::not_equal_to()) != column.codes.end();
+  });
+  if (deciding == columns_.end()) return rows;
+  const std::vector<uint64_t> keys = SortKeys(*deciding);
+  std::ranges::sort(rows, [&](uint32_t left, uint32_t right) {
+    return keys[left] != keys[right] ? keys[left] < keys[right] : Less(left, right);
+  });
   return rows;
 }
 
