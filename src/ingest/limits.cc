@@ -1,0 +1,15 @@
+#include "ingest/limits.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+
+namespace kiln::ingest {
+
+void FailDecodedLimit(uint64_t decoded_bytes_max) {
+  throw Error(ErrorKind::kLimitExceeded,
+              fmt::format("the body decompresses to more than the limit of {} bytes; send smaller requests",
+                          decoded_bytes_max));
+}
+
+}  // namespace kiln::ingest

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <random>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingest/events.h"
+
+// For the tests of this folder.
+namespace kiln::ingest {
+
+inline constexpr int64_t kTestNowMs = 777;
+
+using Lines = std::vector<std::string>;
+
+// Checks each batch's invariants, and keeps each sample as a line such as `util{gpu="3"} 97 @1000`. The value has the
+// shortest digits that tell it from any other; a NaN is "nan", with its bits unless it is the ordinary one.
+struct RecordingSink : Sink {
+  void Write(const Batch& batch) override;
+
+  Lines lines;
+  size_t batches = 0;
+  size_t largest_batch = 0;
+};
+
+std::string SampleLine(std::string_view metric, std::string_view label_key, double value, int64_t time_ms);
+
+struct Decoded {
+  Lines lines;  // Sorted.
+  Report report;
+};
+Decoded Decode(std::string_view body, EventOptions options = {});
+
+// The sorted samples of a body that must have no bad event.
+Lines SamplesOf(std::string_view body, const EventOptions& options = {});
+
+// The message of the kBadInput that the body must be refused with, before anything is stored.
+std::string RefusalOf(std::string_view body, const EventOptions& options = {});
+
+std::string Gzip(std::string_view bytes);
+
+// With a few bytes changed, dropped, repeated or cut off.
+std::string Mutated(std::string bytes, std::mt19937_64& random);
+
+}  // namespace kiln::ingest
