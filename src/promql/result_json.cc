@@ -74,14 +74,9 @@ class SeriesWriter {
     std::string text;
     for (size_t i = 0; i < rows_.size(); ++i) {
       table.Get(i, labels);
-      text = R"({"metric":{)";
-      for (const Label& label : labels) {
-        if (&label != labels.data()) text.push_back(',');
-        AppendQuoted(text, label.name);
-        text.push_back(':');
-        AppendQuoted(text, label.value);
-      }
-      series_starts_.Add(text.append(IsMatrix() ? R"(},"values":[)" : R"(},"value":)"));
+      text = R"({"metric":)";
+      AppendJsonLabels(text, labels);
+      series_starts_.Add(text.append(IsMatrix() ? R"(,"values":[)" : R"(,"value":)"));
     }
   }
 
@@ -187,5 +182,16 @@ std::string ResultJson(const Result& result, const JsonOptions& options) {
 std::string FormatValue(double value) { return ValueText(value); }
 
 void AppendJsonString(std::string& out, std::string_view text) { AppendQuoted(out, text); }
+
+void AppendJsonLabels(std::string& out, std::span<const Label> labels) {
+  out.push_back('{');
+  for (const Label& label : labels) {
+    if (&label != labels.data()) out.push_back(',');
+    AppendQuoted(out, label.name);
+    out.push_back(':');
+    AppendQuoted(out, label.value);
+  }
+  out.push_back('}');
+}
 
 }  // namespace kiln::promql

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,5 +22,7 @@ std::string FormatValue(double value);
 
 // With its quotes. Bytes that are not UTF-8 become U+FFFD.
 void AppendJsonString(std::string& out, std::string_view text);
+// As an object.
+void AppendJsonLabels(std::string& out, std::span<const Label> labels);
 
 }  // namespace kiln::promql
