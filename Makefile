@@ -1,0 +1,53 @@
+# Each target does all its own set-up. docs/development.md describes them.
+PRESET ?= release
+BUILD ?= build/$(PRESET)
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+
+export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
+build = tools/env tools/build $(PRESET) $(BUILD)
+# The test programs that have SIMD or CUDA instances.
+PACKED ?= kiln codec_test compute_test storage_test promql_test
+
+.NOTPARALLEL:
+.PHONY: all demo test sanitize lint format dist install pack clean
+
+all:
+	@$(build) kiln
+ifeq ($(PRESET),release)
+	@install -D --compare $(BUILD)/bin/kiln build/kiln
+endif
+
+demo: all
+	@exec build/kiln demo $(ARGS)
+
+test: all
+	@$(build) tests
+	@tools/peers prometheus || echo "Could not get Prometheus; the tests that need it will say so." >&2
+	@tools/env ctest --test-dir $(BUILD) --parallel $(JOBS) --timeout 600 --output-on-failure --no-tests=error $(ARGS)
+
+lint:
+	@$(build)
+	@tools/env tools/lint $(BUILD)
+
+format:
+	@tools/env tools/lint --format
+
+sanitize:
+	@$(MAKE) --no-print-directory test PRESET=asan
+	@$(MAKE) --no-print-directory test PRESET=tsan
+
+dist: all
+	@tools/env tools/dist build/kiln
+
+# The shell sees no ~ inside quotes.
+install: all
+	@tools/env tools/bundle "$(DESTDIR)$(PREFIX:~/%=$(HOME)/%)" build/kiln
+	@echo "Installed $(DESTDIR)$(PREFIX)/bin/kiln"
+
+pack:
+	@$(build) $(PACKED)
+	@tools/env tools/pack $(addprefix $(BUILD)/bin/,$(PACKED))
+
+clean:
+	rm -rf build
