@@ -8,6 +8,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace kiln {
 namespace {
@@ -28,8 +29,23 @@ std::string Quoted(std::string_view text) {
   return quoted + '"';
 }
 
+// Eight bytes at a time, and inline, since most labels are too short to repay a call.
+inline bool IsAscii(std::string_view text) {
+  uint64_t bits = 0;
+  if (text.size() < sizeof bits) {
+    for (const char c : text) bits |= static_cast<uint8_t>(c);
+  } else {
+    for (size_t at = 0; at < text.size(); at += sizeof bits) {
+      uint64_t word = 0;
+      std::memcpy(&word, text.data() + std::min(at, text.size() - sizeof word), sizeof word);
+      bits |= word;
+    }
+  }
+  return (bits & 0x8080'8080'8080'8080) == 0;
+}
+
 void CheckUtf8(std::string_view text, std::string_view what) {
-  if (std::ranges::all_of(text, absl::ascii_isascii) || simdjson::validate_utf8(text)) return;
+  if (simdjson::validate_utf8(text)) return;
   throw Error(ErrorKind::kBadInput,
               fmt::format("{} \"{}\" is not valid UTF-8", what, absl::CHexEscape(text.substr(0, 100))));
 }
@@ -47,8 +63,8 @@ void AppendLabelKey(std::span<Label> labels, std::string& out) {
   for (size_t i = 0; i < labels.size(); ++i) {
     const auto& [name, value] = labels[i];
     if (name.empty()) throw Error(ErrorKind::kBadInput, "a label has no name");
-    CheckUtf8(name, "label name");
-    CheckUtf8(value, "label value");
+    if (!IsAscii(name)) CheckUtf8(name, "label name");
+    if (!IsAscii(value)) CheckUtf8(value, "label value");
     if (name == kMetricNameLabel) throw Error(ErrorKind::kBadInput, "__name__ is the metric's name, not a label");
     if (i > 0 && name == labels[i - 1].name) {
       throw Error(ErrorKind::kBadInput, fmt::format("label {} is given twice", Quoted(name)));
@@ -63,7 +79,7 @@ void AppendLabelKey(std::span<Label> labels, std::string& out) {
 
 void CheckMetricName(std::string_view name) {
   if (name.empty()) throw Error(ErrorKind::kBadInput, "a series has no metric name");
-  CheckUtf8(name, "metric name");
+  if (!IsAscii(name)) CheckUtf8(name, "metric name");
 }
 
 uint32_t PartitionOf(std::string_view key, uint32_t partitions) {
