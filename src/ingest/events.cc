@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -39,13 +40,21 @@ void RefuseOtherFormats(const Input& input) {
   }
 }
 
-// The second line may tell, where the first is damaged.
+// An object, or an array of them.
+bool StartsJson(std::string_view text) {
+  text = Trim(text);
+  if (!Take(text, "[")) return text.starts_with('{');
+  text = Trim(text);
+  return text.empty() || text[0] == '{' || text[0] == ']';
+}
+
+// The second line may tell, where the first is damaged or a comment. A row of CSV may start with a {GUID}, though.
 bool LooksLikeJson(std::string_view start) {
-  std::string_view text = Trim(start);
-  if (text.starts_with('{')) return true;
-  if (Take(text, "[") && (Trim(text).empty() || Trim(text)[0] == '{' || Trim(text)[0] == ']')) return true;
-  const size_t line_end = text.find('\n');
-  return line_end != std::string_view::npos && Trim(text.substr(line_end)).starts_with("{\"");
+  if (StartsJson(start)) return true;
+  start = Trim(start);
+  const std::string_view later = start.substr(std::min(start.find('\n'), start.size()));
+  const size_t inside = later.find_first_not_of("[{ \t\n");
+  return StartsJson(later) && inside != std::string_view::npos && later[inside] == '"';
 }
 
 EventFormat ChooseFormat(const Input& input, EventFormat declared) {

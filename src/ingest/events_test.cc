@@ -193,6 +193,8 @@ TEST(EventsTest, TellsFormatsApart) {
   EXPECT_EQ(EventFormatOf("application/xml"), std::nullopt);
 
   EXPECT_EQ(Decode("l\":5}\n{\"x\":1}\n").lines, Lines{"x 1 @777"});
+  EXPECT_EQ(Decode("// exported\n[\n {\n  \"x\": 1\n }\n]").lines, Lines{"x 1 @777"});
+  EXPECT_EQ(SamplesOf("id,x\n{1f},2\n"), Lines{R"(x{id="{1f}"} 2 @777)"});
   EXPECT_EQ(SamplesOf("[run 1]\nts,x\n1,2\n"), Lines{"x 2 @1000"});
   EXPECT_THAT(RefusalOf("{\"x\":1}", {.format = EventFormat::kCsv}), HasSubstr("is JSON"));
   EXPECT_THAT(RefusalOf("PK\x03\x04...."), HasSubstr("Excel workbook"));

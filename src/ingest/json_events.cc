@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ingest/batch_writer.h"
 #include "ingest/event_rules.h"
@@ -27,6 +28,8 @@ struct Shape {
     MetricSlot metric;  // Holds the key's name, whether or not it is used as a field.
     bool always_label = false;
     bool may_be_time = false;
+    bool seen_as_string = false;
+    bool seen_as_number = false;
   };
 
   Shape(Members members, const EventOptions& options) : by_name(members.size()) {
@@ -106,6 +109,14 @@ class JsonEvents {
     return shape->second;
   }
 
+  void NoteMixedKey(std::string_view key, uint64_t line) {
+    if (std::exchange(noted_mixed_key_, true)) return;
+    writer_.report().notes.push_back(
+        fmt::format("by line {}, {} has held both a number, which is a field, and a string, which is a label; write "
+                    "null for a missing number",
+                    line, Excerpt(key)));
+  }
+
   void Add(Members members, uint64_t line) {
     Report& report = writer_.report();
     Shape& shape = ShapeOf(members);
@@ -120,7 +131,7 @@ class JsonEvents {
     bool has_null_field = false;
     for (const size_t i : shape.by_name) {
       const JsonMember& member = members[i];
-      const Shape::Key& key = shape.keys[i];
+      Shape::Key& key = shape.keys[i];
       if (member.kind == Kind::kNested) {
         return report.Reject(
             line, Excerpt(member.key) +
@@ -133,9 +144,12 @@ class JsonEvents {
             {member.key, member.kind == Kind::kNumber ? NumberAsLabel(member, number_labels_[i]) : member.text});
       } else if (member.kind != Kind::kString) {
         if (&member != time) fields_.push_back(i);
+        key.seen_as_number = true;
       } else if (!key.may_be_time) {  // As a label, a second time would make a series of each event.
         labels_.push_back({member.key, member.text});
+        key.seen_as_string = true;
       }
+      if (key.seen_as_string && key.seen_as_number) NoteMixedKey(member.key, line);
     }
 
     const std::optional<int64_t> time_ms = time ? ParseEventTime(Trim(time->text)) : options_.now_ms;
@@ -156,6 +170,7 @@ class JsonEvents {
   const EventOptions& options_;
   BatchWriter writer_;
   TimelessRepeats repeats_;
+  bool noted_mixed_key_ = false;
 
   absl::node_hash_map<std::string, Shape> shapes_;
   size_t shape_bytes_ = 0;

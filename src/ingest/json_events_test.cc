@@ -66,6 +66,12 @@ TEST(JsonEventsTest, FindsTheTime) {
               testing::ElementsAre(HasSubstr("line 3 has no timestamp")));
 }
 
+TEST(JsonEventsTest, AStringAmongNumbersIsALabelAndIsPointedOut) {
+  const Decoded decoded = Decode(R"({"ts":1,"a":1,"b":2} {"ts":2,"a":1,"b":"n/a"} {"ts":3,"a":1,"b":"n/a"})");
+  EXPECT_THAT(decoded.lines, testing::Contains(R"(a{b="n/a"} 1 @2000)"));
+  EXPECT_THAT(decoded.report.notes, testing::ElementsAre(HasSubstr("\"b\" has held both")));
+}
+
 TEST(JsonEventsTest, AnEventOfNullsIsGoodAndStoresNothing) {
   const Decoded decoded = Decode(R"({"gpu": 1, "util": null})");
   EXPECT_EQ(decoded.report.Summary(), "stored 1 event (0 samples)");

@@ -19,7 +19,7 @@ class ProtobufReader {
   explicit ProtobufReader(std::string_view message) : at_(message.data()), end_(at_ + message.size()) {}
 
   // Moves to the next field; false if there is none.
-  bool Next() {
+  [[gnu::always_inline]] bool Next() {
     if (at_ == end_) return false;
     tag_ = ReadVarint();
     if (field() == 0) Fail("a field has the number 0");
@@ -71,7 +71,8 @@ class ProtobufReader {
     return true;
   }
 
-  uint64_t ReadVarint() {
+  [[gnu::always_inline]] uint64_t ReadVarint() {
+    if (at_ != end_ && static_cast<uint8_t>(*at_) < 0x80) return static_cast<uint8_t>(*at_++);
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && at_ != end_; shift += 7) {
       const auto byte = static_cast<uint8_t>(*at_++);

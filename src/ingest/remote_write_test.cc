@@ -88,6 +88,7 @@ TEST(RemoteWriteTest, InvalidSeriesAreCountedAndTheRestStored) {
       {LabelField("__name__", "\xff") + two, "not valid UTF-8"},
       {name + LabelField("a", "\xc3") + two, "not valid UTF-8"},
       {name + LabelField("a", "1") + LabelField("a", "2") + two, R"(a series of "x": label "a" is given twice)"},
+      {name + LabelField("a", "0123456789\xc3") + two, "not valid UTF-8"},
       {name + name + two, "given twice"},
       {name + LabelField("", "1") + two, "no name"},
       {name + LabelField("a", std::string(kEventBytesMax, 'a')) + two, "more than 4 MiB"},
