@@ -47,9 +47,13 @@ struct Row {
   std::string suite;
   std::string name;
   std::string work;             // The query, or what else was done.
+  std::string backend;          // That scanned, where it is known.
   std::vector<double> seconds;  // Of each timed run; empty if the row is not about time.
   uint64_t samples = 0;         // Scanned or written by one run.
   std::vector<Figure> figures;
+
+  // `seconds` must not be empty.
+  double MedianSeconds() const;
 };
 
 struct Results {

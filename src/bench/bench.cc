@@ -1,0 +1,107 @@
+#include "bench/bench.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <ranges>
+
+#include "base/env.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/thread_pool.h"
+#include "base/time.h"
+#include "bench/suites.h"
+
+namespace kiln::bench {
+namespace {
+
+struct Suite {
+  SuiteInfo info;
+  void (*run)(const Options&, const AddRow&);
+};
+
+constexpr std::array<Suite, 7> kSuites = {{
+    {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
+    {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
+    {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
+    {{"scrapes", "size and scan speed of 15 s scrapes that came through the live write path"}, RunScrapes},
+    {{"memory", "host memory for each live series, at 1 s and, for ten times as many, at 15 s"}, RunMemory},
+    {{"events", "JSON events a second, acknowledged durably over HTTP"}, RunEvents},
+    {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
+}};
+
+template <typename Names>
+[[noreturn]] void FailUnknown(std::string_view what, std::string_view name, const Names& names) {
+  throw Error(ErrorKind::kBadInput,
+              fmt::format("there is no {} \"{}\"; choose from {}", what, name, fmt::join(names, ", ")));
+}
+
+const Suite& SuiteNamed(std::string_view name) {
+  const auto* suite = std::ranges::find(kSuites, name, [](const Suite& s) { return s.info.name; });
+  if (suite == kSuites.end()) FailUnknown("suite", name, std::views::transform(Suites(), &SuiteInfo::name));
+  return *suite;
+}
+
+void Check(const Options& options) {
+  for (const std::string& name : options.suites) {
+    if (SuiteNamed(name).run == RunPeer && options.peer_program.empty()) {
+      throw Error(ErrorKind::kBadInput, "the suite peer needs --victoria-metrics, the path of that program");
+    }
+  }
+  const std::vector<std::string_view> names = QueryNames();
+  for (const std::string& name : options.rows) {
+    if (std::ranges::count(names, name) == 0) FailUnknown("row", name, names);
+  }
+  for (const auto& count : {options.gpus, options.series, options.events, options.repeats}) {
+    if (count == 0) throw Error(ErrorKind::kBadInput, "--gpus, --series, --events and --repeat must be at least 1");
+  }
+  if (options.history_ms && (*options.history_ms < kMinuteMs || *options.history_ms > 365 * kDayMs)) {
+    throw Error(ErrorKind::kBadInput, "--history must be from 1m to 1y");
+  }
+}
+
+std::string CpuName() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (line.starts_with("model name")) return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+  }
+  return "an unknown CPU";
+}
+
+}  // namespace
+
+double Row::MedianSeconds() const {
+  std::vector<double> sorted = seconds;
+  std::ranges::sort(sorted);
+  return (sorted[sorted.size() / 2] + sorted[(sorted.size() - 1) / 2]) / 2;
+}
+
+std::span<const SuiteInfo> Suites() {
+  static constexpr auto kInfos = [] {
+    std::array<SuiteInfo, kSuites.size()> infos;
+    std::ranges::transform(kSuites, infos.begin(), &Suite::info);
+    return infos;
+  }();
+  return kInfos;
+}
+
+Results Run(const Options& options) {
+  Check(options);
+  Results results;
+  results.hardware = fmt::format("{}, {} cores, {:.0f} GiB of RAM; {}", CpuName(), UsableCores(),
+                                 static_cast<double>(UsableMemoryBytes()) / (1 << 30), options.hardware.explanation);
+  for (const std::string& name : options.suites.empty() ? std::vector<std::string>{"fleet"} : options.suites) {
+    SuiteNamed(name).run(options, [&](Row row) {
+      row.suite = name;
+      if (!row.seconds.empty()) LogInfo(fmt::format("{} {}: {:.3f} ms", name, row.name, row.MedianSeconds() * 1000));
+      results.rows.push_back(std::move(row));
+    });
+  }
+  return results;
+}
+
+}  // namespace kiln::bench

@@ -1,0 +1,108 @@
+#include "bench/bench.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <functional>
+
+#include "base/error.h"
+#include "bench/fleet_store.h"
+#include "promql/result_json.h"
+
+namespace kiln::bench {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(BenchTest, RunsTheSuitesThatNeedNoServer) {
+  const Results results = bench::Run({.suites = {"fleet", "jitter", "power", "scrapes", "memory"},
+                                      .gpus = 72,
+                                      .history_ms = 15 * kMinuteMs,
+                                      .series = 45,
+                                      .repeats = 2});
+  std::vector<std::string> names;
+  for (const Row& row : results.rows) {
+    names.push_back(row.suite + " " + row.name);
+    EXPECT_GT(row.samples, 0) << names.back();
+  }
+  EXPECT_THAT(
+      names, testing::IsSupersetOf({"fleet topk", "jitter by-host", "power rate", "scrapes size", "memory every-15s"}));
+  const Row& headline = results.rows.at(1);
+  EXPECT_EQ(headline.work, "avg by (region) (avg_over_time(DCGM_FI_DEV_GPU_UTIL[5m])) at step 5m");
+  EXPECT_EQ(headline.samples, 72 * 900);
+  EXPECT_EQ(headline.seconds.size(), 2);
+}
+
+TEST(BenchTest, RunsOnlyTheChosenRows) {
+  const Results results =
+      bench::Run({.suites = {"power"}, .rows = {"rate"}, .gpus = 8, .history_ms = 3 * kHourMs, .repeats = 1});
+  ASSERT_EQ(results.rows.size(), 2);
+  EXPECT_EQ(results.rows[0].samples, 8 * 3 * 3600);
+  EXPECT_EQ(results.rows[1].name, "rate");
+}
+
+TEST(BenchTest, RefusesBadOptions) {
+  EXPECT_THAT([] { bench::Run({.suites = {"fleet", "flet"}}); }, ThrowsMessage<Error>(HasSubstr("no suite \"flet\"")));
+  EXPECT_THAT([] { bench::Run({.rows = {"all"}}); }, ThrowsMessage<Error>(HasSubstr("choose from headline")));
+  EXPECT_THAT([] { bench::Run({.suites = {"peer"}}); }, ThrowsMessage<Error>(HasSubstr("--victoria-metrics")));
+  EXPECT_THAT([] { bench::Run({.repeats = 0}); }, ThrowsMessage<Error>(HasSubstr("--repeat")));
+}
+
+TEST(BenchTest, WrongAnswersFail) {
+  constexpr sim::Metric kPower = sim::Metric::kPower;
+  const TimeRange history = HistoryOf(kHourMs);
+  const sim::Fleet fleet({.gpus = 24, .metrics = {kPower}, .history = history});
+  const Options options;
+  FleetStore store(options, fleet);
+  store.Load(history.max_ms);
+  ThreadPool pool(1);
+
+  const std::vector<std::function<void(Answer&)>> faults = {
+      [](Answer& answer) { answer.begin()->second.values.front() *= 1 + 1e-7; },
+      [](Answer& answer) { answer.rbegin()->second.values.back() = std::nan(""); },
+      [](Answer& answer) { answer.begin()->second.times_ms.back() += 1; },
+      [](Answer& answer) { answer.begin()->second.Resize(answer.begin()->second.size() - 1); },
+      [](Answer& answer) { answer.erase(answer.begin()); },
+      [](Answer& answer) { answer["{}"] = answer.begin()->second; },
+  };
+  for (const FleetQuery& query :
+       {FleetQuery{}, FleetQuery{.window_ms = 0, .step_ms = 0, .shape = FleetQuery::Shape::kTopTen}}) {
+    const Answer right =
+        ParseAnswer(promql::ResultJson(promql::Evaluate(store.store(), ToPromql(query, kPower, 24, history))));
+    CheckAnswer(query, kPower, fleet, history, right, pool);
+    for (const auto& fault : faults) {
+      Answer wrong = right;
+      fault(wrong);
+      EXPECT_THAT([&] { CheckAnswer(query, kPower, fleet, history, wrong, pool); },
+                  ThrowsMessage<Error>(HasSubstr("wrong answer")));
+    }
+  }
+}
+
+TEST(BenchTest, AStoreThatLacksTheLastSecondFails) {
+  const sim::Fleet fleet({.gpus = 24, .metrics = {sim::Metric::kPower}, .history = HistoryOf(kHourMs)});
+  const Options options;
+  FleetStore store(options, fleet);
+  store.Load(fleet.options().history.max_ms - kSecondMs);
+  EXPECT_THAT([&] { store.Time({}, sim::Metric::kPower); }, ThrowsMessage<Error>(HasSubstr("wrong answer")));
+}
+
+TEST(BenchTest, Formats) {
+  const Results results = {
+      "a CPU", {{"fleet", "headline", "up{a=\"b\"}", "cuda", {0.004, 0.001, 0.002}, 8'000'000'000, {{"seals", 3}}}}};
+  EXPECT_EQ(FormatTable(results),
+            "a CPU\n\n"
+            "suite  row       back end   median     best  samples  samples/s  work\n"
+            "fleet  headline  cuda      2.00 ms  1.00 ms      8 G        4 T  up{a=\"b\"}\n" +
+                std::string(67, ' ') + "seals = 3\n");
+  EXPECT_EQ(FormatJson(results),
+            R"({"hardware":"a CPU","rows":[{"suite":"fleet","row":"headline","work":"up{a=\"b\"}","backend":"cuda",)"
+            R"("samples":8000000000,"runs":3,"median_seconds":0.002,"best_seconds":0.001,)"
+            R"("samples_per_second":4000000000000,"seals":3}]})"
+            "\n");
+}
+
+}  // namespace
+}  // namespace kiln::bench

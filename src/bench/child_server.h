@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/env.h"
+#include "base/process.h"
+#include "bench/bench.h"
+#include "promql/engine.h"
+#include "server/http_client.h"
+
+namespace kiln::bench {
+
+// Throws kUnavailable, naming `what`, unless the reply's status is 2xx. Returns its body.
+std::string RequireSuccess(server::HttpClient::Reply reply, std::string_view what);
+
+// A server with an empty data folder, run as a child on 127.0.0.1. Not thread-safe.
+class ChildServer {
+ public:
+  // Both return once the server is ready, and throw kUnavailable with its log if it does not get there.
+  static ChildServer Kiln(const Options& options, std::string_view device);
+  static ChildServer VictoriaMetrics(const Options& options);
+
+  uint16_t port() const { return port_; }
+  std::string url() const;
+  server::HttpClient& client() { return client_; }
+  const std::filesystem::path& directory() const { return directory_.path(); }
+
+  // The body of the answer.
+  std::string Query(const promql::Query& query);
+  // Used by all of its threads so far.
+  double CpuSeconds() const;
+  // Waits, for a minute at most, until its background work has died down.
+  void AwaitQuiet() const;
+  // Asks it to end, and waits. Its folder stays.
+  void Stop();
+
+ private:
+  // `arguments` get two more: `data_flag` joined to the folder, and `listen_flag` to the address.
+  ChildServer(std::vector<std::string> arguments, const std::string& data_flag, const std::string& listen_flag);
+  bool Ready();
+
+  TemporaryDirectory directory_;
+  uint16_t port_ = FreeLoopbackPort();
+  ChildProcess process_;
+  server::HttpClient client_;
+};
+
+}  // namespace kiln::bench

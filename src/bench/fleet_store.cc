@@ -1,0 +1,127 @@
+#include "bench/fleet_store.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "base/error.h"
+#include "promql/result_json.h"
+
+namespace kiln::bench {
+namespace {
+
+constexpr int64_t kEndMs = 1'767'271'400'000;  // 2026-01-01T12:43:20Z
+constexpr size_t kGpusPerWrite = 2048;
+// Unless told how often, a query is run until it has had this long, within these counts.
+constexpr double kQuerySeconds = 1;
+constexpr size_t kRepeatsMin = 5;
+constexpr size_t kRepeatsMax = 51;
+
+class HistoryUntil : public History {
+ public:
+  HistoryUntil(const History& whole, int64_t until_ms) : whole_(whole), until_ms_(until_ms), series_(whole.series()) {
+    for (Series& series : series_) series.range.max_ms = until_ms;
+  }
+  const std::vector<Series>& series() const override { return series_; }
+  void Read(size_t series, TimeRange range, Samples& samples) const override {
+    whole_.Read(series, {range.min_ms, std::min(range.max_ms, until_ms_)}, samples);
+  }
+
+ private:
+  const History& whole_;
+  int64_t until_ms_;
+  std::vector<Series> series_;
+};
+
+class CountingSink : public Sink {
+ public:
+  explicit CountingSink(Sink& next) : next_(next) {}
+  void Write(const Batch& batch) override {
+    next_.Write(batch);
+    samples_ += batch.samples();
+  }
+  uint64_t samples() const { return samples_; }
+
+ private:
+  Sink& next_;
+  std::atomic<uint64_t> samples_ = 0;
+};
+
+}  // namespace
+
+TimeRange HistoryOf(int64_t length_ms) { return {kEndMs - length_ms + 1, kEndMs}; }
+
+uint64_t DirectoryBytes(const std::filesystem::path& directory) {
+  uint64_t bytes = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(directory)) {
+    if (entry.is_regular_file()) bytes += entry.file_size();
+  }
+  return bytes;
+}
+
+FleetStore::FleetStore(const Options& options, const sim::Fleet& fleet)
+    : options_(options),
+      fleet_(fleet),
+      pool_(options.threads),
+      store_({.directory = directory_.path(),
+              .accelerator = options.hardware.accelerator,
+              .threads = options.threads,
+              .hot_age_ms = kEndMs,
+              .warm_age_ms = kEndMs}) {}
+
+uint64_t FleetStore::StoredSamples() const {
+  uint64_t samples = 0;
+  for (const storage::TierUsage& tier : store_.status().tiers) samples += tier.samples;
+  return samples;
+}
+
+void FleetStore::Load(int64_t until_ms) { store_.Load(HistoryUntil(fleet_, until_ms)); }
+
+void FleetStore::Write(int64_t from_ms, int64_t slice_ms) {
+  const uint64_t before = StoredSamples();
+  const size_t gpus = fleet_.options().gpus;
+  const int64_t end_ms = fleet_.options().history.max_ms;
+  CountingSink sink(store_);
+  for (; from_ms <= end_ms; from_ms += slice_ms) {
+    const TimeRange slice = {from_ms, std::min(end_ms, from_ms + slice_ms - 1)};
+    pool_.ParallelFor(CeilDiv(gpus, kGpusPerWrite), [&](size_t i) {
+      fleet_.Feed(slice, i * kGpusPerWrite, std::min(gpus, (i + 1) * kGpusPerWrite), sink);
+    });
+  }
+  store_.Settle();
+  if (const uint64_t gained = StoredSamples() - before; gained != sink.samples()) {
+    throw Error(ErrorKind::kInternal, fmt::format("wrote {} samples, but the store gained {}", sink.samples(), gained));
+  }
+}
+
+void FleetStore::Check(const FleetQuery& query, sim::Metric metric) {
+  const sim::FleetOptions& fleet = fleet_.options();
+  const promql::Result result = promql::Evaluate(store_, ToPromql(query, metric, fleet.gpus, fleet.history));
+  CheckAnswer(query, metric, fleet_, fleet.history, ParseAnswer(promql::ResultJson(result)), pool_);
+}
+
+Row FleetStore::Time(const FleetQuery& query, sim::Metric metric) {
+  Check(query, metric);
+  const promql::Query promql = ToPromql(query, metric, fleet_.options().gpus, fleet_.options().history);
+  Row row = {.name = std::string(query.name), .work = promql.text};
+  if (promql.step_ms) row.work += " at step " + FormatDuration(*promql.step_ms);
+  if (!query.timed_with_json) row.work += ", before JSON";
+
+  const Stopwatch all_runs;
+  const auto enough = [&](size_t runs) {
+    if (options_.repeats) return runs >= *options_.repeats;
+    return runs >= kRepeatsMax || (runs >= kRepeatsMin && all_runs.Seconds() >= kQuerySeconds);
+  };
+  while (!enough(row.seconds.size())) {
+    const Stopwatch stopwatch;
+    const promql::Result result = promql::Evaluate(store_, promql);
+    const std::string json = query.timed_with_json ? promql::ResultJson(result) : "";
+    row.seconds.push_back(stopwatch.Seconds());
+    row.samples = result.stats.samples();
+    if (!result.stats.scans.empty()) row.backend = result.stats.scans.front().backend;
+  }
+  return row;
+}
+
+}  // namespace kiln::bench

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "bench/bench.h"
+
+namespace kiln::bench {
+
+// Takes each row as soon as it has been measured.
+using AddRow = std::function<void(Row)>;
+
+void RunFleet(const Options& options, const AddRow& add);
+void RunJitter(const Options& options, const AddRow& add);
+void RunPower(const Options& options, const AddRow& add);
+void RunScrapes(const Options& options, const AddRow& add);
+void RunMemory(const Options& options, const AddRow& add);
+void RunEvents(const Options& options, const AddRow& add);
+void RunPeer(const Options& options, const AddRow& add);
+
+// What Options::rows may hold.
+std::vector<std::string_view> QueryNames();
+
+}  // namespace kiln::bench
