@@ -154,6 +154,9 @@ HttpClient::Reply HttpClient::Perform(std::string_view target, const Fields& hea
   curl_easy_getinfo(handle, CURLINFO_CONTENT_TYPE, &content_type);
   reply.status = static_cast<int>(status);
   if (content_type != nullptr) reply.content_type = content_type;
+  for (curl_header* header = nullptr; (header = curl_easy_nextheader(handle, CURLH_HEADER, -1, header)) != nullptr;) {
+    reply.headers.emplace_back(absl::AsciiStrToLower(header->name), header->value);
+  }
   return reply;
 }
 

@@ -1,16 +1,12 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
+
+#include "server/http_message.h"
 
 namespace kiln::server {
-
-// Names and values, in order; a name may repeat.
-using Fields = std::vector<std::pair<std::string, std::string>>;
 
 // As a URL's query or a form's body: "a=1&b=x%2By".
 std::string EncodeForm(const Fields& fields);
@@ -19,11 +15,7 @@ std::string EncodeForm(const Fields& fields);
 // thread-safe. A request throws kUnavailable if no answer comes; an answer of any status is returned.
 class HttpClient {
  public:
-  struct Reply {
-    int status = 0;
-    std::string content_type;
-    std::string body;
-  };
+  using Reply = Response;  // With all of its headers, named in lower case.
 
   // `base_url` is like "http://127.0.0.1:9490", and may end in a path. Without a scheme it is http. Throws kBadInput if
   // it is not an http or https URL.

@@ -1,0 +1,59 @@
+#include "server/api.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/strip.h>
+#include <fmt/format.h>
+
+#include "base/log.h"
+#include "server/errors.h"
+#include "server/routes.h"
+
+namespace kiln::server {
+namespace {
+
+// A page is the server's own if it came from the address that the request went to. That proves nothing for a name,
+// which its owner can point at this machine, so only `localhost` and numbers count.
+bool IsOwnOrigin(std::string_view origin, std::string_view host) {
+  if (!absl::ConsumePrefix(&origin, "http://") || host.empty() || !absl::EqualsIgnoreCase(origin, host)) return false;
+  const std::string_view name = host.substr(0, host.find(':'));
+  return name == "localhost" || name.starts_with('[') ||
+         name.find_first_not_of("0123456789.") == std::string_view::npos;
+}
+
+void CheckOrigin(const Route& route, const Request& request) {
+  const std::optional<std::string_view> origin = FindField(request.headers, "origin");
+  if (route.access != Access::kWrite && route.access != Access::kAdmin) return;
+  if (!origin || IsOwnOrigin(*origin, request.Header("host"))) return;
+  throw Refusal(403, "a web page from another Origin may not write to Kiln or administer it");
+}
+
+Response Dispatch(const RouteMatch& match, const Request& request, Services& services) {
+  const Route& route = *match.route;
+  if (!route.Allows(request.method)) {
+    Response response = ErrorResponse(405, fmt::format("{} takes {}", route.pattern, route.methods));
+    response.headers.emplace_back("Allow", route.methods);
+    return response;
+  }
+  try {
+    CheckOrigin(route, request);
+    return route.handle(Call{request, match.segment, services});
+  } catch (const std::exception&) {
+    Response response = CurrentErrorResponse(route.access == Access::kWrite);
+    if (response.status >= 500 && services.store != nullptr) {
+      LogError(fmt::format("{} answered {}: {}", route.pattern, response.status, response.body));
+    }
+    return response;
+  }
+}
+
+}  // namespace
+
+Response Api::Handle(const Request& request) {
+  const std::optional<RouteMatch> match = FindRoute(request.path);
+  Response response = match ? Dispatch(*match, request, services_)
+                            : ErrorResponse(404, fmt::format("there is no route {}", request.path.substr(0, 200)));
+  services_.metrics.CountRequest(match ? match->route->pattern : "unknown", response.status);
+  return response;
+}
+
+}  // namespace kiln::server

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "server/call.h"
+
+// The routes' handlers, which docs/api.md describes. They throw, and Api turns that into an answer.
+namespace kiln::server {
+
+// query_handlers.cc
+Response HandleQuery(const Call& call);
+Response HandleQueryRange(const Call& call);
+
+// series_handlers.cc
+Response HandleSeries(const Call& call);
+Response HandleLabelNames(const Call& call);
+Response HandleLabelValues(const Call& call);
+
+// write_handlers.cc
+Response HandleRemoteWrite(const Call& call);
+Response HandleEvents(const Call& call);
+Response HandleFlush(const Call& call);
+
+// status_handlers.cc
+Response HandleTiers(const Call& call);
+Response HandleBuildInfo(const Call& call);
+Response HandleMetrics(const Call& call);
+Response HandleReady(const Call& call);
+Response HandleHealthy(const Call& call);
+
+}  // namespace kiln::server

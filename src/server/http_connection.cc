@@ -1,0 +1,197 @@
+#include "server/http_connection.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/error.hpp>
+#include <boost/beast/http/status.hpp>
+#include <utility>
+
+#include "base/time.h"
+#include "server/errors.h"
+
+namespace kiln::server {
+namespace {
+
+namespace http = boost::beast::http;
+using boost::beast::error_code;
+using BeastText = boost::beast::string_view;
+
+constexpr size_t kBufferBytes = 64 << 10;
+constexpr int64_t kLingerMs = 2 * kSecondMs;
+// Content-Length is only a claim, so no more than this is set aside before the bytes arrive.
+constexpr uint64_t kBodyReserveBytesMax = 16 << 20;
+
+}  // namespace
+
+// Builds one Request. Beast's own message type would limit the target and each header to 64 KiB.
+class HttpConnection::Parser : public http::basic_parser<true> {
+ public:
+  Parser(const HttpLimits& limits, std::atomic<uint64_t>& all_bodies_bytes)
+      : limits_(limits), all_bodies_bytes_(all_bodies_bytes) {
+    header_limit(limits.header_bytes_max);
+    body_limit(limits.body_bytes_max);
+  }
+  ~Parser() override { all_bodies_bytes_ -= counted_bytes_; }
+
+  const Request& request() const { return request_; }
+  bool is_http_1_0() const { return version_ == 10; }
+
+  // Returns how many of `bytes` it used, which is 0 if it needs more. Throws Refusal.
+  size_t Consume(std::string_view bytes) {
+    error_code error;
+    const size_t used = put(boost::asio::const_buffer(bytes.data(), bytes.size()), error);
+    if (error == http::error::header_limit) {
+      throw Refusal(431,
+                    fmt::format("the request's URL and headers are longer than {} bytes; send a long query by POST",
+                                limits_.header_bytes_max));
+    }
+    if (error == http::error::body_limit) {
+      throw Refusal(413, fmt::format("the request's body is longer than {} bytes; split it", limits_.body_bytes_max));
+    }
+    if (error && error != http::error::need_more) throw Refusal(400, "malformed HTTP request: " + error.message());
+    return used;
+  }
+
+ private:
+  void on_request_impl(http::verb, BeastText method, BeastText target, int version, error_code&) override {
+    const size_t mark = target.find('?');
+    request_.method = method;
+    request_.path = target.substr(0, mark);
+    if (mark != BeastText::npos) request_.query = target.substr(mark + 1);
+    version_ = version;
+  }
+  void on_field_impl(http::field field, BeastText name, BeastText value, error_code&) override {
+    if (field == http::field::transfer_encoding && !absl::EqualsIgnoreCase(value, "chunked")) {
+      throw Refusal(400, "the only Transfer-Encoding that Kiln reads is chunked");
+    }
+    request_.headers.emplace_back(absl::AsciiStrToLower(std::string_view(name)), value);
+  }
+  void on_body_init_impl(const boost::optional<uint64_t>& length, error_code&) override {
+    request_.body.reserve(std::min(length.value_or(0), kBodyReserveBytesMax));
+  }
+  size_t on_body_impl(BeastText bytes, error_code&) override {
+    counted_bytes_ += bytes.size();
+    if ((all_bodies_bytes_ += bytes.size()) > limits_.all_bodies_bytes_max) {
+      throw Refusal(503, fmt::format("the requests in progress hold more than {} bytes; try again",
+                                     limits_.all_bodies_bytes_max));
+    }
+    request_.body.append(bytes);
+    return bytes.size();
+  }
+  size_t on_chunk_body_impl(uint64_t, BeastText bytes, error_code& error) override {
+    return on_body_impl(bytes, error);
+  }
+
+  void on_response_impl(int, BeastText, int, error_code&) override {}
+  void on_trailer_field_impl(http::field, BeastText, BeastText, error_code&) override {}
+  void on_header_impl(error_code&) override {}
+  void on_chunk_header_impl(uint64_t, BeastText, error_code&) override {}
+  void on_finish_impl(error_code&) override {}
+
+  const HttpLimits& limits_;
+  std::atomic<uint64_t>& all_bodies_bytes_;
+  uint64_t counted_bytes_ = 0;
+  Request request_;
+  int version_ = 11;
+};
+
+HttpConnection::HttpConnection(Socket socket, const HttpLimits& limits, std::atomic<uint64_t>& all_bodies_bytes)
+    : socket_(std::move(socket)), limits_(limits), all_bodies_bytes_(all_bodies_bytes), buffer_(kBufferBytes) {
+  socket_.SetTimeout(limits.silence_ms_max);
+}
+
+void HttpConnection::Serve(const Handler& handler) {
+  try {
+    while (AwaitRequest()) {
+      Parser parser(limits_, all_bodies_bytes_);
+      ReadRequest(parser);
+      const Response response = handler(parser.request());
+      const bool goes_on = parser.keep_alive() && !finishing_;
+      const std::string_view connection = !goes_on ? "close" : parser.is_http_1_0() ? "keep-alive" : "";
+      if (!Send(response, parser.request().method != "HEAD", connection) || !goes_on) break;
+    }
+    socket_.ShutWriting();
+  } catch (const std::exception&) {
+    Refuse(CurrentErrorResponse(false));
+  }
+}
+
+void HttpConnection::Refuse(const Response& response) {
+  socket_.SetTimeout(kLingerMs);
+  Send(response, true, "close");
+  socket_.ShutWriting();
+  // Closing with input unread resets the connection, and the client may then never see the answer.
+  const Stopwatch lingering;
+  while (lingering.Seconds() * kSecondMs < kLingerMs && socket_.Receive(buffer_).value_or(0) > 0) {
+  }
+}
+
+void HttpConnection::Finish() {
+  finishing_ = true;
+  if (idle_) socket_.ShutReading();
+}
+
+bool HttpConnection::AwaitRequest() {
+  idle_ = true;
+  for (; !finishing_ && (begin_ < end_ || Fill().value_or(0) > 0); ++begin_) {
+    // Some clients send a line break after a body.
+    if (buffer_[begin_] == '\r' || buffer_[begin_] == '\n') continue;
+    idle_ = false;
+    return true;
+  }
+  return false;
+}
+
+void HttpConnection::ReadRequest(Parser& parser) {
+  bool may_continue = false;
+  while (!parser.is_done()) {
+    const size_t used = begin_ < end_ ? parser.Consume({buffer_.data() + begin_, end_ - begin_}) : 0;
+    begin_ += used;
+    if (used > 0) continue;
+    if (parser.is_header_done() && !std::exchange(may_continue, true) && !parser.is_http_1_0() &&
+        absl::EqualsIgnoreCase(parser.request().Header("expect"), "100-continue")) {
+      socket_.Send("HTTP/1.1 100 Continue\r\n\r\n");
+    }
+    const std::optional<size_t> received = Fill();
+    if (!received) throw Refusal(408, "the request stalled for " + FormatDuration(limits_.silence_ms_max));
+    // A request that the server itself cut short is worth sending again.
+    if (*received == 0)
+      throw finishing_ ? Refusal(503, "Kiln is stopping") : Refusal(400, "the request ends too early");
+  }
+}
+
+std::optional<size_t> HttpConnection::Fill() {
+  if (begin_ > 0) std::copy(buffer_.data() + begin_, buffer_.data() + end_, buffer_.data());
+  end_ -= std::exchange(begin_, 0);
+  if (end_ == buffer_.size()) {
+    if (end_ > limits_.header_bytes_max) throw Refusal(400, "malformed HTTP request: a chunk's header is too long");
+    buffer_.resize(2 * end_);
+  }
+  const std::optional<size_t> received = socket_.Receive(std::span(buffer_).subspan(end_));
+  end_ += received.value_or(0);
+  return received;
+}
+
+bool HttpConnection::Send(const Response& response, bool with_body, std::string_view connection) {
+  fmt::memory_buffer head;
+  const auto add = [&](std::string_view name, const auto& value) {
+    fmt::format_to(fmt::appender(head), "{}: {}\r\n", name, value);
+  };
+  const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
+  fmt::format_to(fmt::appender(head), "HTTP/1.1 {} {}\r\n", response.status, reason);
+  if (!response.content_type.empty()) add("Content-Type", response.content_type);
+  if (response.status != 204) add("Content-Length", response.body.size());
+  if (!connection.empty()) add("Connection", connection);
+  for (auto [name, value] : response.headers) {
+    std::ranges::replace_if(value, absl::ascii_iscntrl, ' ');
+    add(name, value);
+  }
+  head.append(std::string_view("\r\n"));
+  return socket_.Send({head.data(), head.size()}, with_body ? std::string_view(response.body) : "");
+}
+
+}  // namespace kiln::server

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace kiln::server {
+
+// Names and values, in order; a name may repeat.
+using Fields = std::vector<std::pair<std::string, std::string>>;
+
+// The first value of that name.
+inline std::optional<std::string_view> FindField(const Fields& fields, std::string_view name) {
+  for (const auto& [field_name, value] : fields) {
+    if (field_name == name) return value;
+  }
+  return std::nullopt;
+}
+
+inline constexpr std::string_view kJsonType = "application/json";
+inline constexpr std::string_view kTextType = "text/plain; charset=utf-8";
+
+struct Request {
+  std::string method;
+  std::string path;   // Still percent-encoded, as is `query`.
+  std::string query;  // What follows the `?`.
+  Fields headers;     // Names in lower case.
+  std::string body;
+
+  // Empty if absent. `name` is in lower case.
+  std::string_view Header(std::string_view name) const { return FindField(headers, name).value_or(""); }
+};
+
+struct Response {
+  int status = 200;
+  std::string content_type;
+  std::string body;
+  Fields headers;  // Beyond those that frame the message.
+};
+
+}  // namespace kiln::server

@@ -1,0 +1,120 @@
+#include "server/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include "server/version.h"
+
+namespace kiln::server {
+namespace {
+
+using prometheus::Registry;
+using Counters = prometheus::Family<prometheus::Counter>;
+
+Counters& AddCounters(Registry& registry, const std::string& name, const std::string& help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry);
+}
+
+prometheus::Family<prometheus::Gauge>& AddGauges(Registry& registry, const std::string& name, const std::string& help) {
+  return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
+}
+
+void Describe(const storage::Status& status, Registry& registry) {
+  auto& samples = AddGauges(registry, "kiln_tier_samples", "Samples stored, each counted in its fastest tier.");
+  auto& bytes = AddGauges(registry, "kiln_tier_bytes", "Bytes that each tier holds.");
+  for (size_t tier = 0; tier < compute::kTiers; ++tier) {
+    const prometheus::Labels labels = {{"tier", std::string(compute::kTierNames[tier])}};
+    samples.Add(labels).Set(static_cast<double>(status.tiers[tier].samples));
+    bytes.Add(labels).Set(static_cast<double>(status.tiers[tier].bytes));
+  }
+
+  const auto gauge = [&](const std::string& name, const std::string& help, double value) {
+    AddGauges(registry, name, help).Add({}).Set(value);
+  };
+  gauge("kiln_series", "Series in the index.", status.series);
+  gauge("kiln_blocks", "Blocks on disk.", status.blocks);
+  gauge("kiln_log_bytes", "Size of the write-ahead log.", status.log_bytes);
+  if (!status.times.empty()) {
+    gauge("kiln_oldest_sample_timestamp_seconds", "Time of the oldest sample.", status.times.min_ms / 1e3);
+    gauge("kiln_newest_sample_timestamp_seconds", "Time of the newest sample.", status.times.max_ms / 1e3);
+  }
+
+  const auto counter = [&](const std::string& name, const std::string& help, double value) {
+    AddCounters(registry, name, help).Add({}).Increment(value);
+  };
+  counter("kiln_stored_samples_total", "Samples stored, late ones included.", status.stored_samples_total);
+  counter("kiln_late_samples_total", "Samples stored although their series had a newer one.",
+          status.late_samples_total);
+  counter("kiln_repeated_samples_total", "Samples dropped because their series had one at that time.",
+          status.repeated_samples_total);
+  counter("kiln_conflicting_samples_total", "Repeated samples whose value differed from the stored one.",
+          status.conflicting_samples_total);
+  counter("kiln_log_syncs_total", "Syncs of the write-ahead log.", status.log_syncs_total);
+  counter("kiln_seals_total", "Partitions of the head sealed into blocks.", status.seals_total);
+  counter("kiln_merges_total", "Merges of blocks.", status.merges_total);
+  counter("kiln_maintenance_failures_total", "Background seals, merges and tier moves that failed.",
+          status.maintenance_failures_total);
+}
+
+}  // namespace
+
+struct Metrics::Families {
+  Registry registry;
+  Counters& requests = AddCounters(registry, "kiln_http_requests_total", "Requests answered, by route and status.");
+  prometheus::Histogram& query_seconds =
+      prometheus::BuildHistogram()
+          .Name("kiln_query_duration_seconds")
+          .Help("Time from a query's text to its result, for those that succeeded.")
+          .Register(registry)
+          .Add({},
+               prometheus::Histogram::BucketBoundaries{0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10});
+  Counters& scanned = AddCounters(registry, "kiln_query_samples_total", "Samples scanned, by back end and tier.");
+  Counters& events = AddCounters(registry, "kiln_ingest_events_total", "Events accepted.");
+  Counters& samples = AddCounters(registry, "kiln_ingest_samples_total", "Samples accepted, repeated ones included.");
+  Counters& rejected = AddCounters(registry, "kiln_ingest_rejected_events_total", "Events rejected as invalid.");
+  Counters& histograms =
+      AddCounters(registry, "kiln_ingest_skipped_histograms_total", "Native histograms received and not stored.");
+};
+
+Metrics::Metrics(std::string_view backend) : families_(std::make_unique<Families>()) {
+  AddGauges(families_->registry, "kiln_build_info", "Always 1; the labels give the version and the back end.")
+      .Add({{"version", std::string(Version())}, {"backend", std::string(backend)}})
+      .Set(1);
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::CountRequest(std::string_view route, int status) {
+  families_->requests.Add({{"handler", std::string(route)}, {"code", std::to_string(status)}}).Increment();
+}
+
+void Metrics::CountQuery(const promql::QueryStats& stats) {
+  families_->query_seconds.Observe(stats.seconds);
+  for (const compute::ScanStats& scan : stats.scans) {
+    for (size_t tier = 0; tier < compute::kTiers; ++tier) {
+      if (scan.samples[tier] == 0) continue;
+      families_->scanned.Add({{"backend", std::string(scan.backend)}, {"tier", std::string(compute::kTierNames[tier])}})
+          .Increment(static_cast<double>(scan.samples[tier]));
+    }
+  }
+}
+
+void Metrics::CountIngest(std::string_view protocol, const ingest::Report& report) {
+  const prometheus::Labels labels = {{"protocol", std::string(protocol)}};
+  families_->events.Add(labels).Increment(static_cast<double>(report.events));
+  families_->samples.Add(labels).Increment(static_cast<double>(report.samples));
+  families_->rejected.Add(labels).Increment(static_cast<double>(report.rejected_events));
+  families_->histograms.Add(labels).Increment(static_cast<double>(report.skipped_histograms));
+}
+
+std::string Metrics::Text(const storage::Status& status) const {
+  Registry store;
+  Describe(status, store);
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(store.Collect());
+}
+
+}  // namespace kiln::server

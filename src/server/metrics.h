@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "ingest/report.h"
+#include "promql/engine.h"
+#include "storage/status.h"
+
+namespace kiln::server {
+
+// What the server says about itself at /metrics. Thread-safe.
+class Metrics {
+ public:
+  // `backend` is "cuda" or "cpu".
+  explicit Metrics(std::string_view backend);
+  ~Metrics();
+
+  // `route` is a pattern from the table of routes, never a client's own text.
+  void CountRequest(std::string_view route, int status);
+  void CountQuery(const promql::QueryStats& stats);
+  void CountIngest(std::string_view protocol, const ingest::Report& report);
+
+  // In Prometheus's text format.
+  std::string Text(const storage::Status& status) const;
+
+ private:
+  struct Families;
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace kiln::server

@@ -1,0 +1,60 @@
+#include "server/routes.h"
+
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include <array>
+
+#include "server/handlers.h"
+
+namespace kiln::server {
+namespace {
+
+constexpr std::string_view kGet = "GET, HEAD";
+constexpr std::string_view kPost = "POST";
+constexpr std::string_view kGetOrPost = "GET, HEAD, POST";
+
+constexpr auto kRoutes = std::to_array<Route>({
+    {"/api/v1/query", kGetOrPost, Access::kRead, HandleQuery},
+    {"/api/v1/query_range", kGetOrPost, Access::kRead, HandleQueryRange},
+    {"/api/v1/series", kGetOrPost, Access::kRead, HandleSeries},
+    {"/api/v1/labels", kGetOrPost, Access::kRead, HandleLabelNames},
+    {"/api/v1/label/*/values", kGetOrPost, Access::kRead, HandleLabelValues},
+    {"/api/v1/write", kPost, Access::kWrite, HandleRemoteWrite},
+    {"/api/v1/events", kPost, Access::kWrite, HandleEvents},
+    {"/api/v1/admin/flush", kPost, Access::kAdmin, HandleFlush},
+    {"/api/v1/status/tiers", kGet, Access::kRead, HandleTiers},
+    {"/api/v1/status/buildinfo", kGet, Access::kRead, HandleBuildInfo},
+    {"/metrics", kGet, Access::kRead, HandleMetrics},
+    {"/-/ready", kGet, Access::kProbe, HandleReady},
+    {"/-/healthy", kGet, Access::kProbe, HandleHealthy},
+});
+
+}  // namespace
+
+bool Route::Allows(std::string_view method) const {
+  for (const std::string_view allowed : absl::StrSplit(methods, ", ")) {
+    if (allowed == method) return true;
+  }
+  return false;
+}
+
+std::span<const Route> Routes() { return kRoutes; }
+
+std::optional<RouteMatch> FindRoute(std::string_view path) {
+  for (const Route& route : kRoutes) {
+    const size_t star = route.pattern.find('*');
+    if (star == std::string_view::npos) {
+      if (path == route.pattern) return RouteMatch{&route, ""};
+      continue;
+    }
+    std::string_view segment = path;
+    if (absl::ConsumePrefix(&segment, route.pattern.substr(0, star)) &&
+        absl::ConsumeSuffix(&segment, route.pattern.substr(star + 1)) && segment.find('/') == std::string_view::npos) {
+      return RouteMatch{&route, segment};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace kiln::server

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "server/call.h"
+
+namespace kiln::server {
+
+// What a route lets a client do. A probe shows nothing that is stored.
+enum class Access { kProbe, kRead, kWrite, kAdmin };
+
+struct Route {
+  std::string_view pattern;  // A path, in which one `*` may stand for a segment.
+  std::string_view methods;  // As the header Allow lists them.
+  Access access;
+  Response (*handle)(const Call& call);
+
+  bool Allows(std::string_view method) const;
+};
+
+// Every route that the server has.
+std::span<const Route> Routes();
+
+struct RouteMatch {
+  const Route* route;
+  std::string_view segment;  // Borrowed from the path.
+};
+std::optional<RouteMatch> FindRoute(std::string_view path);
+
+}  // namespace kiln::server

@@ -1,0 +1,136 @@
+#include "server/socket.h"
+
+#include <fmt/format.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <memory>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace kiln::server {
+namespace {
+
+void Enable(int descriptor, int level, int option) {
+  const int on = 1;
+  setsockopt(descriptor, level, option, &on, sizeof(on));
+}
+
+}  // namespace
+
+std::optional<Address> Address::Parse(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  std::string_view host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+  } else if (host.find_first_of(":[]/") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  Address address{.host = std::string(host.empty() ? "0.0.0.0" : host)};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data() + colon + 1, end, address.port);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return address;
+}
+
+std::string Address::ToString() const {
+  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
+}
+
+template <typename Attach>
+Socket Socket::Open(const Address& address, std::string_view action, Attach attach) {
+  const auto failure = [&](std::string_view cause) {
+    return Error(ErrorKind::kUnavailable, fmt::format("cannot {} {}: {}", action, address.ToString(), cause));
+  };
+  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int code = getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found)) {
+    throw failure(gai_strerror(code));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  // Of a name's addresses, IPv4 is the one that every client tries.
+  const addrinfo* chosen = found;
+  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
+  if (chosen == nullptr) chosen = found;
+
+  Socket opened(socket(chosen->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (opened.descriptor_ < 0 || !attach(opened.descriptor_, *chosen)) {
+    throw failure(std::generic_category().message(errno));
+  }
+  return opened;
+}
+
+Socket Socket::Listen(const Address& address) {
+  return Open(address, "listen on", [](int descriptor, const addrinfo& info) {
+    Enable(descriptor, SOL_SOCKET, SO_REUSEADDR);
+    return bind(descriptor, info.ai_addr, info.ai_addrlen) == 0 && listen(descriptor, SOMAXCONN) == 0;
+  });
+}
+
+Socket Socket::Connect(const Address& address) {
+  return Open(address, "connect to", [](int descriptor, const addrinfo& info) {
+    Enable(descriptor, IPPROTO_TCP, TCP_NODELAY);
+    return connect(descriptor, info.ai_addr, info.ai_addrlen) == 0;
+  });
+}
+
+Socket::~Socket() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+uint16_t Socket::LocalPort() const {
+  sockaddr_in6 address = {};  // The port lies at the same place for IPv4.
+  socklen_t length = sizeof(address);
+  KILN_CHECK(getsockname(descriptor_, reinterpret_cast<sockaddr*>(&address), &length) == 0);
+  return ntohs(address.sin6_port);
+}
+
+std::optional<Socket> Socket::Accept() const {
+  const int accepted = TEMP_FAILURE_RETRY(accept4(descriptor_, nullptr, nullptr, SOCK_CLOEXEC));
+  if (accepted < 0) return std::nullopt;
+  Enable(accepted, IPPROTO_TCP, TCP_NODELAY);
+  return Socket(accepted);
+}
+
+void Socket::SetTimeout(int64_t timeout_ms) const {
+  const timeval timeout = {.tv_sec = timeout_ms / 1000, .tv_usec = timeout_ms % 1000 * 1000};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
+    setsockopt(descriptor_, SOL_SOCKET, option, &timeout, sizeof(timeout));
+  }
+}
+
+std::optional<size_t> Socket::Receive(std::span<char> buffer) const {
+  const ssize_t count = TEMP_FAILURE_RETRY(recv(descriptor_, buffer.data(), buffer.size(), 0));
+  if (count >= 0) return count;
+  if (errno == EAGAIN) return std::nullopt;
+  return 0;
+}
+
+bool Socket::Send(std::string_view first, std::string_view second) const {
+  while (!first.empty() || !second.empty()) {
+    std::array<iovec, 2> pieces = {
+        {{const_cast<char*>(first.data()), first.size()}, {const_cast<char*>(second.data()), second.size()}}};
+    const msghdr message = {.msg_iov = pieces.data(), .msg_iovlen = pieces.size()};
+    const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(descriptor_, &message, MSG_NOSIGNAL));
+    if (sent < 0) return false;
+    const size_t of_first = std::min<size_t>(sent, first.size());
+    first.remove_prefix(of_first);
+    second.remove_prefix(sent - of_first);
+  }
+  return true;
+}
+
+void Socket::ShutReading() const { shutdown(descriptor_, SHUT_RD); }
+void Socket::ShutWriting() const { shutdown(descriptor_, SHUT_WR); }
+void Socket::ShutDown() const { shutdown(descriptor_, SHUT_RDWR); }
+
+}  // namespace kiln::server
