@@ -1,0 +1,68 @@
+#include "bench/bench.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/common_flags.h"
+#include "cli/terminal.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr uint64_t kCountMax = 1'000'000'000;
+
+int Bench(const Arguments& arguments) {
+  const bool as_json = arguments.Choice("format", {"table", "json"}) == "json";
+  bench::Options options = {
+      .suites = arguments.operands,
+      .rows = arguments.List("rows"),
+      .threads = ThreadsOf(arguments),
+      .gpus = arguments.Count("gpus", 1, kCountMax),
+      .history_ms = arguments.Duration("history"),
+      .series = arguments.Count("series", 1, kCountMax),
+      .events = arguments.Count("events", 1, kCountMax),
+      .repeats = arguments.Count("repeat", 1, kCountMax),
+      .peer_program = arguments.Text("victoria-metrics").value_or(""),
+      .loader_program = arguments.Text("loader").value_or(""),
+  };
+  options.hardware = compute::ChooseHardware(DeviceOf(arguments));
+  try {
+    const bench::Results results = bench::Run(options);
+    PrintResult(as_json ? bench::FormatJson(results) : bench::FormatTable(results));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kBadInput) throw UsageError(error.what());
+    throw;
+  }
+  return kExitDone;
+}
+
+}  // namespace
+
+Command BenchCommand() {
+  std::string suites = "SUITES:";
+  for (const auto& [name, description] : bench::Suites()) suites += fmt::format("\n  {:10}{}", name, description);
+  return {
+      .name = "bench",
+      .summary = "Measure Kiln on simulated data, checking every answer",
+      .details = std::move(suites),
+      .operands = {.name = "SUITE", .repeated = true},
+      .flags =
+          {
+              {"rows", "A,B", "Only the queries of these names"},
+              DeviceFlag("auto"),
+              ThreadsFlag(),
+              {"gpus", "N", "The size of the simulated fleet. Sizes that are not given are fitted to the machine"},
+              {"history", "DURATION", "How much of the fleet's past is stored"},
+              {"series", "N", "Series for the suite `memory`"},
+              {"events", "N", "Events for the suite `events`"},
+              {"repeat", "N", "Timed runs of each query"},
+              {"victoria-metrics", "PROGRAM", "The server that the suite `peer` compares with"},
+              {"loader", "PROGRAM", "Feeds the suite `peer` in place of the simulator"},
+              {"format", "table|json", "How to print the results", "table"},
+          },
+      .run = Bench,
+  };
+}
+
+}  // namespace kiln::cli

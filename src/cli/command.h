@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/arguments.h"
+
+namespace kiln::cli {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+
+// Every flag takes one value, on the command line or in the file of --config.
+struct Flag {
+  std::string name;  // Without its dashes.
+  std::string value_name;
+  std::string help;
+  std::string default_value;          // Empty if there is none.
+  std::vector<std::string> excludes;  // Flags that cannot be given with this one.
+};
+
+struct Operands {
+  std::string name;  // Empty if the command takes none.
+  bool required = false;
+  bool repeated = false;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string details;  // Ends its --help.
+  Operands operands;
+  std::vector<Flag> flags;
+  // Returns the exit status. A UsageError that it throws becomes kExitUsage, and any other exception kExitFailed.
+  int (*run)(const Arguments& arguments);
+};
+
+// Each is in the file of its name.
+Command ServeCommand();
+Command DemoCommand();
+Command ImportCommand();
+Command QueryCommand();
+Command BenchCommand();
+
+}  // namespace kiln::cli

@@ -1,0 +1,57 @@
+#include "cli/config_file.h"
+
+#include <absl/strings/strip.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+#include <vector>
+
+namespace kiln::cli {
+namespace {
+
+std::string ValueOf(const YAML::Node& key, const YAML::Node& value) {
+  if (value.IsScalar()) return value.Scalar();
+  if (!value.IsSequence() ||
+      !std::all_of(value.begin(), value.end(), [](const auto& item) { return item.IsScalar(); })) {
+    throw YAML::Exception(key.Mark(), fmt::format("'{}' needs a value, or a list of values", key.Scalar()));
+  }
+  return fmt::to_string(fmt::join(value.as<std::vector<std::string>>(), ","));
+}
+
+FlagValues ReadValues(std::istream& stream) {
+  FlagValues values;
+  for (const YAML::Node& document : YAML::LoadAll(stream)) {
+    if (document.IsNull()) continue;
+    if (!document.IsMap()) throw YAML::Exception(document.Mark(), "expected lines such as 'listen: 127.0.0.1:9490'");
+    for (const auto& entry : document) {
+      std::string flag(absl::StripPrefix(entry.first.Scalar(), "--"));
+      std::ranges::replace(flag, '_', '-');
+      if (!values.emplace(flag, ValueOf(entry.first, entry.second)).second) {
+        throw YAML::Exception(entry.first.Mark(), fmt::format("'{}' is given twice", flag));
+      }
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+FlagValues ReadConfigFile(const std::filesystem::path& path) {
+  std::ifstream stream(path, std::ios::binary);
+  stream.peek();  // A folder opens, and fails only here.
+  if (stream.fail()) {
+    throw UsageError(fmt::format("cannot read {}: {}", path.string(), std::generic_category().message(errno)));
+  }
+  try {
+    return ReadValues(stream);
+  } catch (const YAML::Exception& error) {
+    throw UsageError(fmt::format("{}, line {}: {}", path.string(), error.mark.line + 1, error.msg));
+  }
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,99 @@
+#include "cli/data_source.h"
+
+#include <fmt/format.h>
+
+#include <optional>
+#include <utility>
+
+#include "base/env.h"
+#include "base/error.h"
+#include "cli/common_flags.h"
+#include "cli/event_files.h"
+#include "server/api.h"
+#include "storage/bulk_sink.h"
+
+namespace kiln::cli {
+namespace {
+
+class ServerSource : public DataSource {
+ public:
+  explicit ServerSource(const Arguments& arguments) : client_(ConnectToUrl(arguments)) {}
+
+  int64_t DefaultTimeMs() override { return Env::System().NowMs(); }
+  server::Response Ask(std::string_view path, const server::Fields& parameters) override {
+    return client_->PostForm(path, parameters);
+  }
+
+ private:
+  std::unique_ptr<server::HttpClient> client_;
+};
+
+// A data folder, or a file loaded into a temporary one.
+class LocalSource : public DataSource {
+ public:
+  explicit LocalSource(const Arguments& arguments) : api_({.query_memory_bytes_max = QueryMemoryOf(arguments)}) {
+    storage::Options options = StoreOptionsOf(arguments);
+    options.accelerator = compute::ChooseHardware(DeviceOf(arguments)).accelerator;
+    options.warm_bytes = 0;  // One query reads less than the warm tier would.
+    if (const std::optional<std::string> file = arguments.Text("file")) {
+      CheckReadable({&*file, 1});
+      options.directory = scratch_.emplace().path();
+      store_ = std::make_unique<storage::Store>(options);
+      Load(*file, arguments.List("labels"));
+    } else {
+      options.read_only = true;
+      store_ = OpenUnlessServed(options);
+    }
+    api_.Attach(*store_);
+  }
+
+  int64_t DefaultTimeMs() override {
+    const TimeRange times = store_->status().times;
+    return times.empty() ? Env::System().NowMs() : times.max_ms;
+  }
+  server::Response Ask(std::string_view path, const server::Fields& parameters) override {
+    return api_.Handle({.method = "POST", .path = std::string(path), .body = server::EncodeForm(parameters)});
+  }
+  bool complete() const override { return totals_.ok(); }
+
+ private:
+  void Load(const std::string& file, const std::vector<std::string>& labels) {
+    storage::BulkSink sink(*store_);
+    totals_ = ReadEventFiles({&file, 1}, labels, sink);
+    if (!totals_.ok() && totals_.events == 0) throw Error(ErrorKind::kBadInput, "there is nothing to query");
+    sink.Finish();
+  }
+
+  std::optional<TemporaryDirectory> scratch_;
+  std::unique_ptr<storage::Store> store_;
+  server::Api api_;
+  FileTotals totals_;
+};
+
+}  // namespace
+
+std::unique_ptr<server::HttpClient> ConnectToUrl(const Arguments& arguments) {
+  try {
+    return std::make_unique<server::HttpClient>(*arguments.Text("url"));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kBadInput) throw;
+    arguments.Reject("url", "a server's URL, such as http://127.0.0.1:9490");
+  }
+}
+
+std::unique_ptr<storage::Store> OpenUnlessServed(const storage::Options& options) {
+  try {
+    return std::make_unique<storage::Store>(options);
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("is in use") == std::string_view::npos) throw;
+    throw Error(error.kind(), fmt::format("{}; if that is a server, use --url", error.what()));
+  }
+}
+
+std::unique_ptr<DataSource> DataSource::Open(const Arguments& arguments) {
+  if (arguments.Text("url")) return std::make_unique<ServerSource>(arguments);
+  if (arguments.Text("data") || arguments.Text("file")) return std::make_unique<LocalSource>(arguments);
+  throw UsageError("give one of --url, --data or --file");
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,30 @@
+#include <csignal>
+#include <exception>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "cli/terminal.h"
+
+int main(int argc, char** argv) {
+  using namespace kiln::cli;
+  // A file that may not grow is then a failed write, as on a full disk, and not the end of the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    const std::vector<Command> commands = {ServeCommand(), DemoCommand(), ImportCommand(), QueryCommand(),
+                                           BenchCommand()};
+    const Invocation invocation = ParseCommandLine(commands, std::vector<std::string>(argv + 1, argv + argc));
+    if (invocation.command != nullptr) return invocation.command->run(invocation.arguments);
+    PrintResult(invocation.text);
+    return kExitDone;
+  } catch (const UsageError& error) {
+    PrintMessage(std::string(error.what()) + "\nSee `kiln --help`, or `kiln COMMAND --help`.");
+    return kExitUsage;
+  } catch (const std::bad_alloc&) {
+    PrintMessage("out of memory");
+  } catch (const std::exception& error) {
+    PrintMessage(error.what());
+  }
+  return kExitFailed;
+}

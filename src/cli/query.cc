@@ -1,0 +1,111 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/env.h"
+#include "base/error.h"
+#include "base/host_device.h"
+#include "base/log.h"
+#include "base/time.h"
+#include "cli/answer.h"
+#include "cli/answer_format.h"
+#include "cli/command.h"
+#include "cli/common_flags.h"
+#include "cli/data_source.h"
+#include "cli/terminal.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int64_t kDefaultSteps = 250;
+
+std::string Seconds(int64_t time_ms) { return fmt::format("{:.3f}", static_cast<double>(time_ms) / kSecondMs); }
+
+// The flags that say when, checked before any source is opened.
+class Times {
+ public:
+  Times(const Arguments& arguments, int64_t now_ms)
+      : time_ms_(arguments.Time("time", now_ms)),
+        start_ms_(arguments.Time("start", now_ms)),
+        end_ms_(arguments.Time("end", now_ms)),
+        step_ms_(arguments.Duration("step")) {
+    if ((end_ms_ || step_ms_) && !start_ms_) throw UsageError("--end and --step need --start");
+    if (step_ms_ == 0) arguments.Reject("step", "a duration above zero");
+    if (end_ms_ && end_ms_ < start_ms_) throw UsageError("--end is before --start");
+  }
+
+  server::Response Ask(DataSource& source, const std::string& query) const {
+    if (!start_ms_) {
+      return source.Ask("/api/v1/query",
+                        {{"query", query}, {"time", Seconds(time_ms_.value_or(source.DefaultTimeMs()))}});
+    }
+    const int64_t end_ms = end_ms_.value_or(source.DefaultTimeMs());
+    if (end_ms < *start_ms_) {
+      throw Error(ErrorKind::kBadInput, fmt::format("--start is after {}, where the data ends", FormatRfc3339(end_ms)));
+    }
+    const int64_t fitting_step_ms =
+        std::max<int64_t>(CeilDiv(end_ms - *start_ms_, kDefaultSteps * kSecondMs), 1) * kSecondMs;
+    return source.Ask("/api/v1/query_range", {{"query", query},
+                                              {"start", Seconds(*start_ms_)},
+                                              {"end", Seconds(end_ms)},
+                                              {"step", Seconds(step_ms_.value_or(fitting_step_ms))}});
+  }
+
+ private:
+  std::optional<int64_t> time_ms_;
+  std::optional<int64_t> start_ms_;
+  std::optional<int64_t> end_ms_;
+  std::optional<int64_t> step_ms_;
+};
+
+int Query(const Arguments& arguments) {
+  QuietLog();
+  const std::string& query = arguments.operands.front();
+  const std::string format = *arguments.Choice("format", {"table", "csv", "json"});
+  const Times times(arguments, Env::System().NowMs());
+
+  std::unique_ptr<DataSource> source = DataSource::Open(arguments);
+  const server::Response response = times.Ask(*source, query);
+  const int status = source->complete() ? kExitDone : kExitFailed;
+  source.reset();  // Its temporary folder goes before the output, which a closed pipe can end at any point.
+  if (response.status != 200) throw Error(ErrorKind::kExecution, PointAtError(FailureOf(response), query));
+
+  const Answer answer = ReadAnswer(response.body);
+  for (const std::string& note : answer.notes) PrintMessage(note);
+  if (format == "table" && answer.series.empty()) PrintMessage("the result is empty");
+  PrintResult(format == "json" ? response.body + '\n' : format == "csv" ? FormatCsv(answer) : FormatTable(answer));
+  return status;
+}
+
+}  // namespace
+
+Command QueryCommand() {
+  return {
+      .name = "query",
+      .summary = "Evaluate PromQL on a server, a data folder or a file",
+      .details = "A TIME is RFC 3339, epoch seconds, now, or a duration before now such as -2h.",
+      .operands = {.name = "EXPR", .required = true},
+      .flags =
+          {
+              {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}},
+              {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
+              {"file", "FILE", "A file of events, as `kiln import` takes it"},
+              {"time",
+               "TIME",
+               "By default now, or for a folder or file its newest sample",
+               "",
+               {"start", "end", "step"}},
+              {"start", "TIME", "Makes it a range query"},
+              {"end", "TIME", "By default as --time"},
+              {"step", "DURATION", "By default whole seconds that give about 250 points"},
+              {"format", "table|csv|json", "json is the body of the HTTP API", "table"},
+              LabelsFlag(),
+              DeviceFlag("cpu"),
+              ThreadsFlag(),
+              QueryMemoryFlag(),
+          },
+      .run = Query,
+  };
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/arguments.h"
+#include "compute/accelerator.h"
+#include "server/api.h"
+#include "server/http_server.h"
+#include "storage/store.h"
+
+namespace kiln::cli {
+
+// A store with the HTTP API in front of it, as `serve` and `demo` run it.
+class Service {
+ public:
+  // Reads ServingFlags, chooses the back end and listens, answering 503 for now. So a busy port is noticed before
+  // anything on disk is touched.
+  explicit Service(const Arguments& arguments);
+
+  bool has_gpu() const { return options_.accelerator != nullptr; }
+  std::string url() const { return "http://" + http_->address().ToString(); }
+
+  // Opens the folder and replays its log.
+  storage::Store& Open(const std::filesystem::path& directory);
+  // From now on, requests reach the store.
+  void Ready();
+
+ private:
+  storage::Options options_;
+  std::optional<storage::Store> store_;
+  std::optional<server::Api> api_;
+  std::optional<server::HttpServer> http_;  // Last, so that it stops first.
+};
+
+}  // namespace kiln::cli
