@@ -1,0 +1,104 @@
+// A real Prometheus scrapes an exporter and sends remote write; Kiln must then hold what Prometheus holds.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "base/time.h"
+#include "harness.h"
+#include "server/http_server.h"
+
+namespace kiln::end_to_end {
+namespace {
+
+constexpr std::string_view kConfig = R"(
+global: {{scrape_interval: 100ms, scrape_timeout: 100ms}}
+scrape_configs:
+  - {{job_name: exporter, static_configs: [{{targets: ["{exporter}"]}}]}}
+  - {{job_name: kiln, static_configs: [{{targets: ["{kiln}"]}}]}}
+remote_write:
+  - url: http://{kiln}/api/v1/write
+    queue_config: {{batch_send_deadline: 100ms, max_backoff: 100ms}}
+    metadata_config: {{send_interval: 1s}}
+)";
+
+// Awkward values, a counter that resets, and a series that comes and goes, which makes stale markers.
+std::string Exposition(int scrape) {
+  std::string text = fmt::format(
+      "# TYPE energy_total counter\nenergy_total{{gpu=\"0\"}} {}\n"
+      "power{{gpu=\"0\",note=\"é \\\"quoted\\\" \\\\ \\n\"}} {}\n"
+      "odd{{kind=\"nan\"}} NaN\nodd{{kind=\"infinite\"}} -Inf\nodd{{kind=\"zero\"}} -0\nodd{{kind=\"tiny\"}} 5e-324\n",
+      scrape % 7 * 1000, 600.0 / (scrape + 3));
+  if (scrape % 4 < 2) text += fmt::format("pod_running {}\n", scrape);
+  return text;
+}
+
+class PrometheusTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* chosen = std::getenv("KILN_PROMETHEUS");
+    const std::string program = chosen != nullptr ? chosen : ".cache/peers/bin/prometheus";
+    if (!std::filesystem::exists(program)) {
+      const char* ci = std::getenv("CI");
+      ASSERT_FALSE(ci != nullptr && std::string_view(ci) == "true") << "CI needs " << program;
+      GTEST_SKIP() << "needs Prometheus: run `tools/peers prometheus`, or set KILN_PROMETHEUS";
+    }
+    const std::string config =
+        fmt::format(kConfig, fmt::arg("exporter", exporter.address().ToString()), fmt::arg("kiln", kiln.address()));
+    prometheus.emplace(Words{program, "--config.file=" + WriteFile(directory.path() / "prometheus.yml", config),
+                             "--storage.tsdb.path=" + (directory.path() / "data").string(),
+                             "--web.listen-address=" + address});
+  }
+
+  void AwaitScrapes(int count) {
+    const int target = scrapes + count;
+    Eventually([&] { return scrapes >= target || !prometheus->Running(); });
+    ASSERT_GE(scrapes, target) << prometheus->Errors();
+  }
+
+  // Compares all up to a moment ago, which both still have to receive.
+  void ExpectKilnCatchesUp() {
+    const int64_t time_ms = Env::System().NowMs();
+    AwaitScrapes(10);
+    const std::string everything = R"({job=~".+"}[1h])";
+    Eventually([&] { return Query(kiln.client(), everything, time_ms) == Query(reference, everything, time_ms); });
+    const SeriesBits stored = Query(kiln.client(), everything, time_ms);
+    ASSERT_EQ(stored, Query(reference, everything, time_ms)) << prometheus->Errors();
+    EXPECT_THAT(stored, testing::Contains(testing::Key(testing::Contains(testing::Pair("__name__", "kiln_series")))));
+
+    // A range selector hides stale markers; an instant one shows whether they arrived.
+    const SeriesBits ups = Query(reference, R"(up{job="exporter"}[1h])", time_ms);
+    ASSERT_EQ(ups.size(), 1U);
+    size_t absences = 0;
+    for (const auto& [scrape_ms, up] : ups.begin()->second) {
+      const SeriesBits running = Query(kiln.client(), "pod_running", scrape_ms);
+      ASSERT_EQ(running, Query(reference, "pod_running", scrape_ms));
+      absences += running.empty() ? 1 : 0;
+    }
+    EXPECT_GE(absences, 4U);
+  }
+
+  Server kiln;
+  std::atomic<int> scrapes = 0;
+  server::HttpServer exporter{{.port = 0}, [this](const server::Request&) {
+                                return server::Response{200, "text/plain; version=0.0.4", Exposition(scrapes++)};
+                              }};
+  TemporaryDirectory directory;
+  std::string address = fmt::format("127.0.0.1:{}", FreeLoopbackPort());
+  server::HttpClient reference{address};
+  std::optional<ChildProcess> prometheus;
+};
+
+TEST_F(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
+  ASSERT_NO_FATAL_FAILURE(AwaitScrapes(20));
+  ASSERT_NO_FATAL_FAILURE(ExpectKilnCatchesUp());
+  // Prometheus sends again only what was not acknowledged.
+  kiln.CrashAndRestart([this] { AwaitScrapes(5); });
+  ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
+  ExpectKilnCatchesUp();
+  EXPECT_THAT(prometheus->Errors(), testing::Not(testing::HasSubstr("non-recoverable")));
+}
+
+}  // namespace
+}  // namespace kiln::end_to_end
