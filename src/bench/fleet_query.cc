@@ -175,8 +175,8 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
   }
 
   KeepOnly(times_ms, promql, answer);
-  CompareAnswers(promql.text, answer,
-                 query.shape == Shape::kTopTen ? TopTen(std::move(expected), answer) : std::move(expected));
+  if (query.shape == Shape::kTopTen) expected = TopTen(std::move(expected), answer);
+  CompareAnswers(promql.text, answer, expected);
 }
 
 }  // namespace kiln::bench

@@ -116,7 +116,7 @@ Row FleetStore::Time(const FleetQuery& query, sim::Metric metric) {
   while (!enough(row.seconds.size())) {
     const Stopwatch stopwatch;
     const promql::Result result = promql::Evaluate(store_, promql);
-    const std::string json = query.timed_with_json ? promql::ResultJson(result) : "";
+    if (query.timed_with_json) promql::ResultJson(result);
     row.seconds.push_back(stopwatch.Seconds());
     row.samples = result.stats.samples();
     if (!result.stats.scans.empty()) row.backend = result.stats.scans.front().backend;

@@ -27,8 +27,9 @@ TEST(CsvEventsTest, FilesAsPeopleSaveThemGiveTheSameSamples) {
            "ts | host | gpu | power\n1798192800 | a | 0 | 612.5\n1798192801 | b | 1 | 1070.25\n",
            "sep=;\nts;host;gpu;power\n1798192800;a;0;612,5\n1798192801;b;1;1.070,25\n",
            "TIME;host;gpu;power\n1798192800,0;a;0,0;612,50\n1.798.192.801;b;1,0;1 070,25\n",
-           "\"ts\",\"host\",\"gpu\",\"power\"\n\"1798192800\", \"a\" ,=\"0\",\" "
-           "612.5\"\n\"1,798,192,801\",b,1,\"1,070.25\"\n",
+           R"("ts","host","gpu","power"
+"1798192800", "a" ,="0"," 612.5"
+"1,798,192,801",b,1,"1,070.25")",
            "\n\nts,host,gpu,power,,\n,,,,,\n1798192800,a,0.0,612.5,,\n  \n1798192801,b,1.0,1070.25\n",
            "ts,host,gpu,power\n1798192800,a,0,612.5\n\xef\xbb\xbfts,host,gpu,power\n# "
            "restarted\n1798192801,b,1,1070.25\n",

@@ -40,7 +40,8 @@ class ValueScanner {
         line_indent_ = kNone;
         in_string_ = c == '"';
         if (c == '{' || c == '[') ++depth_;
-        if ((c == '}' || c == ']') && depth_ > 0 && --depth_ == 0) return i + 1;
+        if ((c != '}' && c != ']') || depth_ == 0) continue;
+        if (--depth_ == 0) return i + 1;
       }
     }
     return kNone;
