@@ -1,0 +1,5 @@
+kiln_library(compute
+  SOURCES accelerator.cc panes.cc cuda/cuda_backend.cu simd/row_kernels.cc simd/simd_backend.cc
+  USES kiln_codec kiln_gpu)
+
+kiln_library(compute_testing SOURCES emulated_accelerator.cc test_hardware.cc USES kiln_compute)

@@ -25,7 +25,8 @@ enum class WindowFunction : uint8_t {
   kDelta,
 };
 
-enum class Aggregation : uint8_t { kSum, kAvg, kMin, kMax, kCount };
+// kFirst takes the value of the first row that has one.
+enum class Aggregation : uint8_t { kSum, kAvg, kMin, kMax, kCount, kFirst };
 
 enum class Arithmetic : uint8_t { kAdd, kSubtract, kMultiply, kDivide, kModulo, kPower, kAtan2 };
 
@@ -41,6 +42,7 @@ struct Windows {
   uint32_t steps = 1;
 
   KILN_HOST_DEVICE constexpr int64_t End(uint32_t step) const { return first_end_ms + step * step_ms; }
+  KILN_HOST_DEVICE constexpr TimeRange At(uint32_t step) const { return {End(step) - range_ms + 1, End(step)}; }
   // The times that any of the windows holds.
   constexpr TimeRange Extent() const { return {first_end_ms - range_ms + 1, End(steps - 1)}; }
 };

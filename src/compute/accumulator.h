@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "base/compensated_sum.h"
+#include "base/host_device.h"
+#include "codec/chunk.h"
+#include "compute/operations.h"
+
+namespace kiln::compute {
+
+KILN_HOST_DEVICE inline bool IsNan(double value) { return value != value; }
+
+// Whether `value` takes the place of `held` in a minimum or maximum. NaN yields to anything.
+KILN_HOST_DEVICE inline bool Displaces(double value, double held, bool largest) {
+  return (largest ? value > held : value < held) || IsNan(held);
+}
+
+// A sum or mean in Prometheus's very steps, for the rare inputs on which the order of additions shows.
+class SequentialSum {
+ public:
+  KILN_HOST_DEVICE explicit SequentialSum(bool mean) : mean_(mean) {}
+
+  KILN_HOST_DEVICE void Add(double value) {
+    ++count_;
+    if (!running_mean_) {
+      CompensatedSum next = total_;
+      next.Add(value);
+      running_mean_ = mean_ && count_ > 1 && std::fabs(next.sum) == HUGE_VAL;
+      total_ = running_mean_ ? CompensatedSum{total_.sum / (count_ - 1), total_.error / (count_ - 1)} : next;
+      if (!running_mean_) return;
+    }
+    const double kept = (count_ - 1) / count_;
+    total_ = {total_.sum * kept, total_.error * kept};
+    total_.Add(value / count_);
+  }
+
+  KILN_HOST_DEVICE double Result() const {
+    if (count_ == 0) return Absent();
+    return mean_ && !running_mean_ ? total_.Mean(count_) : total_.Total();
+  }
+
+ private:
+  CompensatedSum total_;
+  double count_ = 0;
+  bool mean_;
+  bool running_mean_ = false;
+};
+
+// The state of one group at one step. Merging in row order makes an answer repeat exactly.
+struct Accumulator {
+  CompensatedSum total;  // Aggregations that pick a value keep it in `total.sum`.
+  uint32_t count = 0;
+  bool may_overflow = false;  // If so, the result must come from a SequentialSum.
+
+  KILN_HOST_DEVICE void Add(Aggregation aggregation, double cell) {
+    if (IsAbsent(cell)) return;
+    const double size = std::fabs(cell);
+    Merge(aggregation, {{cell, 0}, 1, size >= codec::kOrdinaryLimit && size != HUGE_VAL});
+  }
+
+  KILN_HOST_DEVICE void Merge(Aggregation aggregation, const Accumulator& later) {
+    if (later.count == 0) return;
+    if (aggregation == Aggregation::kSum || aggregation == Aggregation::kAvg) {
+      total.Merge(later.total);
+      may_overflow |= later.may_overflow;
+    } else if (count == 0 || (aggregation != Aggregation::kFirst &&
+                              Displaces(later.total.sum, total.sum, aggregation == Aggregation::kMax))) {
+      total.sum = later.total.sum;
+    }
+    count += later.count;
+  }
+
+  KILN_HOST_DEVICE double Result(Aggregation aggregation) const {
+    if (count == 0) return Absent();
+    if (aggregation == Aggregation::kSum) return total.Total();
+    if (aggregation == Aggregation::kAvg) return total.Mean(count);
+    return aggregation == Aggregation::kCount ? count : total.sum;
+  }
+};
+
+}  // namespace kiln::compute

@@ -1,0 +1,72 @@
+#include "compute/cuda/cuda_backend.h"
+
+#include <nvtx3/nvtx3.hpp>
+
+#include "compute/cuda/grid_backend.h"
+#include "compute/cuda/kernels.cuh"
+#include "gpu/cuda_device.h"
+
+namespace kiln::compute {
+namespace {
+
+class CudaGrid {
+ public:
+  explicit CudaGrid(gpu::CudaDevice& device) : stream_(device.OpenStream()) {}
+
+  static nvtx3::scoped_range Trace(const char* name) { return nvtx3::scoped_range{name}; }
+
+  std::shared_ptr<void> Allocate(size_t bytes) { return stream_->Allocate(bytes); }
+  void CopyIn(void* to, const void* from, size_t bytes) { stream_->CopyIn(to, from, bytes); }
+  std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) { return stream_->CopyOut(from, bytes); }
+
+  template <typename Job>
+  void Map(size_t rows, size_t columns, const Job& job) {
+    Launch(MapKernel<Job>, BlocksFor(rows * columns), rows * columns, columns, job);
+  }
+
+  template <typename Job>
+  void MapCounting(size_t rows, size_t columns, const Job& job, GridStatus* status) {
+    Launch(MapCountingKernel<Job>, BlocksFor(rows * columns), rows * columns, columns, job, status);
+  }
+
+  template <typename Cells>
+  void Fold(const FoldJob<Cells>& job) {
+    Launch(FoldKernel<Cells>, job.blocks(), job);
+  }
+
+  void FindCutoffs(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
+    Launch(CutoffKernel, count * steps, job, groups, steps);
+  }
+
+ private:
+  static size_t BlocksFor(size_t threads) { return CeilDiv<size_t>(threads, kBlockThreads); }
+
+  template <typename Kernel, typename... Arguments>
+  void Launch(Kernel kernel, size_t blocks, const Arguments&... arguments) {
+    if (blocks == 0) return;  // An empty grid is a launch error.
+    KILN_CHECK(blocks <= INT32_MAX);
+    kernel<<<blocks, kBlockThreads, 0, stream_->get()>>>(arguments...);
+    KILN_CUDA_CHECK(cudaGetLastError());
+  }
+
+  std::unique_ptr<gpu::QueryStream> stream_;
+};
+
+class CudaAccelerator : public Accelerator {
+ public:
+  gpu::Device& device() override { return *device_; }
+
+  std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) override {
+    const uint64_t bytes = memory_bytes_max == 0 ? device_->memory_bytes() / 4 : memory_bytes_max;
+    return std::make_unique<GridBackend<CudaGrid>>(bytes, *device_);
+  }
+
+ private:
+  std::shared_ptr<gpu::CudaDevice> device_ = gpu::CudaDevice::Open();
+};
+
+}  // namespace
+
+std::shared_ptr<Accelerator> NewCudaAccelerator() { return std::make_shared<CudaAccelerator>(); }
+
+}  // namespace kiln::compute

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/host_device.h"
+#include "compute/accumulator.h"
+#include "compute/window_scan.h"
+
+// The fused scan, as the work of single GPU threads. It runs on the host too, which is how it is tested without a GPU.
+namespace kiln::compute {
+
+inline constexpr uint32_t kBlockThreads = 256;
+inline constexpr uint32_t kNoGroup = UINT32_MAX;
+
+// What kernels report to the host.
+struct GridStatus {
+  uint64_t head_samples = 0;
+  uint64_t hot_samples = 0;
+  uint32_t clashing_group = kNoGroup;
+  uint32_t may_overflow = 0;
+};
+
+// Samples scanned by one thread. A GPU sees only two tiers.
+struct ThreadCounts {
+  uint32_t head = 0;
+  uint32_t hot = 0;
+
+  KILN_HOST_DEVICE void Add(Tier tier, uint32_t samples) {
+    head += tier == Tier::kHead ? samples : 0;
+    hot += tier == Tier::kHead ? 0 : samples;
+  }
+};
+
+// How a block's threads lie over steps and rows. Neighbouring threads take neighbouring steps of one series, so that a
+// warp reads one stretch of memory and shares its directory entries. A team shares the rows of a slice.
+struct FoldShape {
+  uint32_t tile_steps;
+  uint32_t tiles;
+  uint32_t team_size;
+  uint32_t teams;
+
+  // The shape that leaves the fewest threads idle, for groups of about `group_rows` rows.
+  static FoldShape For(uint32_t steps, uint32_t group_rows) {
+    FoldShape best = {};
+    double best_use = 0;
+    for (uint32_t tile_steps = std::min(steps, 128U); tile_steps >= std::min(steps, 16U); --tile_steps) {
+      const uint32_t rows = kBlockThreads / tile_steps;
+      const uint32_t team_size = CeilDiv(group_rows, CeilDiv(group_rows, rows));
+      const FoldShape shape = {tile_steps, CeilDiv(steps, tile_steps), team_size, rows / team_size};
+      const double use = 1.0 * shape.teams * group_rows / CeilDiv(group_rows, team_size) / shape.tiles;
+      if (use > best_use) {
+        best = shape;
+        best_use = use;
+      }
+    }
+    return best;
+  }
+};
+
+// The three things that can be folded: windows of stored samples, cells of a matrix, and the slices of an earlier fold.
+
+template <typename State>
+struct WindowCells {
+  ScanView view;
+  WindowFunction function;
+  Windows windows;
+
+  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step,
+                              ThreadCounts& counts) const {
+    const State state = ScanRange<State>(view, row, function, windows.At(step), counts);
+    total.Add(aggregation, FinishWindow(state, view, row, function, windows.At(step)));
+  }
+};
+
+struct MatrixCells {
+  const double* cells;
+  size_t steps;
+
+  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step,
+                              ThreadCounts& /*counts*/) const {
+    total.Add(aggregation, cells[row * steps + step]);
+  }
+};
+
+struct PartialCells {
+  const Accumulator* partials;
+  size_t steps;
+
+  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step,
+                              ThreadCounts& /*counts*/) const {
+    total.Merge(aggregation, partials[row * steps + step]);
+  }
+};
+
+// Folds each slice of rows at each step. Every thread folds a few rows in registers, then each team merges through
+// shared memory, in row order and with no atomics, so that an answer repeats.
+template <typename Cells>
+struct FoldJob {
+  Cells cells;
+  Aggregation aggregation;
+  FoldShape shape;
+  uint32_t steps;
+  uint32_t slices;
+  const uint32_t* slice_begins;  // Null if each row is a slice.
+  const uint32_t* rows;          // By position; null if positions are rows.
+  Accumulator* partials;         // Slices × steps. If null, each slice is a whole group and goes to `results`.
+  double* results;
+  GridStatus* status;
+
+  struct Place {
+    uint32_t slice;
+    uint32_t step;
+    uint32_t member;
+    bool has_work;
+  };
+
+  size_t blocks() const { return size_t{CeilDiv(slices, shape.teams)} * shape.tiles; }
+
+  KILN_HOST_DEVICE Place PlaceOf(uint32_t block, uint32_t thread) const {
+    const uint32_t line = thread / shape.tile_steps;
+    const uint32_t team = line / shape.team_size;
+    const uint32_t slice = block / shape.tiles * shape.teams + team;
+    const uint32_t step = block % shape.tiles * shape.tile_steps + thread % shape.tile_steps;
+    return {slice, step, line % shape.team_size, team < shape.teams && slice < slices && step < steps};
+  }
+
+  KILN_HOST_DEVICE Accumulator FoldRows(uint32_t block, uint32_t thread, ThreadCounts& counts) const {
+    const Place place = PlaceOf(block, thread);
+    Accumulator total;
+    if (!place.has_work) return total;
+    const uint32_t first = slice_begins == nullptr ? place.slice : slice_begins[place.slice];
+    const uint32_t length = slice_begins == nullptr ? 1 : slice_begins[place.slice + 1] - first;
+    const uint32_t end = first + length * (place.member + 1) / shape.team_size;
+    KILN_NO_UNROLL
+    for (uint32_t at = first + length * place.member / shape.team_size; at < end; ++at) {
+      cells.AddTo(total, aggregation, rows == nullptr ? at : rows[at], place.step, counts);
+    }
+    return total;
+  }
+
+  // `totals` holds what FoldRows gave for each thread of the block.
+  KILN_HOST_DEVICE void MergeTeam(uint32_t block, uint32_t thread, const Accumulator* totals) const {
+    const Place place = PlaceOf(block, thread);
+    if (!place.has_work || place.member != 0) return;
+    Accumulator total = totals[thread];
+    for (uint32_t i = 1; i < shape.team_size; ++i) total.Merge(aggregation, totals[thread + i * shape.tile_steps]);
+    const size_t cell = size_t{place.slice} * steps + place.step;
+    if (partials != nullptr) {
+      partials[cell] = total;
+      return;
+    }
+    results[cell] = total.Result(aggregation);
+    if (total.may_overflow) status->may_overflow = 1;
+    if (aggregation == Aggregation::kFirst && total.count > 1) {
+#ifdef __CUDA_ARCH__
+      atomicMin(&status->clashing_group, place.slice);
+#else
+      status->clashing_group = std::min(status->clashing_group, place.slice);
+#endif
+    }
+  }
+};
+
+}  // namespace kiln::compute

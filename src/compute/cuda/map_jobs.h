@@ -1,0 +1,168 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/host_device.h"
+#include "compute/cell_math.h"
+#include "compute/cuda/fold_job.h"
+#include "compute/panes.h"
+#include "compute/window_scan.h"
+
+// Jobs in which each thread works alone, on one place of a rows × columns grid.
+namespace kiln::compute {
+
+template <typename T>
+struct Table {
+  T* cells;
+  size_t columns;
+
+  KILN_HOST_DEVICE T* operator[](size_t row) const { return cells + row * columns; }
+};
+
+template <typename State>
+struct PaneJob {
+  ScanView view;
+  WindowFunction function;
+  uint32_t first_row;
+  const TimeRange* panes;
+  Table<State> states;
+
+  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t pane, ThreadCounts& counts) const {
+    states[row][pane] = ScanRange<State>(view, first_row + row, function, panes[pane], counts);
+  }
+};
+
+template <typename State>
+struct SweepJob {
+  ScanView view;
+  WindowFunction function;
+  uint32_t first_row;
+  Windows windows;
+  const PaneSpan* spans;
+  const Sweep* sweeps;
+  Table<State> states;
+  Table<State> suffixes;
+  Table<double> result;
+
+  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t sweep) const {
+    RunSweep(sweeps[sweep], spans, function, states[row], suffixes[row], [&](uint32_t step, const State& state) {
+      result[first_row + row][step] = FinishWindow(state, view, first_row + row, function, windows.At(step));
+    });
+  }
+};
+
+// Rows of a matrix, picked as an Operand says.
+struct PickedRows {
+  Table<const double> table;
+  size_t table_rows;
+  const uint32_t* rows;
+
+  KILN_HOST_DEVICE const double* operator[](size_t row) const { return table[OperandRow(rows, table_rows, row)]; }
+};
+
+struct CopyJob {
+  PickedRows source;
+  Table<double> result;
+
+  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const { result[row][step] = source[row][step]; }
+};
+
+struct CombineJob {
+  Arithmetic op;
+  PickedRows left;
+  PickedRows right;
+  Table<double> result;
+
+  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const {
+    result[row][step] = Calculate(op, left[row][step], right[row][step]);
+  }
+};
+
+struct NegateJob {
+  Table<const double> source;
+  Table<double> result;
+
+  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const {
+    result[row][step] = Negated(source[row][step]);
+  }
+};
+
+struct MarkRowsJob {
+  Table<const double> source;
+  uint8_t* has_value;
+
+  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const {
+    if (!IsAbsent(source[row][step])) has_value[row] = 1;
+  }
+};
+
+struct GroupedMatrix {
+  Table<const double> table;
+  const uint32_t* rows;
+  const uint32_t* begins;
+};
+
+struct SequentialSumJob {
+  GroupedMatrix source;
+  bool mean;
+  Table<double> result;
+
+  KILN_HOST_DEVICE void operator()(uint32_t group, uint32_t step) const {
+    SequentialSum sum(mean);
+    for (uint32_t at = source.begins[group]; at < source.begins[group + 1]; ++at) {
+      const double cell = source.table[source.rows[at]][step];
+      if (!IsAbsent(cell)) sum.Add(cell);
+    }
+    result[group][step] = sum.Result();
+  }
+};
+
+// Top-k first finds, for each group and step, a cutoff that exactly the k best ranks stay below.
+struct CutoffJob {
+  // Larger groups are left to a whole block of threads.
+  static constexpr uint32_t kThreadRowsMax = 32;
+
+  GroupedMatrix source;
+  const uint32_t* k;
+  bool largest;
+  Table<Rank> cutoffs;
+
+  KILN_HOST_DEVICE Rank RankAt(uint32_t at, uint32_t step) const {
+    return RankOf(source.table[source.rows[at]][step], source.rows[at], largest);
+  }
+
+  KILN_HOST_DEVICE void operator()(uint32_t group, uint32_t step) const {
+    if (source.begins[group + 1] - source.begins[group] <= kThreadRowsMax) FindAlone(group, step);
+  }
+
+  KILN_HOST_DEVICE void FindAlone(uint32_t group, uint32_t step) const {
+    const uint32_t begin = source.begins[group];
+    const uint32_t end = source.begins[group + 1];
+    Rank cutoff = k[step] >= end - begin ? ~Rank{0} : 0;
+    for (uint32_t kept = 0; k[step] < end - begin && kept < k[step]; ++kept) {
+      Rank next = ~Rank{0};
+      for (uint32_t at = begin; at < end; ++at) {
+        const Rank rank = RankAt(at, step);
+        if (rank >= cutoff && rank < next) next = rank;
+      }
+      cutoff = next + 1;
+    }
+    cutoffs[group][step] = cutoff;
+  }
+};
+
+struct KeepTopJob {
+  Table<const double> source;
+  const uint32_t* group_of_row;
+  bool largest;
+  Table<Rank> cutoffs;
+  Table<double> result;
+
+  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const {
+    const double cell = source[row][step];
+    result[row][step] = RankOf(cell, row, largest) < cutoffs[group_of_row[row]][step] ? cell : Absent();
+  }
+};
+
+}  // namespace kiln::compute

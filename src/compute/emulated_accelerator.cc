@@ -1,0 +1,92 @@
+#include "compute/emulated_accelerator.h"
+
+#include <array>
+#include <cstring>
+
+#include "compute/cuda/grid_backend.h"
+
+namespace kiln::compute {
+namespace {
+
+constexpr uint64_t kMemoryBytes = uint64_t{8} << 30;
+
+std::shared_ptr<void> AllocateGarbage(size_t bytes) {
+  auto memory = AllocateRam(bytes);
+  std::memset(memory.get(), 0x5a, bytes);
+  return memory;
+}
+
+class LoopGrid {
+ public:
+  static int Trace(const char* /*name*/) { return 0; }
+  static std::shared_ptr<void> Allocate(size_t bytes) { return AllocateGarbage(bytes); }
+  static void CopyIn(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+
+  static std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) {
+    auto copy = AllocateRam(bytes);
+    std::memcpy(copy.get(), from, bytes);
+    return copy;
+  }
+
+  template <typename Job>
+  static void Map(size_t rows, size_t columns, const Job& job) {
+    for (uint32_t row = 0; row < rows; ++row) {
+      for (uint32_t column = 0; column < columns; ++column) job(row, column);
+    }
+  }
+
+  template <typename Job>
+  static void MapCounting(size_t rows, size_t columns, const Job& job, GridStatus* status) {
+    ThreadCounts counts;
+    Map(rows, columns, [&](uint32_t row, uint32_t column) { job(row, column, counts); });
+    Report(counts, status);
+  }
+
+  template <typename Cells>
+  static void Fold(const FoldJob<Cells>& job) {
+    ThreadCounts counts;
+    std::array<Accumulator, kBlockThreads> totals;
+    for (uint32_t block = 0; block < job.blocks(); ++block) {
+      for (uint32_t thread = 0; thread < kBlockThreads; ++thread) totals[thread] = job.FoldRows(block, thread, counts);
+      for (uint32_t thread = 0; thread < kBlockThreads; ++thread) job.MergeTeam(block, thread, totals.data());
+    }
+    Report(counts, job.status);
+  }
+
+  static void FindCutoffs(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
+    Map(count, steps, [&](uint32_t i, uint32_t step) { job.FindAlone(groups[i], step); });
+  }
+
+ private:
+  static void Report(ThreadCounts counts, GridStatus* status) {
+    status->head_samples += counts.head;
+    status->hot_samples += counts.hot;
+  }
+};
+
+class EmulatedAccelerator : public Accelerator, public gpu::Device {
+ public:
+  gpu::Device& device() override { return *this; }
+  std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) override {
+    return std::make_unique<GridBackend<LoopGrid>>(memory_bytes_max == 0 ? kMemoryBytes / 4 : memory_bytes_max);
+  }
+
+  std::string name() const override { return "an emulated GPU"; }
+  uint64_t memory_bytes() const override { return kMemoryBytes; }
+
+  gpu::DeviceWords Allocate(size_t words) override {
+    return std::static_pointer_cast<uint64_t>(AllocateGarbage(words * sizeof(uint64_t)));
+  }
+  void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
+    std::ranges::copy(words, destination);
+  }
+  void Patch(const uint64_t* source, std::span<const gpu::WordRange> ranges, uint64_t* destination) override {
+    for (const auto [begin, count] : ranges) std::copy_n(source + begin, count, destination + begin);
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Accelerator> NewEmulatedAccelerator() { return std::make_shared<EmulatedAccelerator>(); }
+
+}  // namespace kiln::compute

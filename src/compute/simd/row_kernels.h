@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "compute/operations.h"
+#include "compute/panes.h"
+#include "compute/scan_input.h"
+
+// The SIMD back end's work on one row, compiled for each instruction set.
+namespace kiln::compute {
+
+// Scans series one after another, reusing its scratch. One for each thread.
+class RowScanner {
+ public:
+  // Borrows `plan`, which was made for `spec.windows`.
+  RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan& plan);
+
+  // Writes a cell for each step.
+  void Scan(uint32_t row, double* cells);
+  const ScanCounts& counts() const { return job_.counts; }
+
+  struct Job {
+    ScanView view;
+    WindowFunction function;
+    Windows windows;
+    const PanePlan* plan;
+    std::vector<uint64_t> scratch;  // A state for each pane, then one for each step.
+    ScanCounts counts;
+  };
+
+ private:
+  Job job_;
+};
+
+void CombineRows(Arithmetic op, const double* left, const double* right, uint32_t steps, double* cells);
+
+}  // namespace kiln::compute

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "base/thread_pool.h"
+#include "compute/backend.h"
+
+namespace kiln::compute {
+
+// A back end for one query, on the cores of `pool`, which it borrows. A budget of 0 takes a quarter of the RAM.
+std::unique_ptr<Backend> NewSimdBackend(ThreadPool& pool, uint64_t memory_bytes_max);
+
+// The instructions that it uses on this CPU, such as "AVX2".
+std::string_view SimdInstructionSet();
+
+}  // namespace kiln::compute

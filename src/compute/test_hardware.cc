@@ -1,0 +1,55 @@
+#include "compute/test_hardware.h"
+
+#include <hwy/targets.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+#include "compute/cuda/cuda_backend.h"
+#include "compute/emulated_accelerator.h"
+
+namespace kiln::compute {
+namespace {
+
+// The targets compiled into this build, whether or not this CPU has them.
+std::vector<int64_t> CompiledTargets() {
+  std::vector<int64_t> targets;
+  for (int64_t rest = HWY_TARGETS; rest != 0; rest &= rest - 1) targets.push_back(rest & -rest);
+  return targets;
+}
+
+}  // namespace
+
+std::vector<std::string> TestHardwareNames() {
+  std::vector<std::string> names;
+  for (const int64_t target : CompiledTargets()) names.emplace_back(hwy::TargetName(target));
+  names.insert(names.end(), {"emulated", "cuda"});
+  return names;
+}
+
+TestHardware::TestHardware(const std::string& name) {
+  if (name == "emulated") {
+    accelerator_ = NewEmulatedAccelerator();
+    return;
+  }
+  if (name == "cuda") {
+    try {
+      accelerator_ = NewCudaAccelerator();
+    } catch (const Error& error) {
+      if (std::getenv("KILN_REQUIRE_GPU") != nullptr) throw;
+      skip_reason_ = std::string("needs a GPU: ") + error.what();
+    }
+    return;
+  }
+  for (const int64_t target : CompiledTargets()) {
+    if (name == hwy::TargetName(target) && (hwy::SupportedTargets() & target) != 0) {
+      hwy::SetSupportedTargetsForTest(target);
+      return;
+    }
+  }
+  skip_reason_ = "needs a CPU with " + name;
+}
+
+TestHardware::~TestHardware() { hwy::SetSupportedTargetsForTest(0); }
+
+}  // namespace kiln::compute

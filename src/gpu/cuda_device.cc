@@ -1,0 +1,130 @@
+#include "gpu/cuda_device.h"
+
+#include <mutex>
+#include <nvtx3/nvtx3.hpp>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "gpu/cuda_handles.h"
+#include "gpu/patcher.h"
+#include "gpu/pinned_cache.h"
+
+namespace kiln::gpu {
+namespace {
+
+constexpr int kComputeCapabilityMin = 8;
+
+cudaDeviceProp FindGpu() {
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result == cudaErrorInsufficientDriver) {
+    throw Error(ErrorKind::kUnavailable, "found no NVIDIA driver, or one too old for CUDA 12");
+  }
+  if (result == cudaErrorNoDevice) throw Error(ErrorKind::kUnavailable, "the NVIDIA driver shows no GPU");
+  CheckCuda(result, "looking for a GPU");
+  cudaDeviceProp properties = {};
+  KILN_CUDA_CHECK(cudaGetDeviceProperties(&properties, 0));
+  if (properties.major < kComputeCapabilityMin) {
+    throw Error(ErrorKind::kUnavailable, std::string(properties.name) + " is older than compute capability 8.0 (A100)");
+  }
+  return properties;
+}
+
+class FirstDevice : public CudaDevice, public std::enable_shared_from_this<FirstDevice> {
+ public:
+  std::string name() const override { return properties_.name; }
+  uint64_t memory_bytes() const override { return properties_.totalGlobalMem; }
+
+  DeviceWords Allocate(size_t words) override {
+    void* memory = nullptr;
+    KILN_CUDA_CHECK(cudaMallocFromPoolAsync(&memory, words * sizeof(uint64_t), stored_pool_.get(), allocating_.get()));
+    DeviceWords owner(static_cast<uint64_t*>(memory),
+                      [self = shared_from_this()](uint64_t* freed) { cudaFreeAsync(freed, self->patcher_.stream()); });
+    KILN_CUDA_CHECK(cudaStreamSynchronize(allocating_.get()));
+    return owner;
+  }
+
+  void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
+    const nvtx3::scoped_range trace{"upload block"};
+    KILN_CUDA_CHECK(
+        cudaMemcpyAsync(destination, words.data(), words.size_bytes(), cudaMemcpyHostToDevice, uploading_.get()));
+    KILN_CUDA_CHECK(cudaStreamSynchronize(uploading_.get()));
+  }
+
+  void Patch(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) override {
+    patcher_.Patch(source, ranges, destination);
+  }
+
+  std::unique_ptr<QueryStream> OpenStream() override {
+    auto stream = std::make_unique<BorrowedStream>(shared_from_this());
+    patcher_.OrderBefore(stream->get());
+    return stream;
+  }
+
+ private:
+  class BorrowedStream : public QueryStream {
+   public:
+    explicit BorrowedStream(std::shared_ptr<FirstDevice> device) : device_(std::move(device)) {
+      const std::lock_guard lock(device_->idle_mutex_);
+      if (device_->idle_streams_.empty()) device_->idle_streams_.push_back(NewStream());
+      stream_ = std::move(device_->idle_streams_.back());
+      device_->idle_streams_.pop_back();
+    }
+
+    ~BorrowedStream() override {
+      cudaStreamSynchronize(get());
+      const std::lock_guard lock(device_->idle_mutex_);
+      device_->idle_streams_.push_back(std::move(stream_));
+    }
+
+    cudaStream_t get() const final { return stream_.get(); }
+
+    std::shared_ptr<void> Allocate(size_t bytes) override {
+      void* memory = nullptr;
+      KILN_CUDA_CHECK(cudaMallocFromPoolAsync(&memory, bytes, device_->query_pool_.get(), get()));
+      return {memory, [stream = get()](void* freed) { cudaFreeAsync(freed, stream); }};
+    }
+
+    // From pageable memory, the call returns only once CUDA has staged the bytes.
+    void CopyIn(void* to, const void* from, size_t bytes) override {
+      KILN_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, get()));
+    }
+
+    std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) override {
+      std::shared_ptr<void> copy = device_->pinned_->Borrow(bytes);
+      if (!copy) copy = std::make_unique_for_overwrite<std::byte[]>(bytes);
+      KILN_CUDA_CHECK(cudaMemcpyAsync(copy.get(), from, bytes, cudaMemcpyDeviceToHost, get()));
+      KILN_CUDA_CHECK(cudaStreamSynchronize(get()));
+      return copy;
+    }
+
+   private:
+    std::shared_ptr<FirstDevice> device_;
+    Stream stream_;
+  };
+
+  cudaDeviceProp properties_ = FindGpu();
+  MemoryPool stored_pool_ = NewMemoryPool(0);
+  MemoryPool query_pool_ = NewMemoryPool(properties_.totalGlobalMem / 16);
+  Stream allocating_ = NewStream();
+  Stream uploading_ = NewStream();
+  Patcher patcher_;
+  std::shared_ptr<PinnedCache> pinned_ = std::make_shared<PinnedCache>();
+  std::mutex idle_mutex_;
+  std::vector<Stream> idle_streams_;
+};
+
+}  // namespace
+
+void CheckCuda(cudaError_t result, const char* call) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // Clears it, so that it is not blamed on this thread's next launch.
+  const std::string_view name = call;
+  throw Error(ErrorKind::kUnavailable,
+              "CUDA failed in " + std::string(name.substr(0, name.find('('))) + ": " + cudaGetErrorString(result));
+}
+
+std::shared_ptr<CudaDevice> CudaDevice::Open() { return std::make_shared<FirstDevice>(); }
+
+}  // namespace kiln::gpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+
+#include "gpu/device.h"
+
+// Throws kUnavailable, naming the call and the cause.
+#define KILN_CUDA_CHECK(call) ::kiln::gpu::CheckCuda(call, #call)
+
+namespace kiln::gpu {
+
+void CheckCuda(cudaError_t result, const char* call);
+
+// The stream of one query, with memory that is ordered on it. Not thread-safe. Destroying it waits for its work.
+class QueryStream {
+ public:
+  virtual ~QueryStream() = default;
+
+  virtual cudaStream_t get() const = 0;
+  // Dropping the memory frees it after the work enqueued by then. It must not outlive the stream.
+  virtual std::shared_ptr<void> Allocate(size_t bytes) = 0;
+  // `from` may change on return.
+  virtual void CopyIn(void* to, const void* from, size_t bytes) = 0;
+  // Waits for all work enqueued so far. The copy may outlive the stream.
+  virtual std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) = 0;
+};
+
+class CudaDevice : public Device {
+ public:
+  // The first GPU that CUDA shows. Throws kUnavailable, saying why, if there is no usable one.
+  static std::shared_ptr<CudaDevice> Open();
+
+  // Its work runs after every patch started so far.
+  virtual std::unique_ptr<QueryStream> OpenStream() = 0;
+};
+
+}  // namespace kiln::gpu

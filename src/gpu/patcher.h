@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <mutex>
+#include <span>
+
+#include "gpu/cuda_handles.h"
+#include "gpu/device.h"
+
+namespace kiln::gpu {
+
+// Carries scattered words to the GPU through two pinned buffers: the host fills one while a kernel reads the other
+// across the bus and puts each word in its place. Thread-safe.
+class Patcher {
+ public:
+  Patcher();
+  ~Patcher();
+
+  // As Device::Patch.
+  void Patch(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination);
+
+  cudaStream_t stream() const { return stream_.get(); }
+  // Makes later work on `other` wait for the patches whose calls have returned.
+  void OrderBefore(cudaStream_t other) const;
+
+ private:
+  struct Buffer {
+    PinnedMemory words;
+    PinnedMemory places;
+    Event emptied;
+  };
+
+  void Send(Buffer& buffer, uint32_t count, uint64_t* destination);
+
+  Stream stream_ = NewStream(/*urgent=*/true);
+  Event landed_ = NewEvent();
+  std::mutex mutex_;
+  std::array<Buffer, 2> buffers_;
+  size_t turn_ = 0;
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "gpu/cuda_handles.h"
+
+namespace kiln::gpu {
+
+// Pinned buffers for answers. Pinning takes far longer than the copy that it speeds up, so they are kept. Thread-safe.
+class PinnedCache : public std::enable_shared_from_this<PinnedCache> {
+ public:
+  // Null when the cache would grow past its limit: use plain memory then.
+  std::shared_ptr<void> Borrow(size_t bytes) {
+    const size_t size = std::bit_ceil(std::max(bytes, +kBufferBytesMin));
+    std::unique_lock lock(mutex_);
+    PinnedMemory memory;
+    if (auto kept = idle_.extract(size)) {
+      memory = std::move(kept.mapped());
+    } else {
+      if (total_bytes_ + size > kTotalBytesMax) return nullptr;
+      total_bytes_ += size;
+      lock.unlock();
+      memory = NewPinnedMemory(size);
+    }
+    return {memory.release(), [self = shared_from_this(), size](void* returned) {
+              const std::lock_guard relock(self->mutex_);
+              self->idle_.emplace(size, returned);
+            }};
+  }
+
+ private:
+  static constexpr size_t kBufferBytesMin = 64 << 10;
+  static constexpr size_t kTotalBytesMax = size_t{1} << 30;
+
+  std::mutex mutex_;
+  std::multimap<size_t, PinnedMemory> idle_;
+  size_t total_bytes_ = 0;
+};
+
+}  // namespace kiln::gpu
