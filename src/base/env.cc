@@ -109,7 +109,7 @@ class SystemMappedFile : public MappedFile {
 };
 
 struct SystemFileLock : FileLock {
-  explicit SystemFileLock(const Path& path) : file(path, O_RDWR | O_CREAT) {}
+  SystemFileLock(const Path& path, bool shared) : file(path, shared ? O_RDONLY : O_RDWR | O_CREAT) {}
   Descriptor file;
 };
 
@@ -131,9 +131,9 @@ class SystemEnv : public Env {
     return std::make_unique<SystemMappedFile>(file, size);
   }
 
-  std::unique_ptr<FileLock> TryLock(const Path& path) override {
-    auto lock = std::make_unique<SystemFileLock>(path);
-    if (flock(lock->file.number(), LOCK_EX | LOCK_NB) == 0) return lock;
+  std::unique_ptr<FileLock> TryLock(const Path& path, bool shared) override {
+    auto lock = std::make_unique<SystemFileLock>(path, shared);
+    if (flock(lock->file.number(), (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0) return lock;
     lock->file.Require(errno == EWOULDBLOCK, "lock");
     return nullptr;
   }

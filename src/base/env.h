@@ -48,8 +48,8 @@ class Env {
   // Creates `path`, or empties it.
   virtual std::unique_ptr<WritableFile> Create(const Path& path) = 0;
   virtual std::unique_ptr<MappedFile> Map(const Path& path) = 0;
-  // Null if another holds the lock.
-  virtual std::unique_ptr<FileLock> TryLock(const Path& path) = 0;
+  // Null if another holds the lock, unless both share it. Only an exclusive lock creates the file.
+  virtual std::unique_ptr<FileLock> TryLock(const Path& path, bool shared) = 0;
   virtual bool Exists(const Path& path) = 0;
   // Names without their folder, sorted.
   virtual std::vector<std::string> List(const Path& directory) = 0;

@@ -19,8 +19,11 @@ class History {
   virtual ~History() = default;
   // No series is listed twice.
   virtual const std::vector<Series>& series() const = 0;
-  // Replaces `samples` with those of a series in `range`, in strictly ascending time. Called from many threads at once.
+  // Replaces `samples` with those of a series in `range`, in time order. Of several at one time, the first counts.
+  // Called from many threads at once.
   virtual void Read(size_t series, TimeRange range, Samples& samples) const = 0;
+  // The series has no sample from `from_ms` until the time returned. A history with long gaps overrides this.
+  virtual int64_t SkipGap(size_t /*series*/, int64_t from_ms) const { return from_ms; }
 };
 
 }  // namespace kiln

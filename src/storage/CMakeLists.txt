@@ -1,0 +1,5 @@
+kiln_library(storage
+  SOURCES archive.cc arena.cc block.cc block_index.cc block_writer.cc bulk_sink.cc folder.cc frame.cc head.cc
+          indexed_batch.cc journal.cc log.cc log_record.cc maintainer.cc manifest.cc overlay.cc page_store.cc rewrite.cc
+          run_table.cc sample_merge.cc snapshot.cc store.cc tiering.cc version.cc
+  USES kiln_compute kiln_index zstd::libzstd_shared)

@@ -1,0 +1,206 @@
+#include "index/series_index.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/container/node_hash_map.h>
+#include <absl/synchronization/mutex.h>
+
+#include <algorithm>
+#include <string>
+
+#include "base/stable_vector.h"
+#include "index/indexed_label.h"
+
+namespace kiln::index {
+namespace {
+
+uint64_t Packed(SeriesKey key) { return (uint64_t{key.metric} << 32) | key.label_set; }
+
+// Looks all entries up under the shared lock, and takes the exclusive one only for those that are new.
+template <typename Map, typename KeyAt, typename Insert>
+std::vector<uint32_t> Intern(absl::Mutex& mutex, const Map& numbers, size_t count, KeyAt&& key_at, Insert&& insert) {
+  std::vector<uint32_t> result(count);
+  std::vector<size_t> missing;
+  {
+    const absl::ReaderMutexLock lock(mutex);
+    for (size_t i = 0; i < count; ++i) {
+      if (const auto found = numbers.find(key_at(i)); found != numbers.end()) {
+        result[i] = found->second;
+      } else {
+        missing.push_back(i);
+      }
+    }
+  }
+  constexpr size_t kInsertsPerLock = 256;  // Queries get their turn in between.
+  for (size_t begin = 0; begin < missing.size(); begin += kInsertsPerLock) {
+    const absl::MutexLock lock(mutex);
+    for (const size_t i : std::span(missing).subspan(begin, std::min(kInsertsPerLock, missing.size() - begin))) {
+      const auto found = numbers.find(key_at(i));
+      result[i] = found != numbers.end() ? found->second : insert(i);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+struct SeriesIndex::Tables {
+  struct Metric {
+    std::vector<uint32_t> series;  // Ascending.
+    absl::flat_hash_set<std::string_view> label_names;
+  };
+
+  std::vector<uint32_t> MatchMetrics(std::span<const Matcher> matchers) const;
+  void AddSeriesIn(uint32_t metric, const roaring::Roaring& sets, std::vector<uint32_t>& selected) const;
+
+  StableVector<SeriesKey> series;
+  StableVector<std::string> label_keys;
+  std::shared_ptr<Dictionary> metric_names = std::make_shared<Dictionary>();
+
+  mutable absl::Mutex mutex;  // Guards the rest, and adding to the above.
+  absl::flat_hash_map<std::string_view, uint32_t> metric_of;
+  absl::flat_hash_map<std::string_view, uint32_t> label_set_of;
+  absl::flat_hash_map<uint64_t, uint32_t> series_of;
+  std::vector<Metric> metrics = std::vector<Metric>(1);
+  absl::node_hash_map<std::string_view, IndexedLabel> labels;
+};
+
+SeriesIndex::SeriesIndex() : tables_(std::make_unique<Tables>()) {}
+SeriesIndex::~SeriesIndex() = default;
+
+std::vector<uint32_t> SeriesIndex::AddMetrics(const StringList& names) {
+  Tables& t = *tables_;
+  const auto insert = [&](size_t i) {
+    const uint32_t metric = t.metric_names->Add(names[i]);
+    t.metric_of.emplace(MetricName(metric), metric);
+    t.metrics.emplace_back();
+    return metric;
+  };
+  return Intern(t.mutex, t.metric_of, names.size(), [&](size_t i) { return names[i]; }, insert);
+}
+
+std::vector<uint32_t> SeriesIndex::AddLabelSets(const StringList& label_keys) {
+  Tables& t = *tables_;
+  const auto insert = [&](size_t i) {
+    const uint32_t set = t.label_keys.Add(std::string(label_keys[i]));
+    t.label_set_of.emplace(LabelKey(set), set);
+    ForEachLabel(LabelKey(set), [&](Label label) { t.labels[label.name].Add(set, label.value); });
+    return set;
+  };
+  return Intern(t.mutex, t.label_set_of, label_keys.size(), [&](size_t i) { return label_keys[i]; }, insert);
+}
+
+std::vector<uint32_t> SeriesIndex::AddSeries(std::span<const SeriesKey> keys) {
+  Tables& t = *tables_;
+  const auto insert = [&](size_t i) {
+    const uint32_t series = t.series.Add(keys[i]);
+    t.series_of.emplace(Packed(keys[i]), series);
+    Tables::Metric& metric = t.metrics[keys[i].metric];
+    metric.series.push_back(series);
+    ForEachLabel(LabelKey(keys[i].label_set), [&](Label label) { metric.label_names.insert(label.name); });
+    return series;
+  };
+  return Intern(t.mutex, t.series_of, keys.size(), [&](size_t i) { return Packed(keys[i]); }, insert);
+}
+
+uint32_t SeriesIndex::series_count() const { return tables_->series.size(); }
+SeriesKey SeriesIndex::KeyOf(uint32_t series) const { return tables_->series[series]; }
+std::string_view SeriesIndex::MetricName(uint32_t metric) const { return (*tables_->metric_names)[metric]; }
+std::string_view SeriesIndex::LabelKey(uint32_t label_set) const { return tables_->label_keys[label_set]; }
+
+std::vector<uint32_t> SeriesIndex::Tables::MatchMetrics(std::span<const Matcher> matchers) const {
+  uint32_t begin = 1;
+  uint32_t end = metric_names->size();
+  for (const Matcher& matcher : matchers) {
+    if (matcher.name() != kMetricNameLabel || matcher.op() != MatchOp::kEqual) continue;
+    const auto found = metric_of.find(matcher.value());
+    if (found == metric_of.end()) return {};
+    begin = found->second;
+    end = begin + 1;
+  }
+  std::vector<uint32_t> matched;
+  for (uint32_t metric = begin; metric < end; ++metric) {
+    const auto accepts = [&](const Matcher& m) {
+      return m.name() != kMetricNameLabel || m.Matches((*metric_names)[metric]);
+    };
+    if (std::ranges::all_of(matchers, accepts)) matched.push_back(metric);
+  }
+  return matched;
+}
+
+void SeriesIndex::Tables::AddSeriesIn(uint32_t metric, const roaring::Roaring& sets,
+                                      std::vector<uint32_t>& selected) const {
+  const std::vector<uint32_t>& all = metrics[metric].series;
+  const uint64_t count = sets.cardinality();
+  if (count == label_keys.size()) {
+    selected.insert(selected.end(), all.begin(), all.end());
+  } else if (count < all.size() / 8) {
+    for (const uint32_t set : sets) {
+      if (const auto found = series_of.find(Packed({metric, set})); found != series_of.end())
+        selected.push_back(found->second);
+    }
+  } else {
+    roaring::BulkContext near;
+    for (const uint32_t id : all) {
+      if (sets.containsBulk(near, series[id].label_set)) selected.push_back(id);
+    }
+  }
+}
+
+std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers) const {
+  const Tables& t = *tables_;
+  std::vector<uint32_t> selected;
+  {
+    const absl::ReaderMutexLock lock(t.mutex);
+    const std::vector<uint32_t> metrics = t.MatchMetrics(matchers);
+    if (metrics.empty()) return {};
+    roaring::Roaring sets;
+    sets.addRange(0, t.label_keys.size());
+    // Equalities go first: they are cheap, and leave the others less to do.
+    for (const bool equalities : {true, false}) {
+      for (const Matcher& matcher : matchers) {
+        if (matcher.name() == kMetricNameLabel || (matcher.op() == MatchOp::kEqual) != equalities) continue;
+        if (const auto label = t.labels.find(matcher.name()); label != t.labels.end()) {
+          label->second.Filter(matcher, sets);
+        } else if (!matcher.Matches("")) {
+          return {};
+        }
+      }
+    }
+    for (const uint32_t metric : metrics) t.AddSeriesIn(metric, sets, selected);
+  }
+  if (!std::ranges::is_sorted(selected)) std::ranges::sort(selected);
+  return selected;
+}
+
+LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
+  const Tables& t = *tables_;
+  const auto keys = std::make_shared<std::vector<SeriesKey>>(series.size());
+  absl::flat_hash_set<uint32_t> metrics;
+  for (size_t row = 0; row < series.size(); ++row) {
+    (*keys)[row] = t.series[series[row]];
+    if (row == 0 || (*keys)[row].metric != (*keys)[row - 1].metric) metrics.insert((*keys)[row].metric);
+  }
+
+  LabelTable table(series.size());
+  table.Set(std::string(kMetricNameLabel), [&t, keys](std::span<const uint32_t> rows) {
+    LabelColumn column{std::vector<uint32_t>(rows.size()), t.metric_names};
+    for (size_t i = 0; i < rows.size(); ++i) column.codes[i] = (*keys)[rows[i]].metric;
+    return column;
+  });
+  const absl::ReaderMutexLock lock(t.mutex);
+  absl::flat_hash_set<std::string_view> names;
+  for (const uint32_t metric : metrics)
+    names.insert(t.metrics[metric].label_names.begin(), t.metrics[metric].label_names.end());
+  for (const std::string_view name : names) {
+    table.Set(std::string(name), [&t, keys, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
+      LabelColumn column{std::vector<uint32_t>(rows.size()), label->dictionary()};
+      const absl::ReaderMutexLock reading(t.mutex);
+      for (size_t i = 0; i < rows.size(); ++i) column.codes[i] = label->CodeOf((*keys)[rows[i]].label_set);
+      return column;
+    });
+  }
+  return table;
+}
+
+}  // namespace kiln::index

@@ -1,0 +1,80 @@
+#include "storage/arena.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace kiln::storage {
+namespace {
+
+constexpr size_t kWordsMin = 8 << 10;
+constexpr size_t kWordsMax = UINT32_MAX;
+constexpr size_t kHugePagesFromBytes = 16 << 20;
+
+// Straight from the kernel: untouched pages cost nothing, and all go back when the arena does.
+std::shared_ptr<uint64_t> MapWords(size_t count) {
+  const size_t bytes = count * sizeof(uint64_t);
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  if (bytes >= kHugePagesFromBytes) madvise(memory, bytes, MADV_HUGEPAGE);
+  return {static_cast<uint64_t*>(memory), [bytes](uint64_t* words) { munmap(words, bytes); }};
+}
+
+}  // namespace
+
+Arena::Arena(gpu::Device* device, size_t expected_words)
+    : device_(device), capacity_(std::clamp(expected_words, kWordsMin, kWordsMax)), words_(MapWords(capacity_)) {}
+
+uint32_t Arena::Allocate(size_t count) {
+  const size_t at = used_;
+  const size_t end = at + count + count % 2;
+  if (end > capacity_) {
+    if (end > kWordsMax) throw Error(ErrorKind::kUnavailable, "a partition's head is full at 32 GiB");
+    const size_t capacity = std::min(2 * end, kWordsMax);
+    auto larger = MapWords(capacity);
+    std::copy_n(words_.get(), used_, larger.get());
+    words_ = std::move(larger);
+    capacity_ = capacity;
+    mirror_.reset();
+  }
+  used_ = end;
+  return static_cast<uint32_t>(at);
+}
+
+uint32_t Arena::Add(std::span<const uint64_t> payload) {
+  const uint32_t at = Allocate(payload.size());
+  std::ranges::copy(payload, words() + at);
+  NoteChange(at, static_cast<uint32_t>(payload.size()));
+  return at;
+}
+
+void Arena::SetEntries(uint32_t at, std::span<const codec::Chunk> entries) {
+  if (entries.empty()) return;
+  std::memcpy(words() + at, entries.data(), entries.size_bytes());
+  NoteChange(at, static_cast<uint32_t>(entries.size() * codec::kChunkWords));
+}
+
+void Arena::UpdateMirror() {
+  if (device_ == nullptr) return;
+  try {
+    if (!mirror_) {
+      mirror_ = device_->Allocate(capacity_);
+      changes_.assign(1, {0, static_cast<uint32_t>(used_)});
+    }
+    if (!changes_.empty()) device_->Patch(words(), changes_, mirror_.get());
+  } catch (const Error& error) {
+    LogWarning(
+        fmt::format("cannot mirror the head on the GPU, so queries run on the CPU until a seal: {}", error.what()));
+    device_ = nullptr;
+    mirror_.reset();
+  }
+  changes_.clear();
+}
+
+}  // namespace kiln::storage

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "codec/chunk.h"
+#include "gpu/device.h"
+
+namespace kiln::storage {
+
+// Keeps an arena's words readable, as they were when it was taken.
+struct ArenaView {
+  std::shared_ptr<const uint64_t> host;
+  gpu::DeviceWords device;  // Null with no GPU, or after it failed.
+};
+
+// Words that are handed out front to back, addressed by offset, and mirrored at the same offsets on a GPU. All are
+// freed at once. One thread writes; others may read, through a view, the words that it no longer changes.
+class Arena {
+ public:
+  // Borrows `device`, which may be null.
+  Arena(gpu::Device* device, size_t expected_words);
+
+  // Aligned for directory entries. It may move the words; views keep the old ones.
+  uint32_t Allocate(size_t count);
+  uint64_t* words() { return words_.get(); }
+  const uint64_t* words() const { return words_.get(); }
+  uint64_t bytes() const { return used_ * sizeof(uint64_t); }
+
+  // Every change must be noted, to reach the mirror.
+  void NoteChange(uint32_t begin, uint32_t count) {
+    if (device_ != nullptr) changes_.push_back({begin, count});
+  }
+
+  // These allocate or overwrite, and note the change.
+  uint32_t Add(std::span<const uint64_t> payload);
+  void SetEntries(uint32_t at, std::span<const codec::Chunk> entries);
+
+  // Sends the changes to the mirror. If the GPU fails, the arena goes on without one.
+  void UpdateMirror();
+  // Call UpdateMirror first.
+  ArenaView view() const { return {words_, mirror_}; }
+
+ private:
+  gpu::Device* device_;
+  size_t capacity_;
+  size_t used_ = 0;
+  std::shared_ptr<uint64_t> words_;
+  gpu::DeviceWords mirror_;
+  std::vector<gpu::WordRange> changes_;
+};
+
+}  // namespace kiln::storage

@@ -1,0 +1,217 @@
+#include "storage/head.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "storage/window.h"
+
+namespace kiln::storage {
+namespace {
+
+// Null if the GPU fails; the frozen head is then read on the CPU.
+gpu::DeviceWords TryCopy(gpu::Device& device, std::span<const uint64_t> words) {
+  try {
+    gpu::DeviceWords copy = device.Allocate(words.size());
+    const gpu::WordRange all = {0, static_cast<uint32_t>(words.size())};
+    device.Patch(words.data(), {&all, 1}, copy.get());
+    return copy;
+  } catch (const Error& error) {
+    LogWarning(fmt::format("cannot keep a head on the GPU during its seal: {}", error.what()));
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+Head::Head(const index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool,
+           Published& published)
+    : index_(index),
+      device_(device),
+      pool_(pool),
+      published_(published),
+      version_(std::make_shared<const Version>(std::vector<PartitionVersion>(partitions))) {
+  partitions_.reserve(partitions);
+  for (uint32_t i = 0; i < partitions; ++i) partitions_.emplace_back(device);
+  Publish();
+}
+
+void Head::AddNewSeries() {
+  for (auto id = static_cast<uint32_t>(series_.size()); id < index_.series_count(); ++id) {
+    compute::SeriesView& view = series_.emplace_back().view;
+    view.id = id;
+    view.partition =
+        PartitionOf(index_.LabelKey(index_.KeyOf(id).label_set), static_cast<uint32_t>(partitions_.size()));
+  }
+}
+
+Head::Draft& Head::Change(uint32_t series) {
+  Draft& draft = series_[series];
+  if (!draft.changed) changed_.push_back(series);
+  draft.changed = true;
+  return draft;
+}
+
+Overlay::ViewOf Head::ChangeView() {
+  return [this](uint32_t series) -> compute::SeriesView& { return Change(series).view; };
+}
+
+void Head::Prepare(const IndexedBatch& batch) const {
+  if (batch.event_times_ms.empty()) return;
+  // A patch for a late sample may read anything in that sample's window.
+  const auto [oldest_ms, newest_ms] = std::ranges::minmax(batch.event_times_ms);
+  version_->Verify({TimesOf(WindowOf(oldest_ms)).min_ms, TimesOf(WindowOf(newest_ms)).max_ms}, pool_);
+}
+
+void Head::Add(const IndexedBatch& batch) {
+  AddNewSeries();
+  ReusePages();
+  std::vector<LateSample> late;
+  for (size_t event = 0, field = 0; event < batch.event_ends.size(); ++event) {
+    const int64_t time_ms = batch.event_times_ms[event];
+    const TimeRange moment = {time_ms, time_ms};
+    status_.times.Include(moment);
+    for (; field < batch.event_ends[event]; ++field) {
+      Draft& draft = Change(batch.field_series[field]);
+      if (time_ms <= draft.times.max_ms) {
+        late.push_back({draft.view.id, time_ms, batch.field_values[field]});
+        continue;
+      }
+      Partition& partition = partitions_[draft.view.partition];
+      const bool had_no_pages = draft.view.head.empty();
+      partition.pages.Append(draft.view.head, draft.page_epoch, epoch_, time_ms, batch.field_values[field]);
+      if (had_no_pages) partition.series.push_back(draft.view.id);
+      draft.times.Include(moment);
+      partition.times.Include(moment);
+      ++partition.samples;
+    }
+  }
+  status_.stored_samples_total += batch.field_values.size() - late.size();
+  if (!late.empty()) AddLate(late);
+}
+
+void Head::AddLate(std::vector<LateSample>& late) {
+  std::ranges::stable_sort(late, {}, [](const LateSample& sample) { return std::pair(sample.series, sample.time_ms); });
+  std::vector<compute::PartitionView> views = version_->on_host().partitions();
+  Samples samples;
+  for (auto next = late.begin(); next != late.end();) {
+    Draft& draft = series_[next->series];
+    samples.Clear();
+    for (; next != late.end() && next->series == draft.view.id; ++next) samples.Add(next->time_ms, next->value);
+    Partition& partition = partitions_[draft.view.partition];
+    const MergeCounts counts = partition.overlay.Add(draft.view, samples, [&](TimeRange range, Samples& stored) {
+      views[draft.view.partition].head = partition.pages.arena().words();
+      views[draft.view.partition].overlay = partition.overlay.arena().words();
+      ReadSamples({&draft.view, views.data(), version_->on_host().segments().data()}, 0, range, stored);
+    });
+    draft.times.Include({samples.times_ms.front(), samples.times_ms.back()});
+    partition.samples += counts.added;
+    status_.late_samples_total += counts.added;
+    Count(counts);
+  }
+  for (Partition& partition : partitions_) partition.overlay.CompactIfSparse(ChangeView());
+}
+
+void Head::Count(const MergeCounts& counts) {
+  status_.stored_samples_total += counts.added;
+  status_.repeated_samples_total += counts.repeated;
+  status_.conflicting_samples_total += counts.conflicting;
+}
+
+void Head::NoteStored(std::span<const SeriesTimes> series_times, const MergeCounts& counts) {
+  AddNewSeries();
+  for (const auto& [series, times] : series_times) {
+    Change(series).times.Include(times);
+    status_.times.Include(times);
+  }
+  Count(counts);
+}
+
+void Head::Freeze(uint32_t partition) {
+  std::vector<PartitionVersion> versions = version_->partitions();
+  KILN_CHECK(!versions[partition].frozen);
+  Partition& live = partitions_[partition];
+  const auto frozen = std::make_shared<FrozenHead>();
+  live.pages.arena().UpdateMirror();
+  frozen->pages = live.pages.arena().view();
+  frozen->times = live.times;
+  frozen->samples = live.samples;
+  frozen->bytes = live.pages.arena().bytes();
+
+  std::vector<RunTable::Entry> runs;
+  runs.reserve(live.series.size());
+  for (const uint32_t series : live.series) runs.push_back({series, series_[series].view.head});
+  frozen->runs = RunTable(std::move(runs));
+  if (frozen->pages.device && !live.series.empty()) frozen->device_runs = TryCopy(*device_, frozen->runs.words());
+
+  frozen->overlay = live.overlay.arena().view().host;
+  for (const uint32_t series : live.overlay.BeginSeal()) frozen->patched_series.push_back(series_[series].view);
+  std::ranges::sort(frozen->patched_series, {}, &compute::SeriesView::id);
+
+  versions[partition].frozen = frozen;
+  auto version = std::make_shared<const Version>(std::move(versions));
+  live.pages = PageStore(device_, 2 * frozen->bytes / sizeof(uint64_t));
+  version_ = std::move(version);
+  for (const uint32_t series : live.series) Change(series).view.head = {};
+  live.series_before_seal = live.series.size();
+  live.series.clear();
+  live.samples = 0;
+  live.times = TimeRange::Empty();
+}
+
+void Head::SetVersion(std::shared_ptr<const Version> version) {
+  for (size_t i = 0; i < partitions_.size(); ++i) {
+    if (version_->partitions()[i].frozen && !version->partitions()[i].frozen)
+      partitions_[i].overlay.EndSeal(ChangeView());
+  }
+  version_ = std::move(version);
+}
+
+Head::Usage Head::UsageOf(uint32_t partition) const {
+  const Partition& live = partitions_[partition];
+  const auto& frozen = version_->partitions()[partition].frozen;
+  return {live.samples, live.pages.arena().bytes() + live.overlay.arena().bytes(), frozen ? frozen->bytes : 0,
+          std::max<uint64_t>(live.series.size(), live.series_before_seal)};
+}
+
+void Head::Publish() {
+  std::vector<PublishedPartition> views;
+  TierUsage& usage = status_.tiers[static_cast<size_t>(compute::Tier::kHead)] = {};
+  for (uint32_t i = 0; i < partitions_.size(); ++i) {
+    Arena& pages = partitions_[i].pages.arena();
+    Arena& overlay = partitions_[i].overlay.arena();
+    pages.UpdateMirror();
+    overlay.UpdateMirror();
+    views.push_back({pages.view(), overlay.view()});
+    const auto& frozen = version_->partitions()[i].frozen;
+    usage.samples += partitions_[i].samples + (frozen ? frozen->samples : 0);
+    usage.bytes += UsageOf(i).bytes + UsageOf(i).frozen_bytes;
+  }
+  status_.series = series_.size();
+  epochs_.push_back(std::make_shared<Epoch>());
+  epochs_.back()->number = epoch_++;
+  // What these replace may be the last hold on much memory, so it is let go after the lock.
+  std::shared_ptr<const Version> version = version_;
+
+  const absl::MutexLock lock(published_.mutex);
+  published_.series.resize(series_.size());
+  for (const uint32_t series : changed_) {
+    published_.series[series] = static_cast<const SeriesState&>(series_[series]);
+    series_[series].changed = false;
+  }
+  changed_.clear();
+  published_.partitions.swap(views);
+  published_.version.swap(version);
+  published_.epoch = epochs_.back();
+  published_.status = status_;
+}
+
+void Head::ReusePages() {
+  // Only the newest epoch can gain readers.
+  while (epochs_.size() > 1 && epochs_.front()->readers == 0) epochs_.pop_front();
+  for (Partition& partition : partitions_) partition.pages.ReusePagesThrough(epochs_.front()->number);
+}
+
+}  // namespace kiln::storage

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "index/series_index.h"
+#include "storage/indexed_batch.h"
+#include "storage/overlay.h"
+#include "storage/page_store.h"
+#include "storage/published.h"
+
+namespace kiln::storage {
+
+// The writer's side of the store: the samples that are not yet in blocks, and the draft of what queries will see next.
+// No change is visible before Publish. Not thread-safe.
+class Head {
+ public:
+  struct Usage {
+    uint64_t samples = 0;  // Neither counts what is frozen.
+    uint64_t bytes = 0;
+    uint64_t frozen_bytes = 0;
+    uint64_t active_series = 0;  // Those with samples since the last seal or, if they were more, before it.
+  };
+
+  // Borrows all arguments; `device` may be null.
+  Head(const index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool,
+       Published& published);
+
+  // Throws kCorrupt if adding `batch` might read a damaged block. Call it before the batch is logged.
+  void Prepare(const IndexedBatch& batch) const;
+  void Add(const IndexedBatch& batch);
+  // Takes note of samples that went straight to blocks.
+  void NoteStored(std::span<const SeriesTimes> series_times, const MergeCounts& counts);
+
+  // Moves a partition's samples to a FrozenHead in the version. It must have none there.
+  void Freeze(uint32_t partition);
+  // Partitions that no longer have their frozen head in `version` have been sealed.
+  void SetVersion(std::shared_ptr<const Version> version);
+  void Publish();
+
+  const std::shared_ptr<const Version>& version() const { return version_; }
+  Usage UsageOf(uint32_t partition) const;
+
+ private:
+  struct Draft : SeriesState {
+    uint64_t page_epoch = 0;
+    bool changed = false;
+  };
+
+  struct Partition {
+    explicit Partition(gpu::Device* device) : pages(device, 0), overlay(device) {}
+
+    PageStore pages;
+    Overlay overlay;
+    std::vector<uint32_t> series;  // Those with pages.
+    uint64_t series_before_seal = 0;
+    uint64_t samples = 0;
+    TimeRange times = TimeRange::Empty();  // Of the pages.
+  };
+
+  struct LateSample {
+    uint32_t series;
+    int64_t time_ms;
+    double value;
+  };
+
+  void AddNewSeries();
+  Draft& Change(uint32_t series);
+  Overlay::ViewOf ChangeView();
+  void AddLate(std::vector<LateSample>& late);
+  void Count(const MergeCounts& counts);
+  void ReusePages();
+
+  const index::SeriesIndex& index_;
+  gpu::Device* device_;
+  ThreadPool& pool_;
+  Published& published_;
+
+  std::vector<Draft> series_;
+  std::vector<uint32_t> changed_;
+  std::vector<Partition> partitions_;
+  std::shared_ptr<const Version> version_;
+  Status status_;
+  uint64_t epoch_ = 1;                         // The number of the next publication.
+  std::deque<std::shared_ptr<Epoch>> epochs_;  // From the oldest that may have readers.
+};
+
+}  // namespace kiln::storage

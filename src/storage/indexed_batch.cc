@@ -1,0 +1,36 @@
+#include "storage/indexed_batch.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "model/sample.h"
+#include "model/sample.h"
+
+namespace kiln::storage {
+
+void CheckSampleTime(int64_t time_ms) {
+  if (time_ms >= -kTimeMsMax && time_ms <= kTimeMsMax) return;
+  throw Error(ErrorKind::kBadInput, fmt::format("the time {} ms is more than 35,000 years from 1970", time_ms));
+}
+
+IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index) {
+  for (const int64_t time_ms : batch.event_times_ms) CheckSampleTime(time_ms);
+  const std::vector<uint32_t> metrics = index.AddMetrics(batch.metrics);
+  const std::vector<uint32_t> label_sets = index.AddLabelSets(batch.label_keys);
+  IndexedBatch indexed;
+  indexed.event_times_ms.reserve(batch.events());
+  indexed.event_ends.reserve(batch.events());
+  indexed.field_keys.reserve(batch.samples());
+  for (size_t event = 0, field = 0; event < batch.events(); ++event) {
+    if (field == batch.event_ends[event]) continue;
+    for (; field < batch.event_ends[event]; ++field) {
+      indexed.field_keys.push_back({metrics[batch.field_metrics[field]], label_sets[batch.event_labels[event]]});
+    }
+    indexed.EndEvent(batch.event_times_ms[event]);
+  }
+  indexed.field_values.assign(batch.field_values.begin(), batch.field_values.begin() + std::ssize(indexed.field_keys));
+  indexed.field_series = index.AddSeries(indexed.field_keys);
+  return indexed;
+}
+
+}  // namespace kiln::storage

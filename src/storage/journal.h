@@ -1,0 +1,77 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "storage/head.h"
+#include "storage/log.h"
+#include "storage/log_record.h"
+#include "storage/options.h"
+
+namespace kiln::storage {
+
+// Keeps the log and the head in step: the head holds exactly what the log has after each partition's position.
+// Thread-safe.
+class Journal {
+ public:
+  struct Load {
+    std::vector<Head::Usage> partitions;
+    uint64_t log_bytes = 0;
+    uint64_t syncs = 0;
+  };
+
+  // Borrows all arguments.
+  Journal(const Options& options, uint32_t partitions, index::SeriesIndex& index, ThreadPool& pool,
+          Published& published);
+
+  // Call once, after the blocks have been installed and before any commit.
+  void Replay(std::span<const uint64_t> log_positions);
+
+  // Returns when the batch is durable and visible. Batches that arrive during a sync share the next one.
+  void Commit(const IndexedBatch& batch);
+
+  // Cuts the log, and freezes the heads of the chosen partitions, which must not be frozen already. Partitions with
+  // nothing unsealed are chosen too. Returns the position of the cut.
+  uint64_t Freeze(std::vector<bool>& chosen);
+  // Publishes `version`. The other arguments tell of samples that it brings which never were in the head.
+  void Install(std::shared_ptr<const Version> version, std::span<const SeriesTimes> series_times = {},
+               const MergeCounts& counts = {});
+  void DropLogBefore(uint64_t position);
+
+  // As of the last change; it does not wait for a sync.
+  Load load() const;
+
+ private:
+  struct Waiter {
+    const IndexedBatch* batch;
+    bool done = false;
+    std::exception_ptr error;
+  };
+
+  void CommitGroup(std::span<Waiter* const> group);
+  void Publish();
+
+  const Options& options_;
+  uint32_t partitions_;
+  index::SeriesIndex& index_;
+
+  std::mutex writing_;  // Guards these four.
+  Log log_;
+  RecordEncoder encoder_;
+  Head head_;
+  uint64_t syncs_ = 0;
+
+  mutable std::mutex queue_mutex_;  // Guards the rest.
+  std::condition_variable group_done_;
+  std::vector<Waiter*> queue_;
+  bool has_leader_ = false;
+  Load load_;
+};
+
+}  // namespace kiln::storage

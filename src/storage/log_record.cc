@@ -1,0 +1,129 @@
+#include "storage/log_record.h"
+
+#include <utility>
+
+#include "model/labels.h"
+#include "storage/frame.h"
+
+namespace kiln::storage {
+namespace {
+
+// Neighbouring entries are close, so a column holds their differences.
+class DeltaWriter {
+ public:
+  void Add(int64_t value) { AppendSignedVarint(bytes_, value - std::exchange(previous_, value)); }
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+  int64_t previous_ = 0;
+};
+
+class DeltaReader {
+ public:
+  explicit DeltaReader(std::string_view bytes) : reader_(bytes) {}
+  bool empty() const { return reader_.empty(); }
+  int64_t Next() { return static_cast<int64_t>(previous_ += static_cast<uint64_t>(reader_.SignedVarint())); }
+
+ private:
+  ByteReader reader_;
+  uint64_t previous_ = 0;
+};
+
+void Spell(uint64_t number, std::string_view text, std::string& spellings) {
+  AppendVarint(spellings, number);
+  AppendString(spellings, text);
+}
+
+template <typename Numbers, typename AddToIndex>
+void ReadSpellings(ByteReader spellings, Numbers& numbers, AddToIndex&& add) {
+  std::vector<uint64_t> logged;
+  StringList texts;
+  while (!spellings.empty()) {
+    logged.push_back(spellings.Varint());
+    texts.Add(spellings.String());
+  }
+  const std::vector<uint32_t> added = add(texts);
+  for (size_t i = 0; i < added.size(); ++i) numbers[logged[i]] = added[i];
+}
+
+template <typename Numbers>
+uint32_t Translate(const Numbers& numbers, uint64_t logged) {
+  const auto found = numbers.find(logged);
+  if (found == numbers.end()) FailDamaged("an event names labels or a metric that the log lacks");
+  return found->second;
+}
+
+}  // namespace
+
+void RecordEncoder::Append(const IndexedBatch& batch, std::string& frame) {
+  std::string metric_spellings;
+  std::string label_spellings;
+  DeltaWriter label_sets;
+  DeltaWriter times;
+  DeltaWriter ends;
+  DeltaWriter metrics;
+  for (size_t event = 0, field = 0; event < batch.event_ends.size(); field = batch.event_ends[event++]) {
+    const uint32_t set = batch.field_keys[field].label_set;
+    if (set >= spelled_partitions_.size()) spelled_partitions_.resize(set + 1, kNotSpelled);
+    uint8_t& partition = spelled_partitions_[set];
+    const bool is_new = partition == kNotSpelled;
+    if (is_new) partition = static_cast<uint8_t>(PartitionOf(index_.LabelKey(set), partitions_));
+    // The number tells the partition, so that replay can pass over events whose labels it never saw.
+    const int64_t number = int64_t{set} * partitions_ + partition;
+    if (is_new) Spell(number, index_.LabelKey(set), label_spellings);
+    label_sets.Add(number);
+    times.Add(batch.event_times_ms[event]);
+    ends.Add(batch.event_ends[event]);
+  }
+  for (const auto [metric, set] : batch.field_keys) {
+    if (metric >= spelled_metrics_.size()) spelled_metrics_.resize(metric + 1);
+    if (!spelled_metrics_[metric]) Spell(metric, index_.MetricName(metric), metric_spellings);
+    spelled_metrics_[metric] = true;
+    metrics.Add(metric);
+  }
+  for (const std::string_view column :
+       {std::string_view(metric_spellings), std::string_view(label_spellings), label_sets.bytes(), times.bytes(),
+        ends.bytes(), metrics.bytes(), AsChars(std::span(batch.field_values))}) {
+    AppendString(frame, column);
+  }
+}
+
+void RecordEncoder::Forget(const std::vector<bool>& partitions) {
+  spelled_metrics_.clear();
+  for (uint8_t& partition : spelled_partitions_) {
+    if (partition != kNotSpelled && partitions[partition]) partition = kNotSpelled;
+  }
+}
+
+IndexedBatch RecordDecoder::Read(ByteReader& frame, const std::vector<bool>& wanted) {
+  ReadSpellings(ByteReader(frame.String()), metrics_,
+                [&](const StringList& names) { return index_.AddMetrics(names); });
+  ReadSpellings(ByteReader(frame.String()), label_sets_,
+                [&](const StringList& keys) { return index_.AddLabelSets(keys); });
+  DeltaReader label_sets(frame.String());
+  DeltaReader times(frame.String());
+  DeltaReader ends(frame.String());
+  DeltaReader metrics(frame.String());
+  ByteReader values(frame.String());
+
+  IndexedBatch batch;
+  for (int64_t field = 0; !label_sets.empty();) {
+    const auto number = static_cast<uint64_t>(label_sets.Next());
+    const int64_t time_ms = times.Next();
+    const bool keep = wanted[number % partitions_];
+    const uint32_t set = keep ? Translate(label_sets_, number) : 0;
+    for (const int64_t end = ends.Next(); field < end; ++field) {
+      const int64_t metric = metrics.Next();
+      const auto value = values.Fixed<double>();
+      if (!keep) continue;
+      batch.field_keys.push_back({Translate(metrics_, metric), set});
+      batch.field_values.push_back(value);
+    }
+    if (keep) batch.EndEvent(time_ms);
+  }
+  batch.field_series = index_.AddSeries(batch.field_keys);
+  return batch;
+}
+
+}  // namespace kiln::storage

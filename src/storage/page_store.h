@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "compute/scan_input.h"
+#include "storage/arena.h"
+
+namespace kiln::storage {
+
+// The unsealed samples of one partition that came in order. A series appends to an open page; a full page is packed
+// into a chunk at once, and goes back to the pool when no snapshot can hold it. Not thread-safe.
+//
+// Nothing that a published run points to is ever changed, so readers need no lock.
+class PageStore {
+ public:
+  PageStore(gpu::Device* device, size_t expected_words) : arena_(device, expected_words) {}
+
+  // `time_ms` is later than the run's samples. `page_epoch` is the caller's note of when the run's page was taken, and
+  // `epoch` counts publications.
+  void Append(compute::Run& run, uint64_t& page_epoch, uint64_t epoch, int64_t time_ms, double value);
+  // No snapshot is left from before `epoch` was published.
+  void ReusePagesThrough(uint64_t epoch);
+
+  Arena& arena() { return arena_; }
+  const Arena& arena() const { return arena_; }
+
+ private:
+  struct RetiredPage {
+    uint32_t page;
+    uint64_t epoch;
+  };
+
+  uint32_t TakePage();
+  void Pack(compute::Run& run, bool page_was_published, uint64_t epoch);
+
+  Arena arena_;
+  std::vector<uint32_t> free_pages_;
+  std::deque<RetiredPage> retired_pages_;
+  std::vector<uint64_t> payload_;
+};
+
+}  // namespace kiln::storage

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/synchronization/mutex.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "compute/scan_input.h"
+#include "model/sample.h"
+#include "storage/arena.h"
+#include "storage/status.h"
+#include "storage/version.h"
+
+namespace kiln::storage {
+
+struct SeriesState {
+  compute::SeriesView view;
+  TimeRange times = TimeRange::Empty();  // Of all its samples, wherever they lie.
+};
+
+// One publication of the head. Pages that it can point to are not reused while it has readers.
+struct Epoch {
+  uint64_t number = 0;
+  std::atomic<uint32_t> readers = 0;
+};
+
+struct PublishedPartition {
+  ArenaView pages;
+  ArenaView overlay;
+};
+
+// What queries see. A write does its work first, out of their sight, and then copies its results here in one short
+// step, so that a query sees all of a write or none of it, and waits for neither the disk nor the codec.
+struct Published {
+  mutable absl::Mutex mutex;
+  std::vector<SeriesState> series;  // By id.
+  std::vector<PublishedPartition> partitions;
+  std::shared_ptr<const Version> version;
+  std::shared_ptr<Epoch> epoch;
+  Status status;  // Its head, times and counts of samples; the rest is found in `version`.
+};
+
+}  // namespace kiln::storage

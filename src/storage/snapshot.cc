@@ -1,0 +1,192 @@
+#include "storage/snapshot.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/time.h"
+#include "compute/series_walk.h"
+#include "compute/simd/simd_backend.h"
+#include "storage/sample_merge.h"
+
+namespace kiln::storage {
+namespace {
+
+using compute::Matrix;
+
+// Keeps those of `series` that have been published with samples around `range`, and calls `kept(state)` for each.
+template <typename Kept>
+void KeepInRange(const Published& published, TimeRange range, std::vector<uint32_t>& series, Kept&& kept) {
+  size_t count = 0;
+  for (const uint32_t id : series) {
+    if (id >= published.series.size() || !published.series[id].times.Overlaps(range)) continue;
+    kept(published.series[id]);
+    series[count++] = id;
+  }
+  series.resize(count);
+}
+
+class StoreSnapshot : public compute::Snapshot {
+ public:
+  StoreSnapshot(const Reading& store, std::span<const compute::Selection> selections, uint64_t memory_bytes_max)
+      : store_(store) {
+    for (const compute::Selection& selection : selections) {
+      Selected& selected = selected_.emplace_back(selection.range, store.index.Select(selection.matchers));
+      selected.views.reserve(selected.series.size());
+    }
+    {
+      const absl::ReaderMutexLock lock(store.published.mutex);
+      for (Selected& selected : selected_) {
+        KeepInRange(store.published, selected.range, selected.series,
+                    [&](const SeriesState& state) { selected.views.push_back(state.view); });
+      }
+      version_ = store.published.version;
+      arenas_ = store.published.partitions;
+      ++store.published.epoch->readers;
+      pin_ = {nullptr, [epoch = store.published.epoch](const void*) { --epoch->readers; }};
+    }
+    cpu_.emplace(compute::NewSimdBackend(store.pool, memory_bytes_max), version_->on_host(), arenas_, &ArenaView::host);
+    if (IsWorthTheGpu()) {
+      gpu_.emplace(store.options.accelerator->NewBackend(memory_bytes_max), version_->on_device(), arenas_,
+                   &ArenaView::device);
+    }
+  }
+
+  compute::Backend& backend() override { return *(gpu_ ? gpu_ : cpu_)->backend; }
+
+  const LabelTable& Labels(size_t selection) override {
+    Selected& selected = selected_[selection];
+    if (!selected.labels) selected.labels = store_.index.Labels(selected.series);
+    return *selected.labels;
+  }
+
+  compute::LabelledMatrix Scan(const compute::ScanRequest& request) override {
+    const LabelTable& labels = Labels(request.selection);
+    const Selected& selected = selected_[request.selection];
+    if (!request.group_by) return {labels, ScanWhereItLies(selected, {request.function, request.windows})};
+    const auto& [aggregation, names, without] = *request.group_by;
+    const LabelTable keys = without ? labels.Drop(names) : labels.Keep(names);
+    const Grouping grouping = keys.GroupEqualRows();
+    return {keys.Take(grouping.FirstRows()),
+            ScanWhereItLies(selected, {request.function, request.windows, &grouping, aggregation})};
+  }
+
+  void ReadSamples(size_t selection, uint32_t row, Samples& samples) override {
+    const Stopwatch stopwatch;
+    const Selected& selected = selected_[selection];
+    version_->Verify(selected.range, store_.pool);
+    storage::ReadSamples(cpu_->InputFor(selected).view(), row, selected.range, samples, &cpu_->counts);
+    cpu_->seconds += stopwatch.Seconds();
+  }
+
+  std::vector<compute::ScanStats> stats() const override {
+    std::vector<compute::ScanStats> used;
+    for (const std::optional<Place>* place : {&gpu_, &cpu_}) {
+      if (*place && (*place)->seconds > 0)
+        used.push_back({(*place)->backend->name(), (*place)->counts.samples, (*place)->seconds});
+    }
+    return used;
+  }
+
+ private:
+  struct Selected {
+    TimeRange range;
+    std::vector<uint32_t> series;
+    std::vector<compute::SeriesView> views;
+    std::optional<LabelTable> labels;
+  };
+
+  // A back end, and the data as it sees it.
+  struct Place {
+    template <typename Words>
+    Place(std::unique_ptr<compute::Backend> runner, const SegmentList& list, std::span<const PublishedPartition> arenas,
+          Words ArenaView::* words)
+        : backend(std::move(runner)), segments(list.segments()), partitions(list.partitions()) {
+      for (size_t i = 0; i < partitions.size(); ++i) {
+        partitions[i].head = (arenas[i].pages.*words).get();
+        partitions[i].overlay = (arenas[i].overlay.*words).get();
+      }
+    }
+
+    compute::ScanInput InputFor(const Selected& selected) const { return {selected.views, partitions, segments}; }
+
+    Matrix Scan(const Selected& selected, const compute::ScanSpec& spec) {
+      const Stopwatch stopwatch;
+      Matrix matrix = backend->Scan(InputFor(selected), spec, counts);
+      seconds += stopwatch.Seconds();
+      return matrix;
+    }
+
+    std::unique_ptr<compute::Backend> backend;
+    std::span<const compute::Segment> segments;
+    std::vector<compute::PartitionView> partitions;
+    compute::ScanCounts counts;
+    double seconds = 0;
+  };
+
+  bool IsWorthTheGpu() const {
+    const auto is_mirrored = [](const PublishedPartition& arenas) {
+      return arenas.pages.device && arenas.overlay.device;
+    };
+    const auto gains = [&](const Selected& selected) {
+      return selected.series.size() >= store_.options.accelerated_series_min &&
+             selected.range.max_ms >= version_->on_device_from_ms();
+    };
+    return std::ranges::all_of(arenas_, is_mirrored) && std::ranges::any_of(selected_, gains);
+  }
+
+  // The GPU takes the windows that lie wholly in its copies. The CPU takes the earlier ones: every block is mapped, so
+  // it can finish a window that reaches into the hot tier, and only finished cells cross the bus.
+  Matrix ScanWhereItLies(const Selected& selected, const compute::ScanSpec& spec) {
+    const compute::Windows& windows = spec.windows;
+    const uint32_t first_on_gpu = compute::FirstWhere(gpu_ ? 0 : windows.steps, windows.steps, [&](uint32_t step) {
+      return windows.At(step).min_ms >= version_->on_device_from_ms();
+    });
+    if (first_on_gpu == 0) return gpu_->Scan(selected, spec);
+
+    compute::ScanSpec early = spec;
+    early.windows.steps = first_on_gpu;
+    version_->Verify(early.windows.Extent(), store_.pool);
+    Matrix from_cpu = cpu_->Scan(selected, early);
+    if (!gpu_) return from_cpu;
+    Matrix uploaded = gpu_->backend->Upload({from_cpu.cells.get(), from_cpu.rows * from_cpu.steps}, from_cpu.steps);
+    if (first_on_gpu == windows.steps) return uploaded;
+
+    compute::ScanSpec late = spec;
+    late.windows.first_end_ms = windows.End(first_on_gpu);
+    late.windows.steps -= first_on_gpu;
+    return gpu_->backend->JoinSteps(uploaded, gpu_->Scan(selected, late));
+  }
+
+  Reading store_;
+  std::vector<Selected> selected_;
+  std::shared_ptr<const Version> version_;
+  std::vector<PublishedPartition> arenas_;
+  std::shared_ptr<const void> pin_;  // Counts as a reader of the epoch.
+  // Last, so that the GPU has finished before the above are let go.
+  std::optional<Place> cpu_;
+  std::optional<Place> gpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<compute::Snapshot> OpenSnapshot(const Reading& store, std::span<const compute::Selection> selections,
+                                                uint64_t memory_bytes_max) {
+  return std::make_unique<StoreSnapshot>(store, selections, memory_bytes_max);
+}
+
+LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections) {
+  std::vector<uint32_t> all;
+  for (const auto& [matchers, range] : selections) {
+    std::vector<uint32_t> series = store.index.Select(matchers);
+    {
+      const absl::ReaderMutexLock lock(store.published.mutex);
+      KeepInRange(store.published, range, series, [](const SeriesState& /*state*/) {});
+    }
+    std::vector<uint32_t> joined;
+    std::ranges::set_union(all, series, std::back_inserter(joined));
+    all = std::move(joined);
+  }
+  return store.index.Labels(all);
+}
+
+}  // namespace kiln::storage

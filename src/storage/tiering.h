@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "storage/options.h"
+#include "storage/version.h"
+
+namespace kiln::storage {
+
+// The bytes that a block takes in its tier.
+uint64_t BytesOf(const PlacedBlock& placed);
+
+// These put blocks in the fastest tier that their age allows and that has room, newest first. `newest_ms` is the time
+// of the newest sample in the store.
+
+// Only takes copies away, and labels the blocks that have none: it is quick, and reads nothing.
+void Demote(const Options& options, int64_t newest_ms, std::span<PartitionVersion> partitions);
+// Also copies hot blocks to the GPU, and reads warm ones into RAM. A block that cannot be copied stays warm.
+void Place(const Options& options, int64_t newest_ms, std::span<PartitionVersion> partitions);
+
+}  // namespace kiln::storage
