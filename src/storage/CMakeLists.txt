@@ -3,3 +3,7 @@ kiln_library(storage
           indexed_batch.cc journal.cc log.cc log_record.cc maintainer.cc manifest.cc overlay.cc page_store.cc rewrite.cc
           run_table.cc sample_merge.cc snapshot.cc store.cc tiering.cc version.cc
   USES kiln_compute kiln_index zstd::libzstd_shared)
+
+kiln_test(storage
+  SOURCES durability_test.cc faulty_env.cc store_test.cc test_store.cc
+  USES kiln_storage kiln_codec_testing kiln_compute_testing)

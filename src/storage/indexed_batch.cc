@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "model/sample.h"
-#include "model/sample.h"
 
 namespace kiln::storage {
 

@@ -56,11 +56,13 @@ double Maintainer::Pressure(const Journal::Load& load) const {
 void Maintainer::AwaitRoom() {
   if (Pressure(journal_.load()) < 1) return;
   std::unique_lock lock(mutex_);
-  const auto has_room = [&] { return Pressure(journal_.load()) < kStallPressure; };
-  // After a failure the thread keeps its own pace, so that a full disk is not tried again for every write.
-  if (failure_.empty() && !std::exchange(wanted_, true)) changed_.notify_all();
-  changed_.wait(lock, [&] { return has_room() || !failure_.empty(); });
-  if (!has_room()) throw Error(ErrorKind::kUnavailable, "the head is full and cannot be sealed: " + failure_);
+  while (true) {
+    // After a failure the thread keeps its own pace, so that a full disk is not tried again for every write.
+    if (failure_.empty() && !std::exchange(wanted_, true)) changed_.notify_all();
+    if (Pressure(journal_.load()) < kStallPressure) return;
+    if (!failure_.empty()) throw Error(ErrorKind::kUnavailable, "the head is full and cannot be sealed: " + failure_);
+    changed_.wait(lock);
+  }
 }
 
 // One partition at a time, which staggers the seals and keeps each small.
