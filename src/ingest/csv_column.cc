@@ -32,6 +32,16 @@ bool IsAddress(std::string_view cell) {
          std::ranges::all_of(parts, [](std::string_view part) { return ParseNumber(part).value_or(256) < 256; });
 }
 
+// Also a time of day, alone or after a date that cannot be read.
+bool LooksLikeTime(std::string_view cell) {
+  if (ParseDateTime(cell, DateOrder::kDayFirst) || ParseDateTime(cell, DateOrder::kMonthFirst)) return true;
+  const size_t colon = cell.find(':');
+  if (!IsDigit(cell[0]) || colon == std::string_view::npos) return false;
+  const size_t space = cell.rfind(' ', colon);
+  return ParseDateTime("1970-01-01 " + std::string(cell.substr(space == std::string_view::npos ? 0 : space)))
+      .has_value();
+}
+
 void Remember(absl::flat_hash_set<size_t>& distinct, std::string_view cell) {
   if (distinct.size() < kDistinctMax) distinct.insert(absl::HashOf(cell));
 }
@@ -69,10 +79,7 @@ void ColumnSurvey::Add(std::string_view cell, uint64_t line) {
     missing_.Add(cell, line);
   } else {
     // A column of names is not parsed as dates over and over.
-    if (texts_.count < kDistinctMax + 2 * dates_ &&
-        (ParseDateTime(cell, DateOrder::kDayFirst) || ParseDateTime(cell, DateOrder::kMonthFirst))) {
-      ++dates_;
-    }
+    if (texts_.count < kDistinctMax + 2 * dates_ && LooksLikeTime(cell)) ++dates_;
     texts_.Add(cell, line);
     Remember(distinct_texts_, cell);
   }

@@ -31,8 +31,7 @@ TEST(CsvEventsTest, FilesAsPeopleSaveThemGiveTheSameSamples) {
 "1798192800", "a" ,="0"," 612.5"
 "1,798,192,801",b,1,"1,070.25")",
            "\n\nts,host,gpu,power,,\n,,,,,\n1798192800,a,0.0,612.5,,\n  \n1798192801,b,1.0,1070.25\n",
-           "ts,host,gpu,power\n1798192800,a,0,612.5\n\xef\xbb\xbfts,host,gpu,power\n# "
-           "restarted\n1798192801,b,1,1070.25\n",
+           "ts,host,gpu,power\n1798192800,a,0,612.5\n\ufeffts,host,gpu,power\n# again\n1798192801,b,1,1070.25\n",
            "Power report; all, \"raw\n\nRows,2\nts,host,gpu,power\n1798192800,a,0,612.5\n1798192801,b,1,1070.25\n",
            "Report,,,\nTime,2026-12-25,,\nts,host,gpu,power\n1798192800,a,0,612.5\n1798192801,b,1,1070.25\n",
            "# ts,host,gpu,power\n1.7981928000e+09,a,0,6.125e+02\n1.7981928010e+09,b,1,1.07025e+03\n",
@@ -102,7 +101,17 @@ TEST(CsvEventsTest, OtherCellsSettleWhatOneLeavesOpen) {
   EXPECT_EQ(SamplesOf("ts,x\n01/02/1970,1\n01/13/1970,2\n"), (Lines{"x 1 @86400000", "x 2 @1036800000"}));
 }
 
+TEST(CsvEventsTest, NotesItsChoices) {
+  EXPECT_EQ(
+      Decode("Title\nts,a,b,c,d\n1,5%,6 W,N/A,\"0,5\"\n", {.labels = {"rak"}}).report.notes,
+      (Lines{"line 2 is the header; the text above it is not stored",
+             R"(listed as labels, but not in the header: "rak")",
+             R"(columns stored as numbers, without their units: "a", "b")", R"(columns read with a decimal comma: "d")",
+             R"(columns that hold only marks for missing values: "c")"}));
+}
+
 TEST(CsvEventsTest, ASnapshotNeedsNoTime) {
+  EXPECT_EQ(SamplesOf("bus,x\n00000000:19:00.0,1\n"), Lines{R"(x{bus="00000000:19:00.0"} 1 @777)"});
   EXPECT_EQ(SamplesOf("Snapshot\ngpu,util\n0,5\n1,6\n"), (Lines{R"(util{gpu="0"} 5 @777)", R"(util{gpu="1"} 6 @777)"}));
   EXPECT_EQ(SamplesOf("util\n5\n"), Lines{"util 5 @777"});
   EXPECT_EQ(SamplesOf("ts,0,1\n1,5,6\n"), (Lines{R"({"0"} 5 @1000)", R"({"1"} 6 @1000)"}));
@@ -119,6 +128,8 @@ TEST(CsvEventsTest, RefusesWhatItWouldHaveToGuess) {
       {"ts,gpus,x\n1,\"0,1\",0.5\n", "while other columns have decimal points"},
       {Column("v", {"1", "2", "3", "off", "off", "off", "off"}), "column \"v\" has 3 numbers"},
       {Column("v", {"1", "oops", "2", "bad"}), "2 other cells, such as \"oops\" on line 3"},
+      {"clock,util\n10:00:01,5\n10:00:02,6\n", "but column \"clock\""},
+      {"when,util\n12/25/26 9:05,5\n12/25/26 9:06,6\n", "but column \"when\""},
       {"ts,a,a\n1,2,3\n", "two columns are named \"a\""},
       {"ts,,a\n1,2,3\n", "column 2 has no name"},
       {"ts,__name__,a\n1,b,3\n", "__name__ is reserved"},

@@ -2,8 +2,10 @@
 
 #include <absl/strings/match.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <span>
 
 #include "base/error.h"
 #include "ingest/event_rules.h"
@@ -93,6 +95,7 @@ class Surveyor {
     }
     std::ranges::sort(layout_.labels, {},
                       [&](const CsvLayout::LabelColumn& label) -> const std::string& { return names_[label.column]; });
+    AddNotes();
     return std::move(layout_);
   }
 
@@ -172,16 +175,30 @@ class Surveyor {
           name, column.numbers().count, column.numbers().Describe(), column.texts().count, column.texts().Describe()));
     }
     const NumberStyle& style = layout_.fields.emplace_back(CsvLayout::FieldColumn{i, StyleOf(i)}).style;
-    if (!style.unit.empty())
-      layout_.notes.push_back(
-          fmt::format("column {} is stored as numbers, without the unit {}", name, Excerpt(style.unit)));
-    if (style.mark == DecimalMark::kComma && header_.separator == ',') {
-      layout_.notes.push_back(fmt::format("column {} is read with a decimal comma", name));
+    if (!style.unit.empty()) with_units_.push_back(name);
+    if (style.mark == DecimalMark::kComma && header_.separator == ',') with_commas_.push_back(name);
+    if (column.content() == Content::kNothing && column.missing().count > 0) without_values_.push_back(name);
+  }
+
+  void NoteColumns(std::string_view what, const std::vector<std::string>& names) {
+    constexpr size_t kShownMax = 5;
+    if (names.empty()) return;
+    const size_t shown = std::min(names.size(), kShownMax);
+    layout_.notes.push_back(
+        fmt::format("{}: {}{}", what, fmt::join(std::span(names).first(shown), ", "),
+                    shown == names.size() ? "" : fmt::format(" and {} more", names.size() - shown)));
+  }
+
+  void AddNotes() {
+    std::vector<std::string> absent;
+    for (const std::string& label : options_.labels) {
+      if (std::ranges::none_of(names_, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, label); }))
+        absent.push_back(Excerpt(label));
     }
-    if (column.content() == Content::kNothing && column.missing().count > 0) {
-      layout_.notes.push_back(
-          fmt::format("column {} has no values, only marks such as {}", name, column.missing().Describe()));
-    }
+    NoteColumns("listed as labels, but not in the header", absent);
+    NoteColumns("columns stored as numbers, without their units", with_units_);
+    NoteColumns("columns read with a decimal comma", with_commas_);
+    NoteColumns("columns that hold only marks for missing values", without_values_);
   }
 
   void PassOverNameless(size_t i) {
@@ -203,6 +220,9 @@ class Surveyor {
   MarksSeen marks_;
   std::string scratch_;
   CsvLayout layout_;
+  std::vector<std::string> with_units_;
+  std::vector<std::string> with_commas_;
+  std::vector<std::string> without_values_;
 };
 
 }  // namespace
