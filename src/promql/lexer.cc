@@ -17,8 +17,8 @@ namespace {
 
 // Each comes before its prefixes.
 constexpr auto kSymbols =
-    std::to_array<std::string_view>({"==", "!=", "=~", "!~", "<=", ">=", "<", ">", "=", "+", "-", "*",
-                                     "/",  "%",  "^",  "(",  ")",  "{",  "}", "[", "]", ",", ":", "@"});
+    std::to_array<std::string_view>({"==", "!=", "=~", "!~", "</", ">/", "<=", ">=", "<", ">", "=", "+", "-",
+                                     "*",  "/",  "%",  "^",  "(",  ")",  "{",  "}",  "[", "]", ",", ":", "@"});
 
 class Lexer {
  public:

@@ -17,6 +17,8 @@ constexpr auto kOperators = std::to_array<BinaryOperator>({
     {"<=", Precedence::kComparison},
     {">", Precedence::kComparison},
     {">=", Precedence::kComparison},
+    {"</", Precedence::kComparison},
+    {">/", Precedence::kComparison},
     {"+", Precedence::kSum, Arithmetic::kAdd},
     {"-", Precedence::kSum, Arithmetic::kSubtract},
     {"*", Precedence::kProduct, Arithmetic::kMultiply},

@@ -18,7 +18,9 @@ struct BinaryOperator {
   std::optional<compute::Arithmetic> arithmetic;
 
   bool IsSet() const { return precedence < Precedence::kComparison; }
-  bool IsComparison() const { return precedence == Precedence::kComparison; }
+  // `</` and `>/` cut buckets off a native histogram.
+  bool IsTrim() const { return precedence == Precedence::kComparison && spelling.ends_with('/'); }
+  bool IsComparison() const { return precedence == Precedence::kComparison && !IsTrim(); }
   // The loosest operator that its right operand may hold outside parentheses.
   Precedence RightPrecedence() const;
 };

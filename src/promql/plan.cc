@@ -79,7 +79,7 @@ class Planner {
  private:
   static compute::Arithmetic ArithmeticOf(const Binary& binary) {
     if (!binary.op->arithmetic) {
-      const std::string_view kind = binary.op->IsSet() ? "set" : "comparison";
+      const std::string_view kind = binary.op->IsSet() ? "set" : binary.op->IsTrim() ? "histogram trim" : "comparison";
       FailUnsupported(binary.op_place, fmt::format("{} operator \"{}\"", kind, binary.op->spelling));
     }
     if (binary.fill) FailModifier(binary.fill->place, binary.fill->keyword);

@@ -27,6 +27,7 @@ TEST(Plan, RefusesByNameAndPlace) {
       {"limitk(1, a)", R"(1:1: experimental aggregator "limitk")"},
       {"a > 1", R"(1:3: comparison operator ">")"},
       {"1 == bool 1", R"(1:3: comparison operator "==")"},
+      {"a </ 1", R"(1:3: histogram trim operator "</")"},
       {"a\n  OR b", R"(2:3: set operator "or")"},
       {"rate(a[5m:1m])", "1:7: a subquery"},
       {"a[5m:]", "1:2: a subquery"},

@@ -1,0 +1,213 @@
+// Random queries over awkward series, through the whole store, against the oracle. KILN_SEED tries other cases.
+
+#include <absl/strings/numbers.h>
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "promql/testing/awkward_fleet.h"
+#include "promql/testing/expect_error.h"
+#include "promql/testing/hardware_test.h"
+#include "promql/testing/random_query.h"
+#include "promql/testing/test_store.h"
+#include "storage/bulk_sink.h"
+
+namespace kiln::promql {
+namespace {
+
+using compute::Tier;
+
+// A fleet's oldest samples are not hot. This is just over a block, so that one lies wholly among them.
+constexpr int64_t kWarmSpanMs = 2 * kHourMs + 5 * kMinuteMs;
+
+bool Agrees(const oracle::Cell& cell, double value) {
+  return value == cell.value || (std::isnan(value) && std::isnan(cell.value)) ||
+         std::abs(value - cell.value) <= cell.error;
+}
+
+// What is wrong with `answer`, or nothing.
+std::string FindFault(const RandomQuery& made, const std::vector<Series>& answer) {
+  const int64_t step_ms = made.query.step_ms.value_or(1);
+  oracle::Table unseen = *made.answer;
+  size_t points = 0;
+  for (const auto& [labels, samples] : answer) {
+    const auto row = unseen.find(labels);
+    if (row == unseen.end() || samples.empty()) return "unexpected series " + Describe(labels);
+    points += samples.size();
+    for (size_t i = 0; i < samples.size(); ++i) {
+      std::optional<oracle::Cell>& cell = row->second.at((samples.times_ms[i] - made.query.start_ms) / step_ms);
+      if (!cell || !Agrees(*cell, samples.values[i])) {
+        return fmt::format("{} at {} is {}, expected {}", Describe(labels), samples.times_ms[i], samples.values[i],
+                           cell ? fmt::format("{} ± {}", cell->value, cell->error) : "nothing");
+      }
+      cell.reset();
+    }
+  }
+  for (const auto& [labels, row] : unseen) {
+    for (int64_t step = 0; step < std::ssize(row); ++step) {
+      if (!row[step] || row[step]->tied) continue;
+      return fmt::format("{} at {} is missing, expected {}", Describe(labels), made.query.start_ms + step * step_ms,
+                         row[step]->value);
+    }
+  }
+  if (points != made.points) return fmt::format("{} points, expected {}", points, made.points);
+  const bool ranked = !made.query.step_ms || made.query.start_ms == made.query.end_ms;
+  return ranked || std::ranges::is_sorted(answer, {}, &Series::labels) ? "" : "not sorted by labels";
+}
+
+// Takes a fleet through every state that a store can hold it in, and queries it in each.
+class Trial {
+ public:
+  Trial(const FleetShape& shape, uint32_t partitions, const std::shared_ptr<compute::Accelerator>& accelerator,
+        uint64_t seed)
+      : times_(shape.times),
+        accelerated_(accelerator != nullptr),
+        dice_(seed),
+        fleet_(MakeAwkwardFleet(shape, dice_)),
+        stored_(fleet_.size()),
+        store_(accelerator, {.partitions = partitions, .hot_age_ms = times_.max_ms - times_.min_ms - kWarmSpanMs}) {
+    for (size_t i = 0; i < fleet_.size(); ++i) stored_[i].labels = fleet_[i].labels;
+  }
+
+  void Run(int queries_per_state) {
+    const auto check = [&](const char* state) {
+      SCOPED_TRACE(state);
+      for (int i = 0; i < queries_per_state && !::testing::Test::HasFailure(); ++i) CheckOneQuery();
+    };
+    WriteUpTo(55);
+    check("in the head");
+    store_->Flush();
+    WriteUpTo(88);
+    store_->Flush();
+    WriteUpTo(100);
+    ExpectSamplesInEveryTier();
+    check("in blocks and the head");
+    WriteLateAndRepeated(*store_, 0);
+    WriteLateAndRepeated(*store_, 1);
+    check("with late and repeated samples");
+    store_.Reopen();
+    check("reopened");
+    storage::BulkSink bulk(*store_);
+    WriteLateAndRepeated(bulk, 2);
+    bulk.Finish();
+    check("after an overlapping import, flushed");
+    EXPECT_TRUE(::testing::Test::HasFailure() || answered_ > 3 * queries_per_state) << "too few answers had points";
+  }
+
+ private:
+  // A third of the series hold back a sample here and there, and one run of them.
+  bool IsLate(size_t series, size_t sample) const {
+    return series % 3 == 0 && (sample % 211 == 7 || sample / 90 == series % 16);
+  }
+
+  // In several batches, as time passes.
+  void WriteUpTo(int64_t percent) {
+    const int64_t until_ms = times_.min_ms + (times_.max_ms - times_.min_ms) * percent / 100;
+    while (written_ms_ < until_ms) {
+      const int64_t from_ms = written_ms_;
+      written_ms_ = std::min(until_ms, from_ms + dice_.Between(1, kHourMs));
+      Write(*store_, [&](size_t series, size_t sample, int64_t time_ms, double&) {
+        return time_ms > from_ms && time_ms <= written_ms_ && !IsLate(series, sample);
+      });
+    }
+  }
+
+  // One third of the late samples, and repeats of any, half of them with another value.
+  void WriteLateAndRepeated(Sink& sink, size_t third) {
+    Write(sink, [&](size_t series, size_t sample, int64_t, double& value) {
+      if (IsLate(series, sample) && sample % 3 == third) return true;
+      if (series % 2 != 0 || !dice_.OneIn(300)) return false;
+      if (dice_.OneIn(2)) value = 12345;
+      return true;
+    });
+  }
+
+  // Writes the samples that `wanted` picks, and may change, to `sink` and to the oracle.
+  template <typename Wanted>
+  void Write(Sink& sink, Wanted&& wanted) {
+    std::vector<Series> batch;
+    for (size_t series = 0; series < fleet_.size(); ++series) {
+      const Samples& all = fleet_[series].samples;
+      Samples& picked = batch.emplace_back(Series{fleet_[series].labels}).samples;
+      for (size_t i = 0; i < all.size(); ++i) {
+        double value = all.values[i];
+        if (!wanted(series, i, all.times_ms[i], value)) continue;
+        picked.Add(all.times_ms[i], value);
+        KeepFirst(stored_[series].samples, all.times_ms[i], value);
+      }
+    }
+    WriteSeries(sink, batch);
+  }
+
+  static void KeepFirst(Samples& samples, int64_t time_ms, double value) {
+    const auto place = std::ranges::lower_bound(samples.times_ms, time_ms);
+    if (place != samples.times_ms.end() && *place == time_ms) return;
+    samples.values.insert(samples.values.begin() + (place - samples.times_ms.begin()), value);
+    samples.times_ms.insert(place, time_ms);
+  }
+
+  void ExpectSamplesInEveryTier() {
+    store_->Settle();
+    const storage::Status status = store_->status();
+    const auto samples = [&](Tier tier) { return status.tiers[static_cast<size_t>(tier)].samples; };
+    EXPECT_GT(samples(Tier::kHead), 0);
+    EXPECT_GT(samples(Tier::kWarm), 0);
+    EXPECT_EQ(samples(Tier::kHot) > 0, accelerated_);
+  }
+
+  void CheckOneQuery() {
+    const RandomQuery made = MakeRandomQuery(stored_, {times_.min_ms, written_ms_}, dice_);
+    const Query& query = made.query;
+    SCOPED_TRACE(fmt::format("{} from {} to {} step {} lookback {}", query.text, query.start_ms, query.end_ms,
+                             query.step_ms.value_or(0), query.lookback_ms));
+    if (made.answer) {
+      EXPECT_NO_THROW(EXPECT_EQ(FindFault(made, SeriesOf(Evaluate(*store_, query))), ""));
+      answered_ += made.points > 0;
+    } else {
+      EXPECT_NE(ErrorOf(ErrorKind::kExecution, [&] { Evaluate(*store_, query); }), "no error");
+    }
+  }
+
+  TimeRange times_;
+  bool accelerated_;
+  Dice dice_;
+  std::vector<Series> fleet_;
+  std::vector<Series> stored_;  // What the oracle reads.
+  TestStore store_;
+  int64_t written_ms_ = times_.min_ms - kMinuteMs;
+  int answered_ = 0;
+};
+
+uint64_t Seed(uint64_t test) {
+  uint64_t seed = 0;
+  const char* text = std::getenv("KILN_SEED");
+  EXPECT_TRUE(text == nullptr || absl::SimpleAtoi(text, &seed)) << "KILN_SEED is not a number";
+  return seed * 16 + test;
+}
+
+using AgreesWithOracle = HardwareTest;
+
+TEST_P(AgreesWithOracle, OnePartitionAcrossTimeZero) {
+  const FleetShape shape{.hosts = 4, .gpus_per_host = 4, .times = {-3 * kHourMs, 3 * kHourMs}, .interval_ms_min = 1000};
+  Trial(shape, 1, accelerator(), Seed(1)).Run(150);
+}
+
+TEST_P(AgreesWithOracle, FourPartitions) {
+  constexpr int64_t kStartMs = 1'700'000'000'000;
+  const FleetShape shape{
+      .hosts = 8, .gpus_per_host = 3, .times = {kStartMs, kStartMs + 7 * kHourMs}, .interval_ms_min = 2000};
+  Trial(shape, 4, accelerator(), Seed(2)).Run(150);
+}
+
+TEST_P(AgreesWithOracle, HundredsOfSeries) {
+  const FleetShape shape{.hosts = 45, .gpus_per_host = 8, .times = {0, 5 * kHourMs}, .interval_ms_min = 10'000};
+  Trial(shape, 4, accelerator(), Seed(3)).Run(40);
+}
+
+KILN_TEST_ON_ALL_HARDWARE(AgreesWithOracle);
+
+}  // namespace
+}  // namespace kiln::promql

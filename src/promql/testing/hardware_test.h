@@ -1,0 +1,28 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+
+#include "compute/test_hardware.h"
+
+namespace kiln::promql {
+
+// Runs a test on the hardware that its parameter names, or skips it.
+class HardwareTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (!hardware_.skip_reason().empty()) GTEST_SKIP() << hardware_.skip_reason();
+  }
+  const std::shared_ptr<compute::Accelerator>& accelerator() const { return hardware_.accelerator(); }
+
+ private:
+  compute::TestHardware hardware_{GetParam()};
+};
+
+}  // namespace kiln::promql
+
+// Each instance ends in its hardware's name, so `--gtest_filter=*cuda*` picks those for the GPU.
+#define KILN_TEST_ON_ALL_HARDWARE(suite)                                                       \
+  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::ValuesIn(::kiln::compute::TestHardwareNames()), \
+                           [](const auto& instance) { return instance.param; })
