@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,12 +40,14 @@ int OpenOutput(const std::filesystem::path& path) {
   return descriptor;
 }
 
+// Goes by the file's size, since a device such as /dev/full has no end.
 std::string ReadAll(int descriptor) {
-  std::string text;
-  std::array<char, 1 << 16> piece;
-  for (ssize_t count; (count = pread(descriptor, piece.data(), piece.size(), static_cast<off_t>(text.size()))) > 0;) {
-    text.append(piece.data(), count);
-  }
+  struct stat file = {};
+  if (fstat(descriptor, &file) != 0) Fail("read a program's output", errno);
+  std::string text(file.st_size, '\0');
+  const ssize_t count = text.empty() ? 0 : pread(descriptor, text.data(), text.size(), 0);
+  if (count < 0) Fail("read a program's output", errno);
+  text.resize(count);
   return text;
 }
 

@@ -28,6 +28,12 @@ TEST(ChildProcess, RedirectsMoreThanAPipeHolds) {
   EXPECT_EQ(reader.Output(), std::string(300000, '\0'));
 }
 
+TEST(ChildProcess, ReadsNothingBackFromADevice) {
+  ChildProcess child({"echo"}, {.output = "/dev/full"});
+  EXPECT_NE(child.Wait(), 0);
+  EXPECT_EQ(child.Output(), "");
+}
+
 TEST(ChildProcess, EndsBySignalOrWithItsOwner) {
   ChildProcess signalled({"sleep", "600"});
   EXPECT_TRUE(signalled.Running());
