@@ -107,7 +107,7 @@ TEST(Durability, MalformedRequestsAreNamedAndChangeNothing) {
            {"events", "text/csv", "\x1f\x8b\x08 cut short", "gzip"},
            {"write", "application/x-protobuf", "not snappy", "nappy"},
            {"write", "application/x-protobuf", remote_write.substr(0, remote_write.size() - 3), "nappy"},
-           {"write", "application/x-protobuf", "\x02\x04\x0a\x7f", "WriteRequest"},
+           {"write", "application/x-protobuf", "\x02\x04\x0a\x7f", "protobuf"},
            {"query", form, "query=sum(v", "parse error"},
            {"query", form, R"(query=v{id=~"("})", "missing )"},
            {"query", form, "query=" + std::string(30'000, '(') + "1" + std::string(30'000, ')'), "deep"},

@@ -24,11 +24,12 @@ remote_write:
 )";
 
 // Awkward values, a counter that resets, and a series that comes and goes, which makes stale markers.
+// Not -0, which Prometheus's encoder leaves off the wire like any other zero.
 std::string Exposition(int scrape) {
   std::string text = fmt::format(
       "# TYPE energy_total counter\nenergy_total{{gpu=\"0\"}} {}\n"
       "power{{gpu=\"0\",note=\"é \\\"quoted\\\" \\\\ \\n\"}} {}\n"
-      "odd{{kind=\"nan\"}} NaN\nodd{{kind=\"infinite\"}} -Inf\nodd{{kind=\"zero\"}} -0\nodd{{kind=\"tiny\"}} 5e-324\n",
+      "odd{{kind=\"nan\"}} NaN\nodd{{kind=\"infinite\"}} -Inf\nodd{{kind=\"tiny\"}} 5e-324\n",
       scrape % 7 * 1000, 600.0 / (scrape + 3));
   if (scrape % 4 < 2) text += fmt::format("pod_running {}\n", scrape);
   return text;

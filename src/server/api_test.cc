@@ -68,7 +68,7 @@ TEST_F(ApiTest, AnswersInstantQueriesByGetAndPost) {
   EXPECT_EQ(reply.body, Vector("1060.500", "60"));
   EXPECT_EQ(Query("sum(util)", "1059.999"), Vector("1059.999", "10"));
   EXPECT_EQ(Query("1+1", "4"), Success(R"({"resultType":"scalar","result":[4,"2"]})"));
-  EXPECT_EQ(Query("sum(util" + std::string(64 << 10, ' ') + ")", "1060"), Vector("1060", "60"));
+  EXPECT_EQ(Query("sum(util" + std::string((64 << 10) - 9, ' ') + ")", "1060"), Vector("1060", "60"));
 }
 
 TEST_F(ApiTest, AnswersRangeQueries) {

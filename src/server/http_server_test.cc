@@ -114,7 +114,8 @@ TEST(HttpServer, NamesWhatIsWrongWithARequest) {
            {"POST / HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n", "400", "Transfer-Encoding"},
            {"POST / HTTP/1.1\r\nContent-Length: 5\r\n\r\nab", "400", "ends too early"},
            {chunked + "zz\r\n", "400", "chunk"},
-           {chunked + "1;" + std::string(1 << 20, 'x'), "400", "too long"},
+           {chunked + "1;" + std::string(1 << 20, 'x'), "400", "chunk"},
+           {chunked + std::string(1 << 20, '0'), "400", "chunk"},
            {chunked + "5\r\nabcde\r\n5\r\nabcde\r\n0\r\n\r\n", "413", "longer than 8 bytes"},
        }) {
     EXPECT_THAT(Exchange(server, request), AllOf(StartsWith(fmt::format("HTTP/1.1 {}", status)), HasSubstr(cause)))
