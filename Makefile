@@ -7,7 +7,8 @@ JOBS ?= $(shell nproc)
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 build = tools/env tools/build $(PRESET) $(BUILD)
 # The test programs that have SIMD or CUDA instances.
-PACKED ?= kiln codec_test compute_test storage_test promql_test
+packed_lists = $(foreach folder,codec gpu compute storage,src/$(folder)/CMakeLists.txt)
+PACKED ?= kiln promql_store_test $(shell sed -nE 's/^kiln_test.([a-z_]+).*/\1_test/p' $(packed_lists))
 
 .NOTPARALLEL:
 .PHONY: all demo test sanitize lint format dist install pack clean

@@ -1,3 +1,5 @@
+# Else the first configuration and later ones choose different flags, and everything is compiled twice.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(CUDAToolkit REQUIRED)
 find_package(CURL REQUIRED)
