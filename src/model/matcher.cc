@@ -24,4 +24,6 @@ bool Matcher::Matches(std::string_view value) const {
   return same == (op_ == MatchOp::kEqual || op_ == MatchOp::kRegex);
 }
 
+int Matcher::RegexInstructions() const { return regex_ ? regex_->ProgramSize() : 0; }
+
 }  // namespace kiln

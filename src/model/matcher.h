@@ -23,6 +23,8 @@ class Matcher {
   const std::string& value() const { return value_; }
 
   bool Matches(std::string_view value) const;
+  // What its regex compiled to, a measure of time and memory; 0 if it has none.
+  int RegexInstructions() const;
 
  private:
   std::string name_;
