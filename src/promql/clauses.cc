@@ -151,7 +151,9 @@ std::vector<Matcher> ParseMatchers(TokenStream& tokens) {
   if (named) matchers.push_back(NameMatcher(std::string(tokens.Next().text)));
   if (!tokens.Accept("{")) return matchers;
   ParseList(tokens, "}", kMatching, [&] {
+    const Place place = tokens.Peek().place;
     const Matcher& matcher = matchers.emplace_back(ParseMatcher(tokens));
+    tokens.ChargeRegex(place, matcher.RegexInstructions());
     if (named && matcher.name() == kMetricNameLabel) {
       FailParse(first.place, fmt::format("metric name must not be set twice: {} or {}", Quoted(first.text),
                                          Quoted(matcher.value())));

@@ -53,7 +53,7 @@ class Joiner {
       NumberSignatures();
     }
     PairRows(budget);
-    const Vector result{ResultLabels(), ResultValues(), many_.ranked};
+    Vector result{ResultLabels(), ResultValues(), many_.ranked};
     if (!ResultsMayCollide()) return result;
     return MergeEqualRows(backend_, result,
                           [this](uint32_t earlier, uint32_t later) { FailCollision(earlier, later); });

@@ -162,6 +162,13 @@ void TokenStream::FailUnexpected(std::string_view context, std::string_view expe
   FailParse(Peek().place, message);
 }
 
+void TokenStream::ChargeRegex(Place place, int instructions) {
+  regex_instructions_ += instructions;
+  if (regex_instructions_ <= kRegexInstructionsMax) return;
+  FailParse(place,
+            fmt::format("regexes are too complex: the limit is {} compiled instructions", kRegexInstructionsMax));
+}
+
 TokenStream::Level::Level(TokenStream& tokens) : tokens_(tokens) {
   if (tokens.nesting_ == kNestingMax) {
     FailParse(tokens.Peek().place, fmt::format("expression is nested too deeply: the limit is {} levels", kNestingMax));

@@ -51,6 +51,7 @@ struct Printer {
 
   std::string operator()(const Call& call) const {
     std::vector<std::string> arguments;
+    arguments.reserve(call.arguments.size());
     for (const ExprPtr& argument : call.arguments) arguments.push_back(Print(*argument));
     const std::string grouping = call.function->Has(Function::kAggregator) ? Print(call.grouping) : "";
     return fmt::format("{}{}({})", call.function->name, grouping, fmt::join(arguments, ", "));
@@ -270,6 +271,13 @@ TEST(Parser, BoundsLengthAndDepth) {
     EXPECT_THAT(ParseError("a[" + Repeat(level, 9'000)), HasSubstr("nested too deeply")) << level;
   }
   ExpectTrees({{"a[" + Repeat("1+", 29'999) + "1]", "a[30000000]"}});
+}
+
+TEST(Parser, BoundsWhatRegexesCompileTo) {
+  std::string hosts = "none";
+  for (int i = 0; i < 5000; ++i) hosts += fmt::format("|{}-node.*", i);
+  EXPECT_EQ(Parse("a{b=~'(?i)" + hosts + "'}")->type, ValueType::kVector);
+  EXPECT_THAT(ParseError(Repeat("a{b=~`\\pL{100}`}+", 3000) + '1'), HasSubstr("regexes are too complex"));
 }
 
 TEST(Parser, AnyRunOfTokensParsesOrIsRefusedAtAPlace) {

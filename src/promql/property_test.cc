@@ -54,7 +54,8 @@ std::string FindFault(const RandomQuery& made, const std::vector<Series>& answer
     }
   }
   if (points != made.points) return fmt::format("{} points, expected {}", points, made.points);
-  const bool ranked = !made.query.step_ms || made.query.start_ms == made.query.end_ms;
+  const bool ranked =
+      !made.query.step_ms && (made.query.text.starts_with("topk") || made.query.text.starts_with("bottomk"));
   return ranked || std::ranges::is_sorted(answer, {}, &Series::labels) ? "" : "not sorted by labels";
 }
 
