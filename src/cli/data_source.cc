@@ -11,6 +11,7 @@
 #include "cli/event_files.h"
 #include "server/api.h"
 #include "storage/bulk_sink.h"
+#include "storage/folder_in_use.h"
 
 namespace kiln::cli {
 namespace {
@@ -84,8 +85,7 @@ std::unique_ptr<server::HttpClient> ConnectToUrl(const Arguments& arguments) {
 std::unique_ptr<storage::Store> OpenUnlessServed(const storage::Options& options) {
   try {
     return std::make_unique<storage::Store>(options);
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).find("is in use") == std::string_view::npos) throw;
+  } catch (const storage::FolderInUse& error) {
     throw Error(error.kind(), fmt::format("{}; if that is a server, use --url", error.what()));
   }
 }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "storage/folder_in_use.h"
 #include "storage/frame.h"
 
 namespace kiln::storage {
@@ -26,8 +27,7 @@ Folder::Folder(const Options& options) : options_(options), env_(*options.env) {
   // A copy of a folder may lack the lock file, and then no process has it open.
   if (!options.read_only || env_.Exists(root / kLockName)) {
     lock_ = env_.TryLock(root / kLockName, options.read_only);
-    if (!lock_)
-      throw Error(ErrorKind::kUnavailable, fmt::format("{} is in use by another Kiln process", root.string()));
+    if (!lock_) throw FolderInUse(root);
   }
   if (!options.read_only) {
     env_.CreateDirectory(root / kBlockDirectory);
