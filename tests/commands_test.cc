@@ -159,6 +159,17 @@ TEST_F(CommandsTest, DemoAnswersFeedsAndCleansUp) {
   EXPECT_TRUE(std::filesystem::is_empty(Path("tmp")));
 }
 
+TEST_F(CommandsTest, DemoCanBeStoppedWhileItLoads) {
+  std::filesystem::create_directory(Path("tmp"));
+  ChildProcess demo(KilnCommand({"demo", "--listen", "127.0.0.1:0", "--gpus", "256", "--history", "30d"}),
+                    {.environment = {"TMPDIR=" + Path("tmp")}});
+  ASSERT_TRUE(Eventually([&] { return demo.Errors().find("simulating") != std::string::npos; }));
+  demo.Signal(SIGINT);
+  EXPECT_EQ(demo.Wait(), 1);
+  EXPECT_THAT(demo.Errors(), HasSubstr("stopped before the history was stored"));
+  EXPECT_TRUE(std::filesystem::is_empty(Path("tmp")));
+}
+
 TEST_F(CommandsTest, DemoReusesItsOwnFolderButNotOneWithRealData) {
   for (int run = 0; run < 2; ++run) {
     EXPECT_EQ(Server({"demo", "--gpus", "8", "--history", "1m", "--data", Path("demo")}).Stop(SIGTERM), 0);

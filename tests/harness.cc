@@ -13,17 +13,14 @@
 #include "model/sample.h"
 
 namespace kiln::end_to_end {
-namespace {
 
-Words WithProgram(Words arguments) {
+Words KilnCommand(Words arguments) {
   arguments.insert(arguments.begin(), KILN_PROGRAM);
   return arguments;
 }
 
-}  // namespace
-
 Outcome RunKiln(const Words& arguments, const ChildProcess::Options& options) {
-  ChildProcess process(WithProgram(arguments), options);
+  ChildProcess process(KilnCommand(arguments), options);
   const int status = process.Wait();
   return {status, process.Output(), process.Errors()};
 }
@@ -47,7 +44,7 @@ Server::Server(Words arguments, ChildProcess::Options options)
 }
 
 void Server::Start() {
-  Words words = WithProgram(arguments_);
+  Words words = KilnCommand(arguments_);
   words.insert(words.end(), {"--listen", address_});
   process_.emplace(words, options_);
   const auto listens = [this] {

@@ -17,6 +17,9 @@ namespace kiln::end_to_end {
 
 using Words = std::vector<std::string>;
 
+// `arguments` after the path of the program.
+Words KilnCommand(Words arguments);
+
 struct Outcome {
   int status = 0;
   std::string output;

@@ -22,26 +22,37 @@ namespace {
 
 constexpr uint64_t kGpusMax = 1'000'000;
 constexpr int64_t kHistoryMsMax = 365 * kDayMs;
-// Twice what a sample takes in a block, which may lie in RAM two times: mapped, and in a temporary folder.
-constexpr uint64_t kMemoryBytesPerSample = 8;
+constexpr uint64_t kGpusPerCore = 1024;
+constexpr size_t kCoresMax = 32;
+// A sample takes under 2 bytes, so the demo leaves most of the RAM and the disk alone.
+constexpr uint64_t kRoomBytesPerSample = 8;
 // Tells a folder that the demo made from one with real data.
 constexpr std::string_view kMarkerFile = "DEMO";
 
-// What the machine's cores simulate and store in a few seconds.
-sim::FleetOptions FitFleet(const Arguments& arguments, bool has_gpu, int64_t now_ms) {
-  sim::FleetOptions fleet;
-  const int64_t history_ms = arguments.Duration("history").value_or((has_gpu ? 6 : 2) * kHourMs);
-  if (history_ms < kMinuteMs || history_ms > kHistoryMsMax) arguments.Reject("history", "a duration from 1m to 1y");
-  fleet.history = {now_ms - history_ms + 1, now_ms};
+int64_t SpanMs(TimeRange range) { return range.max_ms - range.min_ms + 1; }
 
-  const size_t threads = ThreadsOf(arguments);
-  const uint64_t by_cores = (has_gpu ? 512 : 256) * (threads == 0 ? UsableCores() : std::min(threads, UsableCores()));
-  const uint64_t samples_per_gpu = fleet.metrics.size() * (history_ms / fleet.interval_ms);
-  const uint64_t by_memory = UsableMemoryBytes() / 2 / kMemoryBytesPerSample / samples_per_gpu;
-  const uint64_t hosts = std::max<uint64_t>(std::min(by_cores, by_memory) / sim::kGpusPerHost, 1);
-  fleet.gpus = arguments.Count("gpus", 1, kGpusMax).value_or(hosts * sim::kGpusPerHost);
-  return fleet;
+// The fleet that the machine's cores simulate and store in a few seconds, if it has the room.
+uint64_t FittingGpus(const sim::FleetOptions& fleet, size_t threads, const std::filesystem::path& directory) {
+  const uint64_t cores = std::min({threads == 0 ? kCoresMax : threads, UsableCores(), kCoresMax});
+  const uint64_t room_bytes = std::min(UsableMemoryBytes(), std::filesystem::space(directory).available);
+  const uint64_t samples_per_gpu = fleet.metrics.size() * (SpanMs(fleet.history) / fleet.interval_ms);
+  const uint64_t gpus = std::min(cores * kGpusPerCore, room_bytes / kRoomBytesPerSample / samples_per_gpu);
+  return std::max<uint64_t>(gpus / sim::kGpusPerHost, 1) * sim::kGpusPerHost;
 }
+
+// A fleet whose history cannot be read once the user has asked to stop, which ends a long load.
+class StoppableFleet : public sim::Fleet {
+ public:
+  StoppableFleet(sim::FleetOptions options, const StopSignals& stop) : Fleet(std::move(options)), stop_(stop) {}
+
+  void Read(size_t series, TimeRange range, Samples& samples) const override {
+    if (stop_.requested()) throw Error(ErrorKind::kUnavailable, "stopped before the history was stored");
+    Fleet::Read(series, range, samples);
+  }
+
+ private:
+  const StopSignals& stop_;
+};
 
 void ClaimFolder(const std::filesystem::path& directory, const storage::Store& store) {
   Env& env = Env::System();
@@ -62,7 +73,7 @@ void ShowAnswer(storage::Store& store, std::string_view question, const promql::
   for (const uint32_t row : result.order) {
     rows.Get(row, labels);
     result.ForEachPoint(row, [&](int64_t /*time_ms*/, double value) {
-      text += fmt::format("  {:12.1f}  {}\n", value, labels.empty() ? "" : FormatSeries(labels));
+      text += fmt::format("  {:12.1f}{}\n", value, labels.empty() ? "" : "  " + FormatSeries(labels));
     });
   }
   PrintResult(text + fmt::format("  {} samples scanned in {:.1f} ms\n", fmt::group_digits(result.stats.samples()),
@@ -70,7 +81,7 @@ void ShowAnswer(storage::Store& store, std::string_view question, const promql::
 }
 
 void ShowAnswers(storage::Store& store, TimeRange history) {
-  const std::string span = FormatDuration(history.max_ms - history.min_ms + 1);
+  const std::string span = FormatDuration(SpanMs(history));
   const auto show = [&](std::string_view question, std::string text) {
     ShowAnswer(store, question, {.text = std::move(text), .start_ms = history.max_ms, .end_ms = history.max_ms});
   };
@@ -96,17 +107,25 @@ void FeedUntilStopped(const sim::Fleet& fleet, storage::Store& store, const Stop
 
 int Demo(const Arguments& arguments) {
   const StopSignals stop;
+  const std::optional<uint64_t> gpus = arguments.Count("gpus", 1, kGpusMax);
+  const std::optional<int64_t> history_ms = arguments.Duration("history");
+  if (history_ms && (history_ms < kMinuteMs || history_ms > kHistoryMsMax)) {
+    arguments.Reject("history", "a duration from 1m to 1y");
+  }
   std::optional<TemporaryDirectory> scratch;  // Outlives the store.
   Service service(arguments);
-  const sim::Fleet fleet(FitFleet(arguments, service.has_gpu(), Env::System().NowMs()));
   const std::optional<std::string> data = arguments.Text("data");
   const std::filesystem::path directory = data ? std::filesystem::path(*data) : scratch.emplace().path();
   storage::Store& store = service.Open(directory);
   ClaimFolder(directory, store);
 
-  const sim::FleetOptions& size = fleet.options();
+  const int64_t now_ms = Env::System().NowMs();
+  sim::FleetOptions size = {
+      .history = {now_ms - history_ms.value_or((service.has_gpu() ? 6 : 2) * kHourMs) + 1, now_ms}};
+  size.gpus = gpus.value_or(FittingGpus(size, ThreadsOf(arguments), directory));
+  const StoppableFleet fleet(size, stop);
   LogInfo(fmt::format("simulating {} of {} GPUs, each with {} metrics every second",
-                      FormatDuration(size.history.max_ms - size.history.min_ms + 1), size.gpus, size.metrics.size()));
+                      FormatDuration(SpanMs(size.history)), size.gpus, size.metrics.size()));
   const Stopwatch loading;
   store.Load(fleet);
   store.Settle();

@@ -2,9 +2,13 @@
 
 #include <pthread.h>
 
-#include <ctime>
+#include <chrono>
+#include <cstdlib>
+#include <optional>
 
 #include "base/log.h"
+#include "base/time.h"
+#include "cli/command.h"
 
 namespace kiln::cli {
 
@@ -14,14 +18,30 @@ StopSignals::StopSignals() {
   sigaddset(&signals_, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   std::signal(SIGPIPE, SIG_IGN);  // A server outlives whatever reads its log.
+  watcher_ = std::jthread([this](const std::stop_token& ending) { Watch(ending); });
+}
+
+StopSignals::~StopSignals() {
+  watcher_.request_stop();
+  pthread_kill(watcher_.native_handle(), SIGINT);
 }
 
 bool StopSignals::Wait(int64_t timeout_ms) const {
-  const timespec timeout = {.tv_sec = timeout_ms / 1000, .tv_nsec = timeout_ms % 1000 * 1'000'000};
-  if (sigtimedwait(&signals_, nullptr, &timeout) < 0) return false;
-  LogInfo("stopping");
-  pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
-  return true;
+  return requested_.wait_for(std::chrono::milliseconds(timeout_ms)) == std::future_status::ready;
+}
+
+void StopSignals::Watch(const std::stop_token& ending) {
+  std::optional<Stopwatch> since_first;
+  for (int signal = 0; sigwait(&signals_, &signal) == 0 && !ending.stop_requested();) {
+    if (!since_first) {
+      since_first.emplace();
+      LogInfo("stopping");
+      is_requested_ = true;
+      request_.set_value();
+    } else if (since_first->Seconds() >= 1) {  // Supervisors often signal both the process and its group.
+      std::_Exit(kExitFailed);
+    }
+  }
 }
 
 }  // namespace kiln::cli

@@ -1,20 +1,32 @@
 #pragma once
 
+#include <atomic>
 #include <csignal>
 #include <cstdint>
+#include <future>
+#include <thread>
 
 namespace kiln::cli {
 
-// Holds back SIGINT and SIGTERM until they are waited for. Make it before any thread, so that all of them do.
+// Turns SIGINT and SIGTERM into a request to stop. Another, a second or more later, ends the process at once.
+// Make it before any other thread, so that none of them gets the signals. Thread-safe.
 class StopSignals {
  public:
   StopSignals();
+  ~StopSignals();
 
-  // True if one came within the time. A second one then ends the process at once.
+  bool requested() const { return is_requested_; }
+  // True if a stop has been requested, by now or within the time.
   bool Wait(int64_t timeout_ms) const;
 
  private:
+  void Watch(const std::stop_token& ending);
+
   sigset_t signals_;
+  std::promise<void> request_;
+  const std::shared_future<void> requested_ = request_.get_future();
+  std::atomic<bool> is_requested_ = false;  // Spares the system call of a wait.
+  std::jthread watcher_;
 };
 
 }  // namespace kiln::cli
