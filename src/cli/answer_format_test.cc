@@ -1,5 +1,6 @@
 #include "cli/answer_format.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "base/error.h"
@@ -40,7 +41,8 @@ TEST(AnswerFormat, CsvKeepsUsersTextText) {
            {"-1.5", "-1.5"},
            {"\x1b[2J", R"(\x1b[2J)"},
        }) {
-    EXPECT_EQ(FormatCsv(WithLabel(text, text)), cell + ",timestamp,value\n" + cell + ",1970-01-01T00:00:00Z,-Inf\n");
+    EXPECT_EQ(FormatCsv(WithLabel(text, text)),
+              fmt::format("{0},timestamp,value\n{0},1970-01-01T00:00:00Z,-Inf\n", cell));
   }
   EXPECT_EQ(FormatCsv(ReadAnswer(R"({"data":{"resultType":"string","result":[0,"=x"]}})")),
             "timestamp,value\n1970-01-01T00:00:00Z,'=x\n");

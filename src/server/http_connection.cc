@@ -75,7 +75,8 @@ class HttpConnection::Parser : public http::basic_parser<true> {
   }
   size_t on_body_impl(BeastText bytes, error_code&) override {
     counted_bytes_ += bytes.size();
-    if ((all_bodies_bytes_ += bytes.size()) > limits_.all_bodies_bytes_max) {
+    const uint64_t held_bytes = all_bodies_bytes_ += bytes.size();
+    if (held_bytes > limits_.all_bodies_bytes_max) {
       throw Refusal(503, fmt::format("the requests in progress hold more than {} bytes; try again",
                                      limits_.all_bodies_bytes_max));
     }
