@@ -5,6 +5,8 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
+# The CUDA driver maps memory where AddressSanitizer would forbid it.
+export ASAN_OPTIONS ?= protect_shadow_gap=0
 build = tools/env tools/build $(PRESET) $(BUILD)
 # The test programs that have SIMD or CUDA instances.
 packed_lists = $(foreach folder,codec gpu compute storage,src/$(folder)/CMakeLists.txt)
