@@ -14,6 +14,13 @@
 #define KILN_NO_UNROLL
 #endif
 
+// Lets nvcc use plain global loads through a pointer that it read from memory.
+#ifdef __CUDA_ARCH__
+#define KILN_ASSUME_IN_HBM(pointer) __builtin_assume(__isGlobal(pointer))
+#else
+#define KILN_ASSUME_IN_HBM(pointer)
+#endif
+
 namespace kiln {
 
 template <typename T>

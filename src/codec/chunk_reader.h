@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/host_device.h"
@@ -48,24 +49,29 @@ class ChunkReader {
  public:
   // `words` is the start of the block or arena that holds the chunk.
   KILN_HOST_DEVICE ChunkReader(const Chunk& chunk, const uint64_t* words)
-      : chunk_(chunk), payload_(words + chunk.payload) {}
+      : chunk_(chunk), payload_(words + chunk.payload), period_ms_(chunk.span_ms / std::max(chunk.count - 1U, 1U)) {
+    KILN_ASSUME_IN_HBM(payload_);
+  }
 
   KILN_HOST_DEVICE const Chunk& chunk() const { return chunk_; }
 
   KILN_HOST_DEVICE int64_t TimeAt(int index) const {
     if (chunk_.Has(Chunk::kPlainTimes)) return chunk_.first_ms + plain_offsets()[index];
-    if (!chunk_.Has(Chunk::kPackedTimes)) return chunk_.first_ms + (index == 0 ? 0 : period_ms() * index);
+    if (!chunk_.Has(Chunk::kPackedTimes)) return chunk_.first_ms + period_ms_ * index;
     const Group group = times().GroupAt(index >> 6);
     return chunk_.first_ms + EarliestOffset(group, index) + static_cast<int32_t>(Planes::Remainder(group, index & 63));
   }
 
   // How many samples lie at or before `time_ms`.
   KILN_HOST_DEVICE int CountThrough(int64_t time_ms) const {
-    if (time_ms < chunk_.first_ms) return 0;
-    if (time_ms >= chunk_.last_ms()) return chunk_.count;
-    const auto offset_ms = static_cast<uint32_t>(time_ms - chunk_.first_ms);
-    if (!chunk_.Has(Chunk::kPackedTimes | Chunk::kPlainTimes)) return static_cast<int>(offset_ms / period_ms()) + 1;
-    return SearchTimes(static_cast<int32_t>(offset_ms));
+    return CountThroughOffset(static_cast<int32_t>(std::clamp<int64_t>(time_ms - chunk_.first_ms, -1, chunk_.span_ms)));
+  }
+  // The same for a time that is counted from the first sample.
+  KILN_HOST_DEVICE int CountThroughOffset(int32_t offset_ms) const {
+    if (offset_ms < 0) return 0;
+    if (static_cast<uint32_t>(offset_ms) >= chunk_.span_ms) return chunk_.count;
+    if (!chunk_.Has(Chunk::kPackedTimes | Chunk::kPlainTimes)) return static_cast<int>(offset_ms / period_ms_) + 1;
+    return SearchTimes(offset_ms);
   }
 
   KILN_HOST_DEVICE double ValueAt(int index) const {
@@ -122,7 +128,6 @@ class ChunkReader {
  private:
   KILN_HOST_DEVICE const uint64_t* values() const { return payload_ + chunk_.values_at; }
   KILN_HOST_DEVICE const int32_t* plain_offsets() const { return reinterpret_cast<const int32_t*>(payload_); }
-  KILN_HOST_DEVICE uint32_t period_ms() const { return chunk_.span_ms / (chunk_.count - 1U); }
 
   // Sample `index` lies here, or less than 2^width later.
   KILN_HOST_DEVICE int32_t EarliestOffset(const Group& group, int index) const {
@@ -163,6 +168,7 @@ class ChunkReader {
 
   Chunk chunk_;
   const uint64_t* payload_;
+  uint32_t period_ms_;  // Of evenly spaced times.
 };
 
 }  // namespace kiln::codec

@@ -76,51 +76,82 @@ class Column {
   bool wide_;
 };
 
+// Calls `visit(plane)` from the top plane down. Planes of zeros may be added above, and the number returned below.
+template <typename Visit>
+KILN_HOST_DEVICE int ForEachPlane(const Group& group, Visit&& visit) {
+#ifdef __CUDA_ARCH__
+  // Each thread reads memory of its own, so loads are few, wide and in flight together: eight planes as four aligned
+  // pairs. The hint brings the neighbouring groups into L2 on the way.
+  const int below = static_cast<int>(reinterpret_cast<uintptr_t>(group.planes) >> 3) & 1;
+  const int end = group.width == 0 ? 0 : below + group.width;
+  KILN_NO_UNROLL
+  for (int low = (end - 1) & ~7; low >= 0; low -= 8) {
+    uint64_t planes[8] = {};
+#pragma unroll
+    for (int k = 0; k < 8; k += 2) {
+      if (low + k >= end) continue;
+      asm("ld.global.nc.L2::256B.v2.u64 {%0, %1}, [%2];"
+          : "=l"(planes[k]), "=l"(planes[k + 1])
+          : "l"(group.planes - below + low + k));
+    }
+#pragma unroll
+    for (int k = 7; k >= 0; --k) visit((k == 0 ? low >= below : k % 2 == 0 || low + k < end) ? planes[k] : 0);
+  }
+  return below;
+#else
+  for (int k = group.width - 1; k >= 0; --k) visit(group.planes[k]);
+  return 0;
+#endif
+}
+
 // Arithmetic on planes, a word at a time: what a GPU thread runs. The SIMD back end overrides the parts that gain from
 // vectors, so readers of chunks take this type as a parameter.
 struct WordPlanes {
   // The sum of the masked remainders.
   KILN_HOST_DEVICE static uint64_t Sum(const Group& group, uint64_t mask) {
     uint64_t sum = 0;
-    for (int k = group.width - 1; k >= 0; --k) sum = 2 * sum + CountBits(group.planes[k] & mask);
-    return sum;
+    const int below =
+        ForEachPlane(group, [&](uint64_t plane) { sum = 2 * sum + static_cast<uint32_t>(CountBits(plane & mask)); });
+    return sum >> below;
   }
 
   KILN_HOST_DEVICE static uint64_t Remainder(const Group& group, int position) {
-    const uint32_t* halves = reinterpret_cast<const uint32_t*>(group.planes) + (position >> 5);
     uint64_t remainder = 0;
-    for (int k = group.width - 1; k >= 0; --k) remainder = 2 * remainder + ((halves[2 * k] >> (position & 31)) & 1);
-    return remainder;
+    const int below =
+        ForEachPlane(group, [&](uint64_t plane) { remainder = 2 * remainder + ((plane >> position) & 1); });
+    return remainder >> below;
   }
 
   // The sum of the codes in [begin, end).
   KILN_HOST_DEVICE static uint64_t SumCodes(const Column& column, int begin, int end) {
     uint64_t sum = 0;
-    column.ForEachGroup(
-        begin, end, [&](const Group& group, uint64_t mask) { sum += group.base * CountBits(mask) + Sum(group, mask); });
+    column.ForEachGroup(begin, end, [&](const Group& group, uint64_t mask) {
+      sum += group.base * static_cast<uint32_t>(CountBits(mask)) + Sum(group, mask);
+    });
     return sum;
   }
 
-  // The largest or smallest masked remainder. From the top bit down, it keeps the candidates that have the better bit.
+  // The largest or smallest masked remainder. At each bit, it keeps the candidates that have the better one.
   KILN_HOST_DEVICE static uint64_t Extreme(const Group& group, uint64_t mask, bool largest) {
     const uint64_t flip = largest ? 0 : ~uint64_t{0};
     uint64_t remainder = 0;
-    for (int k = group.width - 1; k >= 0; --k) {
-      const uint64_t better = (group.planes[k] ^ flip) & mask;
+    const int below = ForEachPlane(group, [&](uint64_t plane) {
+      const uint64_t better = (plane ^ flip) & mask;
       remainder = 2 * remainder + ((better != 0) == largest ? 1 : 0);
       if (better != 0) mask = better;
-    }
-    return remainder;
+    });
+    return remainder >> below;
   }
 
   // The positions whose code is above that of the next position. The last position's bit means nothing.
   KILN_HOST_DEVICE static uint64_t Falls(const Group& group) {
     uint64_t above = 0;
-    for (int k = 0; k < group.width; ++k) {
-      const uint64_t here = group.planes[k];
-      const uint64_t differs = here ^ (here >> 1);
-      above = (differs & here) | (~differs & above);
-    }
+    uint64_t decided = 0;
+    ForEachPlane(group, [&](uint64_t plane) {
+      const uint64_t differs = plane ^ (plane >> 1);
+      above |= differs & plane & ~decided;
+      decided |= differs;
+    });
     return above;
   }
 };

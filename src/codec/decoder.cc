@@ -15,7 +15,7 @@ using Reader = ChunkReader<WordPlanes>;
 
 void DecodeTimes(const Reader& reader, int begin, int end, int64_t* times_ms) {
   const Chunk& chunk = reader.chunk();
-  if (chunk.Has(Chunk::kPlainTimes) || chunk.count == 1) {
+  if (chunk.Has(Chunk::kPlainTimes)) {
     for (int i = begin; i < end; ++i) times_ms[i] = reader.TimeAt(i);
   } else if (chunk.Has(Chunk::kPackedTimes)) {
     for (int g = begin >> 6; g < GroupsFor(end); ++g)

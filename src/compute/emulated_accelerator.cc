@@ -35,22 +35,32 @@ class LoopGrid {
     }
   }
 
-  template <typename Job>
-  static void MapCounting(size_t rows, size_t columns, const Job& job, GridStatus* status) {
+  template <typename State>
+  static void Scan(const WindowJob<State>& job) {
     ThreadCounts counts;
-    Map(rows, columns, [&](uint32_t row, uint32_t column) { job(row, column, counts); });
-    Report(counts, status);
+    CellTile tile;
+    for (uint32_t block = 0; block < job.tiling.blocks(); ++block) {
+      for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.ScanRow(block, thread, tile, counts);
+      for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.FoldSlices(block, thread, tile);
+    }
+    Report(counts, job.output.status);
+  }
+
+  template <typename State>
+  static void Scan(const PaneJob<State>& job) {
+    ThreadCounts counts;
+    Map(job.tiling.blocks(), kScanThreads,
+        [&](uint32_t block, uint32_t thread) { job.ScanRow(block, thread, counts); });
+    Report(counts, job.status);
   }
 
   template <typename Cells>
   static void Fold(const FoldJob<Cells>& job) {
-    ThreadCounts counts;
     std::array<Accumulator, kBlockThreads> totals;
     for (uint32_t block = 0; block < job.blocks(); ++block) {
-      for (uint32_t thread = 0; thread < kBlockThreads; ++thread) totals[thread] = job.FoldRows(block, thread, counts);
+      for (uint32_t thread = 0; thread < kBlockThreads; ++thread) totals[thread] = job.FoldRows(block, thread);
       for (uint32_t thread = 0; thread < kBlockThreads; ++thread) job.MergeTeam(block, thread, totals.data());
     }
-    Report(counts, job.status);
   }
 
   static void FindCutoffs(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {

@@ -8,7 +8,16 @@
 namespace kiln::compute {
 
 // Marks a cell of a matrix that has no value. No query yields the stale marker, so its bits are free for this.
-KILN_HOST_DEVICE constexpr double Absent() { return StaleMarker(); }
+KILN_HOST_DEVICE inline double Absent() {
+#ifdef __CUDA_ARCH__
+  // nvcc turns a constant signalling NaN into a quiet one, so it must not see this constant.
+  double marker;
+  asm("mov.b64 %0, %1;" : "=d"(marker) : "l"(kStaleBits));
+  return marker;
+#else
+  return StaleMarker();
+#endif
+}
 KILN_HOST_DEVICE constexpr bool IsAbsent(double cell) { return IsStale(cell); }
 
 // What a scan computes from the samples of one series in one window.
@@ -42,7 +51,7 @@ struct Windows {
   uint32_t steps = 1;
 
   KILN_HOST_DEVICE constexpr int64_t End(uint32_t step) const { return first_end_ms + step * step_ms; }
-  KILN_HOST_DEVICE constexpr TimeRange At(uint32_t step) const { return {End(step) - range_ms + 1, End(step)}; }
+  KILN_HOST_DEVICE constexpr TimeRange operator[](uint32_t step) const { return {End(step) - range_ms + 1, End(step)}; }
   // The times that any of the windows holds.
   constexpr TimeRange Extent() const { return {first_end_ms - range_ms + 1, End(steps - 1)}; }
 };

@@ -12,7 +12,7 @@ PanePlan::PanePlan(const Windows& windows) : spans(windows.steps) {
   // Each turn takes the next edge: the first millisecond of a window, or the one after its last.
   while (closed < windows.steps) {
     const int64_t close_ms = windows.End(closed) + 1;
-    const int64_t open_ms = opened < windows.steps ? windows.At(opened).min_ms : INT64_MAX;
+    const int64_t open_ms = opened < windows.steps ? windows[opened].min_ms : INT64_MAX;
     const int64_t edge_ms = std::min(open_ms, close_ms);
     if (opened > closed) panes.push_back({from_ms, edge_ms - 1});
     from_ms = edge_ms;

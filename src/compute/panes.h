@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "base/host_device.h"
@@ -33,9 +34,10 @@ struct PanePlan {
 
 // Calls `emit(step, state)` for each window of `sweep`. `panes` holds one series' states; `suffixes` is scratch, by
 // step.
-template <typename State, typename Emit>
-KILN_HOST_DEVICE void RunSweep(Sweep sweep, const PaneSpan* spans, WindowFunction function, const State* panes,
-                               State* suffixes, Emit&& emit) {
+template <typename States, typename Emit>
+KILN_HOST_DEVICE void RunSweep(Sweep sweep, const PaneSpan* spans, WindowFunction function, States panes,
+                               States suffixes, Emit&& emit) {
+  using State = std::remove_cvref_t<decltype(panes[0])>;
   State suffix;
   for (uint32_t step = sweep.end_step, pane = sweep.pivot; step-- > sweep.first_step;) {
     while (pane > spans[step].first) {

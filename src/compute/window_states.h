@@ -46,7 +46,7 @@ struct ScalarKernels : codec::WordPlanes {
   }
 };
 
-struct SumState {
+struct alignas(16) SumState {
   CompensatedSum total;
   double negative = 0;  // Bounds the sum of the negative terms. Infinite after a huge term; NaN after a NaN.
   uint32_t count = 0;
@@ -185,30 +185,33 @@ struct ExtremumState {
   KILN_HOST_DEVICE double Result(WindowFunction /*function*/, TimeRange /*window*/) const { return value; }
 };
 
-struct LastState {
-  double value = Absent();
-  bool found = false;  // An instant selector stops at a stale marker, which leaves `value` absent.
+// It may reach back beyond its window, so that the state of one window can be carried on into the next.
+struct alignas(16) LastState {
+  double value = Absent();  // An instant selector stops at a stale marker, which leaves this absent.
+  int64_t time_ms = INT64_MIN;
 
   template <typename Reader>
   KILN_HOST_DEVICE void AddPacked(WindowFunction /*function*/, const Reader& reader, int /*begin*/, int end) {
-    *this = {reader.Scale(reader.DecimalAt(end - 1)), true};
+    *this = {reader.Scale(reader.DecimalAt(end - 1)), reader.TimeAt(end - 1)};
   }
 
   template <typename Reader>
-  KILN_HOST_DEVICE void AddFloats(WindowFunction function, const Reader& /*reader*/, codec::Floats floats, int begin,
+  KILN_HOST_DEVICE void AddFloats(WindowFunction function, const Reader& reader, codec::Floats floats, int begin,
                                   int end) {
     while (function != WindowFunction::kInstant && end > begin && IsStale(floats[end - 1])) --end;
-    if (end > begin) *this = {floats[end - 1], true};
+    if (end > begin) *this = {floats[end - 1], reader.TimeAt(end - 1)};
   }
 
   KILN_HOST_DEVICE void Merge(WindowFunction /*function*/, const LastState& later) {
-    if (later.found) *this = later;
+    if (later.time_ms > time_ms) *this = later;
   }
-  KILN_HOST_DEVICE double Result(WindowFunction /*function*/, TimeRange /*window*/) const { return value; }
+  KILN_HOST_DEVICE double Result(WindowFunction /*function*/, TimeRange window) const {
+    return time_ms >= window.min_ms ? value : Absent();
+  }
 };
 
 // rate, increase and delta.
-struct ChangeState {
+struct alignas(16) ChangeState {
   double first = 0;
   double last = 0;
   int64_t first_ms = 0;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "base/stable_vector.h"
 #include "index/indexed_label.h"
@@ -40,6 +41,14 @@ std::vector<uint32_t> Intern(absl::Mutex& mutex, const Map& numbers, size_t coun
     }
   }
   return result;
+}
+
+template <typename CodeOf>
+LabelColumn ColumnOf(const SeriesKey* keys, std::span<const uint32_t> rows,
+                     std::shared_ptr<const Dictionary> dictionary, CodeOf&& code_of) {
+  LabelColumn column{std::vector<uint32_t>(rows.size()), std::move(dictionary)};
+  std::ranges::transform(rows, column.codes.begin(), [&](uint32_t row) { return code_of(keys[row]); });
+  return column;
 }
 
 }  // namespace
@@ -175,18 +184,18 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers) con
 
 LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
   const Tables& t = *tables_;
-  const auto keys = std::make_shared<std::vector<SeriesKey>>(series.size());
+  const std::shared_ptr<SeriesKey[]> keys = std::make_unique_for_overwrite<SeriesKey[]>(series.size());
   absl::flat_hash_set<uint32_t> metrics;
-  for (size_t row = 0; row < series.size(); ++row) {
-    (*keys)[row] = t.series[series[row]];
-    if (row == 0 || (*keys)[row].metric != (*keys)[row - 1].metric) metrics.insert((*keys)[row].metric);
+  uint32_t last_metric = 0;
+  SeriesKey* next = keys.get();
+  for (const uint32_t id : series) {
+    const SeriesKey key = *next++ = t.series[id];
+    if (std::exchange(last_metric, key.metric) != key.metric) metrics.insert(key.metric);
   }
 
   LabelTable table(series.size());
   table.Set(std::string(kMetricNameLabel), [&t, keys](std::span<const uint32_t> rows) {
-    LabelColumn column{std::vector<uint32_t>(rows.size()), t.metric_names};
-    for (size_t i = 0; i < rows.size(); ++i) column.codes[i] = (*keys)[rows[i]].metric;
-    return column;
+    return ColumnOf(keys.get(), rows, t.metric_names, [](SeriesKey key) { return key.metric; });
   });
   const absl::ReaderMutexLock lock(t.mutex);
   absl::flat_hash_set<std::string_view> names;
@@ -194,10 +203,9 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
     names.insert(t.metrics[metric].label_names.begin(), t.metrics[metric].label_names.end());
   for (const std::string_view name : names) {
     table.Set(std::string(name), [&t, keys, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
-      LabelColumn column{std::vector<uint32_t>(rows.size()), label->dictionary()};
       const absl::ReaderMutexLock reading(t.mutex);
-      for (size_t i = 0; i < rows.size(); ++i) column.codes[i] = label->CodeOf((*keys)[rows[i]].label_set);
-      return column;
+      return ColumnOf(keys.get(), rows, label->dictionary(),
+                      [label](SeriesKey key) { return label->CodeOf(key.label_set); });
     });
   }
   return table;

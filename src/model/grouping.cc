@@ -3,13 +3,32 @@
 #include <numeric>
 
 namespace kiln {
+namespace {
+
+// Neighbouring rows mostly share their group, as the GPUs of a host do, and counting them one by one would make each
+// step wait for the last one's store.
+template <typename Visit>
+void ForEachRun(std::span<const uint32_t> group_of_row, Visit&& visit) {
+  for (uint32_t first = 0, end = 0; first < group_of_row.size(); first = end) {
+    const uint32_t group = group_of_row[first];
+    while (end < group_of_row.size() && group_of_row[end] == group) ++end;
+    visit(group, first, end);
+  }
+}
+
+}  // namespace
 
 Grouping Grouping::From(std::span<const uint32_t> group_of_row, uint32_t groups) {
   Grouping grouping{.rows = std::vector<uint32_t>(group_of_row.size()), .begins = std::vector<uint32_t>(groups + 1)};
-  for (const uint32_t group : group_of_row) ++grouping.begins[group + 1];
-  std::partial_sum(grouping.begins.begin(), grouping.begins.end(), grouping.begins.begin());
+  const std::span begins(grouping.begins);
+  ForEachRun(group_of_row, [&](uint32_t group, uint32_t first, uint32_t end) { begins[group + 1] += end - first; });
+  std::partial_sum(begins.begin(), begins.end(), begins.begin());
   std::vector<uint32_t> next = grouping.begins;
-  for (uint32_t row = 0; row < group_of_row.size(); ++row) grouping.rows[next[group_of_row[row]]++] = row;
+  ForEachRun(group_of_row, [&](uint32_t group, uint32_t first, uint32_t end) {
+    uint32_t* const rows = &grouping.rows[next[group]];
+    std::iota(rows, rows + (end - first), first);
+    next[group] += end - first;
+  });
   return grouping;
 }
 

@@ -25,12 +25,13 @@ std::vector<uint32_t> Gather(std::span<const uint32_t> values, std::span<const u
 // Splits classes where `column` differs. `slot(class, code)` is where that pair's new number is kept.
 template <typename Slot>
 void Refine(LabelTable::Classes& classes, const LabelColumn& column, Slot&& slot) {
-  classes.count = 0;
-  for (size_t row = 0; row < column.codes.size(); ++row) {
-    uint32_t& number = slot(classes.of_row[row], column.codes[row]);
-    if (number == kUnseen) number = classes.count++;
-    classes.of_row[row] = number;
-  }
+  uint32_t count = 0;
+  std::ranges::transform(classes.of_row, column.codes, classes.of_row.begin(), [&](uint32_t old, uint32_t code) {
+    uint32_t& number = slot(old, code);
+    if (number == kUnseen) number = count++;
+    return number;
+  });
+  classes.count = count;
 }
 
 // For too many pairs to tabulate. Labels mostly determine one another, as a UUID does its host, so each value of the

@@ -16,7 +16,7 @@ inline constexpr uint64_t kStaleBits = 0x7ff0000000000002;
 
 KILN_HOST_DEVICE constexpr uint64_t BitsOf(double value) { return std::bit_cast<uint64_t>(value); }
 KILN_HOST_DEVICE constexpr double FromBits(uint64_t bits) { return std::bit_cast<double>(bits); }
-KILN_HOST_DEVICE constexpr double StaleMarker() { return FromBits(kStaleBits); }
+constexpr double StaleMarker() { return FromBits(kStaleBits); }
 KILN_HOST_DEVICE constexpr bool IsStale(double value) { return BitsOf(value) == kStaleBits; }
 
 // Both ends are included. The default holds every sample.

@@ -139,7 +139,7 @@ class StoreSnapshot : public compute::Snapshot {
   Matrix ScanWhereItLies(const Selected& selected, const compute::ScanSpec& spec) {
     const compute::Windows& windows = spec.windows;
     const uint32_t first_on_gpu = compute::FirstWhere(gpu_ ? 0 : windows.steps, windows.steps, [&](uint32_t step) {
-      return windows.At(step).min_ms >= version_->on_device_from_ms();
+      return windows[step].min_ms >= version_->on_device_from_ms();
     });
     if (first_on_gpu == 0) return gpu_->Scan(selected, spec);
 

@@ -53,8 +53,8 @@ void ExpectScansMatch(compute::Snapshot& snapshot, const Contents& expected, com
   auto newest = Scan(snapshot, WindowFunction::kInstant, windows);
   for (const auto& [series, samples] : expected) {
     for (uint32_t step = 0; step < windows.steps; ++step) {
-      const auto begin = samples.lower_bound(windows.At(step).min_ms);
-      const auto end = samples.upper_bound(windows.At(step).max_ms);
+      const auto begin = samples.lower_bound(windows[step].min_ms);
+      const auto end = samples.upper_bound(windows[step].max_ms);
       const auto count = std::count_if(begin, end, [](const auto& sample) { return sample.second != kStaleBits; });
       ASSERT_EQ(BitsOf(counts.at(series)[step]), count == 0 ? kStaleBits : BitsOf(count)) << series << " at " << step;
       ASSERT_EQ(BitsOf(newest.at(series)[step]), begin == end ? kStaleBits : std::prev(end)->second);

@@ -21,31 +21,37 @@ class CudaGrid {
 
   template <typename Job>
   void Map(size_t rows, size_t columns, const Job& job) {
-    Launch(MapKernel<Job>, BlocksFor(rows * columns), rows * columns, columns, job);
+    Launch(MapKernel<Job>, CeilDiv<size_t>(rows * columns, kBlockThreads), kBlockThreads, rows * columns, columns, job);
   }
 
-  template <typename Job>
-  void MapCounting(size_t rows, size_t columns, const Job& job, GridStatus* status) {
-    Launch(MapCountingKernel<Job>, BlocksFor(rows * columns), rows * columns, columns, job, status);
+  template <typename State>
+  void Scan(const WindowJob<State>& job) {
+    // A scan streams through L1, which shares its memory with this. Left alone, CUDA sets aside twice what is needed.
+    KILN_CUDA_CHECK(
+        cudaFuncSetAttribute(WindowKernel<State>, cudaFuncAttributePreferredSharedMemoryCarveout, kScanSharedPercent));
+    Launch(WindowKernel<State>, job.tiling.blocks(), kScanThreads, job);
+  }
+
+  template <typename State>
+  void Scan(const PaneJob<State>& job) {
+    Launch(PaneKernel<State>, job.tiling.blocks(), kScanThreads, job);
   }
 
   template <typename Cells>
   void Fold(const FoldJob<Cells>& job) {
-    Launch(FoldKernel<Cells>, job.blocks(), job);
+    Launch(FoldKernel<Cells>, job.blocks(), kBlockThreads, job);
   }
 
   void FindCutoffs(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
-    Launch(CutoffKernel, count * steps, job, groups, steps);
+    Launch(CutoffKernel, count * steps, kBlockThreads, job, groups, steps);
   }
 
  private:
-  static size_t BlocksFor(size_t threads) { return CeilDiv<size_t>(threads, kBlockThreads); }
-
   template <typename Kernel, typename... Arguments>
-  void Launch(Kernel kernel, size_t blocks, const Arguments&... arguments) {
+  void Launch(Kernel kernel, size_t blocks, uint32_t threads, const Arguments&... arguments) {
     if (blocks == 0) return;  // An empty grid is a launch error.
     KILN_CHECK(blocks <= INT32_MAX);
-    kernel<<<blocks, kBlockThreads, 0, stream_->get()>>>(arguments...);
+    kernel<<<blocks, threads, 0, stream_->get()>>>(arguments...);
     KILN_CUDA_CHECK(cudaGetLastError());
   }
 

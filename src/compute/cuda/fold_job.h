@@ -5,9 +5,8 @@
 
 #include "base/host_device.h"
 #include "compute/accumulator.h"
-#include "compute/window_scan.h"
 
-// The fused scan, as the work of single GPU threads. It runs on the host too, which is how it is tested without a GPU.
+// Aggregation, as the work of single GPU threads. Jobs run on the host too, which is how they are tested without a GPU.
 namespace kiln::compute {
 
 inline constexpr uint32_t kBlockThreads = 256;
@@ -21,19 +20,33 @@ struct GridStatus {
   uint32_t may_overflow = 0;
 };
 
-// Samples scanned by one thread. A GPU sees only two tiers.
-struct ThreadCounts {
-  uint32_t head = 0;
-  uint32_t hot = 0;
+// Where the total of each slice goes at each step.
+struct SliceOutput {
+  uint32_t steps;
+  Accumulator* partials;  // If null, each slice is a whole group and goes to `results`.
+  double* results;
+  GridStatus* status;
 
-  KILN_HOST_DEVICE void Add(Tier tier, uint32_t samples) {
-    head += tier == Tier::kHead ? samples : 0;
-    hot += tier == Tier::kHead ? 0 : samples;
+  KILN_HOST_DEVICE void Put(Aggregation aggregation, uint32_t slice, uint32_t step, const Accumulator& total) const {
+    const size_t cell = size_t{slice} * steps + step;
+    if (partials != nullptr) {
+      partials[cell] = total;
+      return;
+    }
+    results[cell] = total.Result(aggregation);
+    if (total.may_overflow) status->may_overflow = 1;
+    if (aggregation == Aggregation::kFirst && total.count > 1) {
+#ifdef __CUDA_ARCH__
+      atomicMin(&status->clashing_group, slice);
+#else
+      status->clashing_group = std::min(status->clashing_group, slice);
+#endif
+    }
   }
 };
 
-// How a block's threads lie over steps and rows. Neighbouring threads take neighbouring steps of one series, so that a
-// warp reads one stretch of memory and shares its directory entries. A team shares the rows of a slice.
+// How a block's threads lie over steps and rows. Neighbouring threads take neighbouring steps of one row, so that a
+// warp reads one stretch of memory. A team shares the rows of a slice.
 struct FoldShape {
   uint32_t tile_steps;
   uint32_t tiles;
@@ -58,27 +71,13 @@ struct FoldShape {
   }
 };
 
-// The three things that can be folded: windows of stored samples, cells of a matrix, and the slices of an earlier fold.
-
-template <typename State>
-struct WindowCells {
-  ScanView view;
-  WindowFunction function;
-  Windows windows;
-
-  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step,
-                              ThreadCounts& counts) const {
-    const State state = ScanRange<State>(view, row, function, windows.At(step), counts);
-    total.Add(aggregation, FinishWindow(state, view, row, function, windows.At(step)));
-  }
-};
+// The two things that can be folded: cells of a matrix, and the slices of an earlier fold.
 
 struct MatrixCells {
   const double* cells;
   size_t steps;
 
-  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step,
-                              ThreadCounts& /*counts*/) const {
+  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step) const {
     total.Add(aggregation, cells[row * steps + step]);
   }
 };
@@ -87,8 +86,7 @@ struct PartialCells {
   const Accumulator* partials;
   size_t steps;
 
-  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step,
-                              ThreadCounts& /*counts*/) const {
+  KILN_HOST_DEVICE void AddTo(Accumulator& total, Aggregation aggregation, uint32_t row, uint32_t step) const {
     total.Merge(aggregation, partials[row * steps + step]);
   }
 };
@@ -100,13 +98,10 @@ struct FoldJob {
   Cells cells;
   Aggregation aggregation;
   FoldShape shape;
-  uint32_t steps;
   uint32_t slices;
-  const uint32_t* slice_begins;  // Null if each row is a slice.
-  const uint32_t* rows;          // By position; null if positions are rows.
-  Accumulator* partials;         // Slices × steps. If null, each slice is a whole group and goes to `results`.
-  double* results;
-  GridStatus* status;
+  const uint32_t* slice_begins;
+  const uint32_t* rows;  // By position; null if positions are rows.
+  SliceOutput output;
 
   struct Place {
     uint32_t slice;
@@ -122,19 +117,19 @@ struct FoldJob {
     const uint32_t team = line / shape.team_size;
     const uint32_t slice = block / shape.tiles * shape.teams + team;
     const uint32_t step = block % shape.tiles * shape.tile_steps + thread % shape.tile_steps;
-    return {slice, step, line % shape.team_size, team < shape.teams && slice < slices && step < steps};
+    return {slice, step, line % shape.team_size, team < shape.teams && slice < slices && step < output.steps};
   }
 
-  KILN_HOST_DEVICE Accumulator FoldRows(uint32_t block, uint32_t thread, ThreadCounts& counts) const {
+  KILN_HOST_DEVICE Accumulator FoldRows(uint32_t block, uint32_t thread) const {
     const Place place = PlaceOf(block, thread);
     Accumulator total;
     if (!place.has_work) return total;
-    const uint32_t first = slice_begins == nullptr ? place.slice : slice_begins[place.slice];
-    const uint32_t length = slice_begins == nullptr ? 1 : slice_begins[place.slice + 1] - first;
+    const uint32_t first = slice_begins[place.slice];
+    const uint32_t length = slice_begins[place.slice + 1] - first;
     const uint32_t end = first + length * (place.member + 1) / shape.team_size;
     KILN_NO_UNROLL
     for (uint32_t at = first + length * place.member / shape.team_size; at < end; ++at) {
-      cells.AddTo(total, aggregation, rows == nullptr ? at : rows[at], place.step, counts);
+      cells.AddTo(total, aggregation, rows == nullptr ? at : rows[at], place.step);
     }
     return total;
   }
@@ -145,20 +140,7 @@ struct FoldJob {
     if (!place.has_work || place.member != 0) return;
     Accumulator total = totals[thread];
     for (uint32_t i = 1; i < shape.team_size; ++i) total.Merge(aggregation, totals[thread + i * shape.tile_steps]);
-    const size_t cell = size_t{place.slice} * steps + place.step;
-    if (partials != nullptr) {
-      partials[cell] = total;
-      return;
-    }
-    results[cell] = total.Result(aggregation);
-    if (total.may_overflow) status->may_overflow = 1;
-    if (aggregation == Aggregation::kFirst && total.count > 1) {
-#ifdef __CUDA_ARCH__
-      atomicMin(&status->clashing_group, place.slice);
-#else
-      status->clashing_group = std::min(status->clashing_group, place.slice);
-#endif
-    }
+    output.Put(aggregation, place.slice, place.step, total);
   }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -10,6 +11,7 @@
 #include "compute/backend.h"
 #include "compute/cuda/fold_job.h"
 #include "compute/cuda/map_jobs.h"
+#include "compute/cuda/scan_jobs.h"
 #include "compute/memory_budget.h"
 #include "compute/panes.h"
 #include "compute/slices.h"
@@ -23,7 +25,7 @@ namespace kiln::compute {
 //   CopyIn(to, from, bytes)              `from` may change on return
 //   CopyOut(from, bytes)                 waits for all work, and returns the bytes in RAM
 //   Map(rows, columns, job)              a job of map_jobs.h
-//   MapCounting(rows, columns, job, status), Fold(job), FindCutoffs(job, groups, count, steps)
+//   Scan(job), Fold(job), FindCutoffs(job, groups, count, steps)
 //   Trace(name)                          names a profiler range that lasts while the result lives
 template <typename Grid>
 class GridBackend : public Backend {
@@ -50,17 +52,13 @@ class GridBackend : public Backend {
     const auto segments = Send(input.segments);
     const ScanView view = {series.get(), partitions.get(), segments.get()};
     const auto rows = static_cast<uint32_t>(input.series.size());
-    const uint32_t steps = spec.windows.steps;
-    const bool by_panes = ScansByPanes(spec);
-    const Grouping* const fused = by_panes ? nullptr : spec.grouping;
+    const bool by_panes = NeedsSweeps(spec.function, spec.windows);
 
     const auto status = NewStatus();
     const Matrix matrix = WithState(spec.function, [&](auto empty) {
       using State = decltype(empty);
-      if (by_panes) return ScanPanes<State>(view, rows, spec, status.get());
-      const WindowCells<State> cells = {view, spec.function, spec.windows};
-      return fused != nullptr ? Fold(cells, *fused, steps, spec.aggregation, status.get())
-                              : FoldEachRow(cells, rows, steps, status.get());
+      return by_panes ? ScanByPanes<State>(view, rows, spec, status.get())
+                      : ScanWindows<State>(view, rows, spec, status.get());
     });
     // This also waits for the kernels, after which the caller may let go of the stored data.
     const GridStatus report = *Fetch(status.get(), 1);
@@ -69,7 +67,7 @@ class GridBackend : public Backend {
     }
     counts.Add(Tier::kHead, report.head_samples);
     counts.Add(Tier::kHot, report.hot_samples);
-    return spec.grouping == fused ? matrix : Aggregate(matrix, *spec.grouping, spec.aggregation);
+    return by_panes && spec.grouping != nullptr ? Aggregate(matrix, *spec.grouping, spec.aggregation) : matrix;
   }
 
   Matrix JoinSteps(const Matrix& left, const Matrix& right) override {
@@ -154,18 +152,8 @@ class GridBackend : public Backend {
   }
 
  private:
-  // A thread folds up to this many rows, as long as that leaves enough threads to fill the card several times.
-  static constexpr uint64_t kThreadRowsMax = 16;
-  static constexpr uint64_t kThreadsWanted = 2 << 20;
-  static constexpr uint64_t kPaneScratchBytes = 512 << 20;
-
-  // Up to a fourfold overlap, reading samples again is cheaper than writing out states. A point look-up reads none.
-  static bool ScansByPanes(const ScanSpec& spec) {
-    constexpr int64_t kLookUpRangeMsMax = 3'600'000;
-    const bool looks_up = spec.function == WindowFunction::kInstant || spec.function == WindowFunction::kLast;
-    return spec.windows.steps > 4 && (spec.windows.range_ms - 1) / 4 >= spec.windows.step_ms &&
-           (!looks_up || spec.windows.range_ms > kLookUpRangeMsMax);
-  }
+  static constexpr uint32_t kFoldRowsPerThread = 16;
+  static constexpr uint64_t kPaneScratchBytes = uint64_t{2} << 30;
 
   static Table<const double> Readable(const Matrix& matrix) { return {matrix.cells.get(), matrix.steps}; }
   static Table<double> Writable(const Matrix& matrix) { return {matrix.cells.get(), matrix.steps}; }
@@ -198,72 +186,91 @@ class GridBackend : public Backend {
 
   std::pair<Matrix, GridStatus> FoldMatrix(const Matrix& matrix, const Grouping& grouping, Aggregation aggregation) {
     const auto status = NewStatus();
-    Matrix result =
-        Fold(MatrixCells{matrix.cells.get(), matrix.steps}, grouping, matrix.steps, aggregation, status.get());
-    return {std::move(result), *Fetch(status.get(), 1)};
+    const Matrix result = NewMatrix(grouping.groups(), matrix.steps);
+    if (result.rows > 0) {
+      const MatrixCells cells = {matrix.cells.get(), matrix.steps};
+      Fold(result, cells, Send<uint32_t>(grouping.rows).get(), grouping.begins, aggregation, status.get());
+    }
+    return {result, *Fetch(status.get(), 1)};
   }
 
-  template <typename Cells>
-  Matrix Fold(const Cells& cells, const Grouping& grouping, uint32_t steps, Aggregation aggregation,
-              GridStatus* status) {
-    const Matrix result = NewMatrix(grouping.groups(), steps);
-    if (result.rows > 0)
-      FoldInto(result, cells, Send<uint32_t>(grouping.rows).get(), grouping.begins, aggregation, status);
-    return result;
-  }
-
-  // Folds slices; where a group has several, their partial results are folded in turn.
-  template <typename Cells>
-  void FoldInto(const Matrix& result, const Cells& cells, const uint32_t* rows, std::span<const uint32_t> group_begins,
-                Aggregation aggregation, GridStatus* status) {
-    const uint32_t steps = result.steps;
-    const FoldShape shape = FoldShape::For(steps, CeilDiv(group_begins.back(), static_cast<uint32_t>(result.rows)));
-    const uint64_t thread_rows =
-        std::clamp<uint64_t>(uint64_t{group_begins.back()} * steps / kThreadsWanted, 1, +kThreadRowsMax);
-    const Slices slices(group_begins, std::max<uint32_t>(shape.team_size * thread_rows, 8));
-    const auto begins = Send<uint32_t>(slices.begins);
-    const auto partials = New<Accumulator>(slices.size() == slices.groups() ? 0 : size_t{slices.size()} * steps);
-    grid_.Fold(FoldJob<Cells>{cells, aggregation, shape, steps, slices.size(), begins.get(), rows, partials.get(),
-                              result.cells.get(), status});
+  // Runs `fill(output)` for the slices. Where a group has several, their partial results are folded in turn.
+  template <typename Fill>
+  void FillBySlices(const Matrix& result, const Slices& slices, Aggregation aggregation, GridStatus* status,
+                    Fill&& fill) {
+    const auto partials = New<Accumulator>(slices.size() == slices.groups() ? 0 : size_t{slices.size()} * result.steps);
+    fill(SliceOutput{result.steps, partials.get(), result.cells.get(), status});
     if (partials)
-      FoldInto(result, PartialCells{partials.get(), steps}, nullptr, slices.first_of_group, aggregation, status);
+      Fold(result, PartialCells{partials.get(), result.steps}, nullptr, slices.first_of_group, aggregation, status);
   }
 
   template <typename Cells>
-  Matrix FoldEachRow(const Cells& cells, uint32_t rows, uint32_t steps, GridStatus* status) {
-    const Matrix result = NewMatrix(rows, steps);
-    grid_.Fold(FoldJob<Cells>{cells, Aggregation::kFirst, FoldShape::For(steps, 1), steps, rows, nullptr, nullptr,
-                              nullptr, result.cells.get(), status});
-    return result;
+  void Fold(const Matrix& result, const Cells& cells, const uint32_t* rows, std::span<const uint32_t> group_begins,
+            Aggregation aggregation, GridStatus* status) {
+    const FoldShape shape =
+        FoldShape::For(result.steps, CeilDiv(group_begins.back(), static_cast<uint32_t>(result.rows)));
+    const Slices slices = Slices::Even(group_begins, shape.team_size * kFoldRowsPerThread);
+    FillBySlices(result, slices, aggregation, status, [&](const SliceOutput& output) {
+      grid_.Fold(
+          FoldJob<Cells>{cells, aggregation, shape, slices.size(), Send<uint32_t>(slices.begins).get(), rows, output});
+    });
   }
 
   template <typename State>
-  Matrix ScanPanes(const ScanView& view, uint32_t rows, const ScanSpec& spec, GridStatus* status) {
+  Matrix ScanWindows(const ScanView& view, uint32_t rows, const ScanSpec& spec, GridStatus* status) {
+    const uint32_t steps = spec.windows.steps;
+    const Matrix result = NewMatrix(spec.grouping == nullptr ? rows : spec.grouping->groups(), steps);
+    WindowJob<State> job = {view, spec.function, spec.windows, ScanTiling::For(rows, steps), Aggregation::kFirst};
+    if (spec.grouping == nullptr) {
+      job.output = {steps, nullptr, result.cells.get(), status};
+      grid_.Scan(job);
+      return result;
+    }
+    const Slices slices = Slices::AtMultiples(spec.grouping->begins, kScanThreads);
+    std::vector<uint32_t> first_slices;
+    for (uint32_t slice = 0; slice < slices.size(); ++slice) {
+      if (slices.begins[slice] % kScanThreads == 0) first_slices.push_back(slice);
+    }
+    first_slices.push_back(slices.size());
+    const std::array sent = {Send<uint32_t>(spec.grouping->rows), Send<uint32_t>(slices.begins),
+                             Send<uint32_t>(first_slices)};
+    job.aggregation = spec.aggregation;
+    job.groups = {sent[0].get(), sent[1].get(), sent[2].get()};
+    FillBySlices(result, slices, spec.aggregation, status, [&](const SliceOutput& output) {
+      job.output = output;
+      grid_.Scan(job);
+    });
+    return result;
+  }
+
+  // Takes as many rows at a time as the scratch has room for.
+  template <typename State>
+  Matrix ScanByPanes(const ScanView& view, uint32_t rows, const ScanSpec& spec, GridStatus* status) {
     const PanePlan plan(spec.windows);
+    const auto pane_count = static_cast<uint32_t>(plan.panes.size());
     const auto panes = Send<TimeRange>(plan.panes);
     const auto spans = Send<PaneSpan>(plan.spans);
     const auto sweeps = Send<Sweep>(plan.sweeps);
     const Matrix result = NewMatrix(rows, spec.windows.steps);
-    const uint64_t scratch_bytes = std::min(+kPaneScratchBytes, budget_.bytes_max() / 8);
-    const uint64_t row_bytes = (plan.panes.size() + result.steps) * sizeof(State);
-    const auto tile_rows = static_cast<uint32_t>(std::min<uint64_t>(rows, CeilDiv(scratch_bytes, row_bytes)));
-    const auto states = New<State>(tile_rows * plan.panes.size());
-    const auto suffixes = New<State>(size_t{tile_rows} * result.steps);
-    const Table<State> pane_states = {states.get(), plan.panes.size()};
-    for (uint32_t first = 0; first < rows; first += tile_rows) {
-      const uint32_t count = std::min(tile_rows, rows - first);
-      grid_.MapCounting(count, plan.panes.size(), PaneJob<State>{view, spec.function, first, panes.get(), pane_states},
-                        status);
-      grid_.Map(count, plan.sweeps.size(),
-                SweepJob<State>{view,
+    const uint64_t scratch_bytes = std::clamp<uint64_t>(budget_.bytes_max() / 8, 1, +kPaneScratchBytes);
+    const uint64_t row_bytes = (pane_count + result.steps) * sizeof(State);
+    const auto batch_rows = static_cast<uint32_t>(std::min<uint64_t>(rows, CeilDiv(scratch_bytes, row_bytes)));
+    const auto states = New<State>(size_t{batch_rows} * pane_count);
+    const auto suffixes = New<State>(size_t{batch_rows} * result.steps);
+    for (uint32_t first = 0; first < rows; first += batch_rows) {
+      const uint32_t count = std::min(batch_rows, rows - first);
+      const ScanView batch = {view.series + first, view.partitions, view.segments};
+      grid_.Scan(PaneJob<State>{
+          batch, spec.function, panes.get(), ScanTiling::For(count, pane_count), {states.get(), count}, status});
+      grid_.Map(plan.sweeps.size(), count,
+                SweepJob<State>{batch,
                                 spec.function,
-                                first,
                                 spec.windows,
                                 spans.get(),
                                 sweeps.get(),
-                                pane_states,
-                                {suffixes.get(), result.steps},
-                                Writable(result)});
+                                {states.get(), count},
+                                {suffixes.get(), count},
+                                {Writable(result)[first], result.steps}});
     }
     return result;
   }

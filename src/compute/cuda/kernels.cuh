@@ -4,12 +4,14 @@
 
 #include "compute/cuda/fold_job.h"
 #include "compute/cuda/map_jobs.h"
+#include "compute/cuda/scan_jobs.h"
 
 // The kernels are thin: all that they compute is in the jobs, which the host can run too.
 namespace kiln::compute {
 
-// A scan waits on chains of loads, so it needs many warps more than it needs registers: 64 a thread.
-inline constexpr int kScanBlocksPerSm = 4;
+// A scan gains more from keeping its state in registers than from more warps.
+inline constexpr int kScanBlocksPerSm = 8;
+inline constexpr int kScanSharedPercent = 28;
 
 // Called by whole warps. Integer atomics do not disturb repeatability.
 __device__ inline void Report(uint32_t samples, uint64_t* total) {
@@ -23,15 +25,31 @@ __device__ inline void Report(ThreadCounts counts, GridStatus* status) {
   Report(counts.hot, &status->hot_samples);
 }
 
+template <typename State>
+__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
+    WindowKernel(const __grid_constant__ WindowJob<State> job) {
+  __shared__ CellTile tile;
+  ThreadCounts counts;
+  job.ScanRow(blockIdx.x, threadIdx.x, tile, counts);
+  __syncthreads();
+  Report(counts, job.output.status);
+  job.FoldSlices(blockIdx.x, threadIdx.x, tile);
+}
+
+template <typename State>
+__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
+    PaneKernel(const __grid_constant__ PaneJob<State> job) {
+  ThreadCounts counts;
+  job.ScanRow(blockIdx.x, threadIdx.x, counts);
+  Report(counts, job.status);
+}
+
 template <typename Cells>
-__global__ void __launch_bounds__(kBlockThreads, kScanBlocksPerSm)
-    FoldKernel(const __grid_constant__ FoldJob<Cells> job) {
+__global__ void __launch_bounds__(kBlockThreads) FoldKernel(const __grid_constant__ FoldJob<Cells> job) {
   __shared__ alignas(Accumulator) unsigned char shared[kBlockThreads * sizeof(Accumulator)];
   auto* const totals = reinterpret_cast<Accumulator*>(shared);
-  ThreadCounts counts;
-  totals[threadIdx.x] = job.FoldRows(blockIdx.x, threadIdx.x, counts);
+  totals[threadIdx.x] = job.FoldRows(blockIdx.x, threadIdx.x);
   __syncthreads();
-  Report(counts, job.status);
   job.MergeTeam(blockIdx.x, threadIdx.x, totals);
 }
 
@@ -40,15 +58,6 @@ __global__ void __launch_bounds__(kBlockThreads)
     MapKernel(size_t places, uint32_t columns, const __grid_constant__ Job job) {
   const size_t place = size_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   if (place < places) job(place / columns, place % columns);
-}
-
-template <typename Job>
-__global__ void __launch_bounds__(kBlockThreads, kScanBlocksPerSm)
-    MapCountingKernel(size_t places, uint32_t columns, const __grid_constant__ Job job, GridStatus* status) {
-  const size_t place = size_t{blockIdx.x} * kBlockThreads + threadIdx.x;
-  ThreadCounts counts;
-  if (place < places) job(place / columns, place % columns, counts);
-  Report(counts, status);
 }
 
 // A block finds the cutoff of one large group at one step, a byte at a time from the top: it counts the ranks that

@@ -5,9 +5,6 @@
 
 #include "base/host_device.h"
 #include "compute/cell_math.h"
-#include "compute/cuda/fold_job.h"
-#include "compute/panes.h"
-#include "compute/window_scan.h"
 
 // Jobs in which each thread works alone, on one place of a rows × columns grid.
 namespace kiln::compute {
@@ -18,38 +15,6 @@ struct Table {
   size_t columns;
 
   KILN_HOST_DEVICE T* operator[](size_t row) const { return cells + row * columns; }
-};
-
-template <typename State>
-struct PaneJob {
-  ScanView view;
-  WindowFunction function;
-  uint32_t first_row;
-  const TimeRange* panes;
-  Table<State> states;
-
-  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t pane, ThreadCounts& counts) const {
-    states[row][pane] = ScanRange<State>(view, first_row + row, function, panes[pane], counts);
-  }
-};
-
-template <typename State>
-struct SweepJob {
-  ScanView view;
-  WindowFunction function;
-  uint32_t first_row;
-  Windows windows;
-  const PaneSpan* spans;
-  const Sweep* sweeps;
-  Table<State> states;
-  Table<State> suffixes;
-  Table<double> result;
-
-  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t sweep) const {
-    RunSweep(sweeps[sweep], spans, function, states[row], suffixes[row], [&](uint32_t step, const State& state) {
-      result[first_row + row][step] = FinishWindow(state, view, first_row + row, function, windows.At(step));
-    });
-  }
 };
 
 // Rows of a matrix, picked as an Operand says.

@@ -1,7 +1,6 @@
 #include "compute/simd/row_kernels.h"
 
 #include <algorithm>
-#include <memory>
 
 #include "compute/cell_math.h"
 #include "compute/simd/simd_backend.h"
@@ -92,48 +91,22 @@ struct VectorKernels : ScalarKernels {
   }
 };
 
-// Walks the series once, dealing each chunk out to the panes that it overlaps. Flattening pulls the shared templates
-// into this function, and so compiles them for its instruction set.
+// Flattening pulls the shared templates into this function, and so compiles them for its instruction set.
 template <typename State>
-HWY_FLATTEN void ScanPanes(RowScanner::Job& job, uint32_t row, State* states) {
-  const TimeRange* const panes = job.plan->panes.data();
-  const auto count = static_cast<uint32_t>(job.plan->panes.size());
+HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, uint32_t row, double* cells) {
   const WindowFunction function = job.function;
-  std::uninitialized_default_construct_n(states, count);
-  uint32_t first = 0;
-  const auto deal = [&](const codec::Chunk& chunk, const uint64_t* words, TimeRange part, Tier tier) HWY_ATTR {
-    part = {std::max(part.min_ms, chunk.first_ms), std::min(part.max_ms, chunk.last_ms())};
-    while (first < count && panes[first].max_ms < part.min_ms) ++first;
-    const codec::ChunkReader<VectorKernels> reader(chunk, words);
-    int64_t edge_ms = chunk.first_ms - 1;
-    int edge = 0;
-    int scanned = 0;
-    for (uint32_t pane = first; pane < count && panes[pane].min_ms <= part.max_ms; first = pane++) {
-      const int64_t before_ms = std::max(part.min_ms, panes[pane].min_ms) - 1;
-      const int begin = before_ms == edge_ms ? edge : reader.CountThrough(before_ms);
-      edge_ms = std::min(part.max_ms, panes[pane].max_ms);
-      edge = reader.CountThrough(edge_ms);
-      if (begin < edge) scanned += AddSamples(states[pane], function, reader, begin, edge);
-    }
-    job.counts.Add(tier, scanned);
-  };
-  ForEachChunk(job.view, row, job.windows.Extent(), deal);
-}
-
-template <typename State>
-void ScanRowAs(RowScanner::Job& job, uint32_t row, double* cells) {
+  const Windows windows = job.windows;
+  const auto finish = [&](uint32_t step, const State& state)
+                          HWY_ATTR { cells[step] = FinishWindow(state, job.view, row, function, windows[step]); };
+  if (job.plan == nullptr) {
+    return ScanPanes<State, VectorKernels>(job.view, row, function, windows, 0, windows.steps, job.counts, finish);
+  }
+  const PanePlan& plan = *job.plan;
   auto* const panes = reinterpret_cast<State*>(job.scratch.data());
-  ScanPanes(job, row, panes);
-  const auto emit = [&](uint32_t step, const State& state) {
-    cells[step] = FinishWindow(state, job.view, row, job.function, job.windows.At(step));
-  };
-  if (job.plan->panes.size() == job.windows.steps) {
-    for (uint32_t step = 0; step < job.windows.steps; ++step) emit(step, panes[step]);
-    return;
-  }
-  for (const Sweep sweep : job.plan->sweeps) {
-    RunSweep(sweep, job.plan->spans.data(), job.function, panes, panes + job.plan->panes.size(), emit);
-  }
+  const auto pane_count = static_cast<uint32_t>(plan.panes.size());
+  ScanPanes<State, VectorKernels>(job.view, row, function, plan.panes.data(), 0, pane_count, job.counts,
+                                  [&](uint32_t pane, const State& state) HWY_ATTR { panes[pane] = state; });
+  for (const Sweep sweep : plan.sweeps) RunSweep(sweep, plan.spans.data(), function, panes, panes + pane_count, finish);
 }
 
 void ScanRow(RowScanner::Job& job, uint32_t row, double* cells) {
@@ -169,10 +142,11 @@ HWY_EXPORT(ScanRow);
 HWY_EXPORT(CombineRows);
 HWY_EXPORT(InstructionSet);
 
-RowScanner::RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan& plan)
-    : job_{.view = view, .function = spec.function, .windows = spec.windows, .plan = &plan} {
+RowScanner::RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan* plan)
+    : job_{.view = view, .function = spec.function, .windows = spec.windows, .plan = plan} {
+  if (plan == nullptr) return;
   const size_t state_bytes = WithState(spec.function, [](auto empty) { return sizeof(empty); });
-  job_.scratch.resize(CeilDiv((plan.panes.size() + spec.windows.steps) * state_bytes, sizeof(uint64_t)));
+  job_.scratch.resize(CeilDiv((plan->panes.size() + spec.windows.steps) * state_bytes, sizeof(uint64_t)));
 }
 
 void RowScanner::Scan(uint32_t row, double* cells) { HWY_DYNAMIC_DISPATCH(ScanRow)(job_, row, cells); }

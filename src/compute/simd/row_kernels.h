@@ -15,8 +15,8 @@ namespace kiln::compute {
 // Scans series one after another, reusing its scratch. One for each thread.
 class RowScanner {
  public:
-  // Borrows `plan`, which was made for `spec.windows`.
-  RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan& plan);
+  // Borrows `plan`, which is null unless the windows need sweeps.
+  RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan* plan);
 
   // Writes a cell for each step.
   void Scan(uint32_t row, double* cells);

@@ -10,6 +10,7 @@
 #include "compute/memory_budget.h"
 #include "compute/simd/row_kernels.h"
 #include "compute/slices.h"
+#include "compute/window_scan.h"
 
 namespace kiln::compute {
 namespace {
@@ -43,10 +44,10 @@ class SimdBackend : public Backend {
   HostMatrix Download(const Matrix& matrix) override { return {matrix.cells, matrix.rows, matrix.steps}; }
 
   Matrix Scan(const ScanInput& input, const ScanSpec& spec, ScanCounts& counts) override {
-    const PanePlan plan(spec.windows);
+    const auto plan = NeedsSweeps(spec.function, spec.windows) ? std::make_unique<PanePlan>(spec.windows) : nullptr;
     std::mutex counts_mutex;
     const auto with_scanner = [&](const auto& task) {
-      RowScanner scanner(input.view(), spec, plan);
+      RowScanner scanner(input.view(), spec, plan.get());
       task(scanner);
       const std::lock_guard lock(counts_mutex);
       counts.Add(scanner.counts());
@@ -168,7 +169,7 @@ class SimdBackend : public Backend {
   Merged Fold(const WithRowSource& with_rows, size_t task_rows_min, uint32_t steps, const Grouping& grouping,
               Aggregation aggregation) {
     const size_t task_rows = std::max(task_rows_min, CeilDiv(grouping.rows.size(), kTasks));
-    const Slices slices(grouping.begins, static_cast<uint32_t>(task_rows));
+    const Slices slices = Slices::Even(grouping.begins, static_cast<uint32_t>(task_rows));
     const size_t slices_per_task =
         std::max<size_t>(1, task_rows * slices.size() / std::max<size_t>(1, grouping.rows.size()));
     const auto is_whole = [&](size_t group) {

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/host_device.h"
+#include "compute/cuda/fold_job.h"
+#include "compute/cuda/map_jobs.h"
+#include "compute/panes.h"
+#include "compute/window_scan.h"
+
+// Scans, as the work of single GPU threads. A thread streams through a few neighbouring windows of one series, and the
+// threads of a warp take the same windows of different series. They then meet the edges of windows, chunks and blocks
+// together, and the search for a series' chunks is paid once for all of its windows.
+namespace kiln::compute {
+
+inline constexpr uint32_t kScanThreads = 64;
+inline constexpr uint32_t kTileStepsMax = 12;
+
+// Samples scanned by one thread. A GPU sees only two tiers.
+struct ThreadCounts {
+  uint32_t head = 0;
+  uint32_t hot = 0;
+
+  KILN_HOST_DEVICE void Add(Tier tier, uint32_t samples) {
+    head += tier == Tier::kHead ? samples : 0;
+    hot += tier == Tier::kHead ? 0 : samples;
+  }
+};
+
+// A block takes a band of kScanThreads rows and a tile of steps or panes.
+struct ScanTiling {
+  uint32_t rows;
+  uint32_t steps;
+  uint32_t tile_steps;
+  uint32_t tiles;
+
+  // Tiles shrink when there would be too few threads to fill the card several times.
+  static ScanTiling For(uint32_t rows, uint32_t steps) {
+    constexpr uint64_t kThreadsWanted = 256 << 10;
+    const auto most =
+        static_cast<uint32_t>(std::clamp<uint64_t>(uint64_t{rows} * steps / kThreadsWanted, 2, +kTileStepsMax));
+    const uint32_t tiles = CeilDiv(steps, most);
+    return {rows, steps, CeilDiv(steps, tiles), tiles};
+  }
+
+  size_t blocks() const { return size_t{CeilDiv(rows, kScanThreads)} * tiles; }
+  KILN_HOST_DEVICE uint32_t Band(uint32_t block) const { return block / tiles; }
+  KILN_HOST_DEVICE uint32_t FirstStep(uint32_t block) const { return block % tiles * tile_steps; }
+  KILN_HOST_DEVICE uint32_t EndStep(uint32_t block) const { return std::min(steps, FirstStep(block) + tile_steps); }
+};
+
+// A block's results in shared memory, by step and thread. The padding spreads a column over the banks.
+struct CellTile {
+  double cells[kTileStepsMax][kScanThreads + 1];
+};
+
+// Windows that need no sweeps: decodes, finishes each window and aggregates, with nothing but totals leaving the block.
+template <typename State>
+struct WindowJob {
+  // All null if the rows are not grouped; each row is then a slice.
+  struct Groups {
+    const uint32_t* rows;          // By position.
+    const uint32_t* slice_begins;  // No slice crosses from one band to the next.
+    const uint32_t* first_slices;  // By band.
+  };
+
+  ScanView view;
+  WindowFunction function;
+  Windows windows;
+  ScanTiling tiling;
+  Aggregation aggregation;
+  Groups groups;
+  SliceOutput output;
+
+  KILN_HOST_DEVICE void ScanRow(uint32_t block, uint32_t thread, CellTile& tile, ThreadCounts& counts) const {
+    const uint32_t position = tiling.Band(block) * kScanThreads + thread;
+    if (position >= tiling.rows) return;
+    const uint32_t row = groups.rows == nullptr ? position : groups.rows[position];
+    const uint32_t first = tiling.FirstStep(block);
+    // The rare recomputations wait until the end: a call inside the scan would cost it registers.
+    uint32_t unsure = 0;
+    const auto finish = [&](uint32_t step, const State& state) {
+      tile.cells[step - first][thread] = state.Result(function, windows[step]);
+      if (NeedsSequence(state)) unsure |= 1U << (step - first);
+    };
+    ScanPanes<State, ScalarKernels>(view, row, function, windows, first, tiling.EndStep(block), counts, finish);
+    for (uint32_t i = 0; unsure != 0; ++i, unsure >>= 1) {
+      if ((unsure & 1) != 0) tile.cells[i][thread] = ScanInSequence(view, row, function, windows[first + i]);
+    }
+  }
+
+  // Folds in row order and with no atomics, so that an answer repeats.
+  KILN_HOST_DEVICE void FoldSlices(uint32_t block, uint32_t thread, const CellTile& tile) const {
+    const uint32_t band = tiling.Band(block);
+    const uint32_t base = band * kScanThreads;
+    const bool grouped = groups.rows != nullptr;
+    const uint32_t first_slice = grouped ? groups.first_slices[band] : base;
+    const uint32_t end_slice = grouped ? groups.first_slices[band + 1] : std::min(tiling.rows, base + kScanThreads);
+    const uint32_t steps = tiling.EndStep(block) - tiling.FirstStep(block);
+    for (uint32_t i = thread; i < (end_slice - first_slice) * steps; i += kScanThreads) {
+      const uint32_t slice = first_slice + i / steps;
+      const uint32_t end = grouped ? groups.slice_begins[slice + 1] : slice + 1;
+      Accumulator total;
+      for (uint32_t at = grouped ? groups.slice_begins[slice] : slice; at < end; ++at) {
+        total.Add(aggregation, tile.cells[i % steps][at - base]);
+      }
+      output.Put(aggregation, slice, tiling.FirstStep(block) + i % steps, total);
+    }
+  }
+};
+
+// Overlapping windows take two jobs: a state for each pane, then sweeps over those. States lie pane by pane, so that
+// the threads of a warp, which take neighbouring rows, touch one stretch of memory.
+
+template <typename State>
+struct PaneJob {
+  ScanView view;
+  WindowFunction function;
+  const TimeRange* panes;
+  ScanTiling tiling;
+  Table<State> states;
+  GridStatus* status;
+
+  KILN_HOST_DEVICE void ScanRow(uint32_t block, uint32_t thread, ThreadCounts& counts) const {
+    const uint32_t row = tiling.Band(block) * kScanThreads + thread;
+    if (row >= tiling.rows) return;
+    ScanPanes<State, ScalarKernels>(view, row, function, panes, tiling.FirstStep(block), tiling.EndStep(block), counts,
+                                    [&](uint32_t pane, const State& state) { states[pane][row] = state; });
+  }
+};
+
+template <typename State>
+struct SweepJob {
+  struct StatesOfRow {
+    Table<State> table;
+    uint32_t row;
+
+    KILN_HOST_DEVICE State& operator[](uint32_t index) const { return table[index][row]; }
+  };
+
+  ScanView view;
+  WindowFunction function;
+  Windows windows;
+  const PaneSpan* spans;
+  const Sweep* sweeps;
+  Table<State> states;
+  Table<State> suffixes;
+  Table<double> result;
+
+  KILN_HOST_DEVICE void operator()(uint32_t sweep, uint32_t row) const {
+    RunSweep(sweeps[sweep], spans, function, StatesOfRow{states, row}, StatesOfRow{suffixes, row},
+             [&](uint32_t step, const State& state) {
+               result[row][step] = FinishWindow(state, view, row, function, windows[step]);
+             });
+  }
+};
+
+}  // namespace kiln::compute
