@@ -41,7 +41,7 @@ class Column {
   KILN_HOST_DEVICE Column(const uint64_t* words, int samples, bool wide)
       : headers_(words), planes_(words + HeaderWords(GroupsFor(samples), wide)), wide_(wide) {}
 
-  KILN_HOST_DEVICE Group GroupAt(int group) const { return GroupFrom(group, PlanesBefore(group)); }
+  KILN_HOST_DEVICE Group GroupAt(int group) const { return GroupFrom(Header(group), PlanesBefore(group)); }
 
   // Calls `visit(group, mask)` for each group that holds some of the samples in [begin, end), which is not empty.
   template <typename Visit>
@@ -49,10 +49,17 @@ class Column {
     const int last = (end - 1) >> 6;
     int first_plane = PlanesBefore(begin >> 6);
     uint64_t mask = ~uint64_t{0} << (begin & 63);
+    uint64_t header = Header(begin >> 6);
     KILN_NO_UNROLL
     for (int index = begin >> 6; index <= last; ++index) {
-      const Group group = GroupFrom(index, first_plane);
-      visit(group, index == last ? mask & MaskThrough(end - 1) : mask);
+      const Group group = GroupFrom(header, first_plane);
+      // The next header is fetched together with these planes, so that the two waits overlap.
+      if (index < last) {
+        header = Header(index + 1);
+      } else {
+        mask &= MaskThrough(end - 1);
+      }
+      visit(group, mask);
       first_plane += group.width;
       mask = ~uint64_t{0};
     }
@@ -66,8 +73,7 @@ class Column {
     return static_cast<int>(header) & ((1 << kPlaneEndBits) - 1);
   }
   KILN_HOST_DEVICE int PlanesBefore(int group) const { return group == 0 ? 0 : PlaneEnd(Header(group - 1)); }
-  KILN_HOST_DEVICE Group GroupFrom(int group, int first_plane) const {
-    const uint64_t header = Header(group);
+  KILN_HOST_DEVICE Group GroupFrom(uint64_t header, int first_plane) const {
     return {header >> kPlaneEndBits, planes_ + first_plane, PlaneEnd(header) - first_plane};
   }
 
@@ -76,31 +82,44 @@ class Column {
   bool wide_;
 };
 
-// Calls `visit(plane)` from the top plane down. Planes of zeros may be added above, and the number returned below.
-template <typename Visit>
-KILN_HOST_DEVICE int ForEachPlane(const Group& group, Visit&& visit) {
 #ifdef __CUDA_ARCH__
-  // Each thread reads memory of its own, so loads are few, wide and in flight together: eight planes as four aligned
-  // pairs. The hint brings the neighbouring groups into L2 on the way.
-  const int below = static_cast<int>(reinterpret_cast<uintptr_t>(group.planes) >> 3) & 1;
-  const int end = group.width == 0 ? 0 : below + group.width;
-  KILN_NO_UNROLL
-  for (int low = (end - 1) & ~7; low >= 0; low -= 8) {
-    uint64_t planes[8] = {};
+// Loads the first `count` of eight words, which are aligned to 16 bytes, and zeroes the rest. A GPU thread reads memory
+// of its own, so its loads must be few, wide and in flight together. The hint brings the next groups into L2.
+__device__ inline void LoadWords(const uint64_t* from, int count, uint64_t (&words)[8]) {
 #pragma unroll
-    for (int k = 0; k < 8; k += 2) {
-      if (low + k >= end) continue;
-      asm("ld.global.nc.L2::256B.v2.u64 {%0, %1}, [%2];"
-          : "=l"(planes[k]), "=l"(planes[k + 1])
-          : "l"(group.planes - below + low + k));
-    }
-#pragma unroll
-    for (int k = 7; k >= 0; --k) visit((k == 0 ? low >= below : k % 2 == 0 || low + k < end) ? planes[k] : 0);
+  for (int k = 0; k < 8; k += 2) {
+    words[k] = words[k + 1] = 0;
+    asm volatile("{.reg .pred p; setp.gt.s32 p, %3, 0; @p ld.global.nc.L2::256B.v2.u64 {%0, %1}, [%2];}"
+                 : "+l"(words[k]), "+l"(words[k + 1])
+                 : "l"(from + k), "r"(count - k));
   }
-  return below;
+#pragma unroll
+  for (int k = 1; k < 8; k += 2) words[k] = k < count ? words[k] : 0;
+}
+#endif
+
+// The sum of `digit(plane) << k` over the planes k, which it visits from the top down. It may also visit planes of
+// zeros above and below them, whose digit must be zero.
+template <typename Digit>
+KILN_HOST_DEVICE uint64_t WeighPlanes(const Group& group, Digit&& digit) {
+  uint64_t sum = 0;
+#ifdef __CUDA_ARCH__
+  const int below = static_cast<int>(reinterpret_cast<uintptr_t>(group.planes) >> 3) & 1;
+  const int end = below + group.width;
+  KILN_NO_UNROLL
+  for (int low = group.width == 0 ? -1 : (end - 1) & ~7; low >= 0; low -= 8) {
+    uint64_t planes[8];
+    LoadWords(group.planes + (low - below), end - low, planes);
+    if (low < below) planes[0] = 0;
+    uint32_t part = 0;
+#pragma unroll
+    for (int k = 7; k >= 0; --k) part = 2 * part + digit(planes[k]);
+    sum = (sum << 8) + part;
+  }
+  return sum >> below;
 #else
-  for (int k = group.width - 1; k >= 0; --k) visit(group.planes[k]);
-  return 0;
+  for (int k = group.width - 1; k >= 0; --k) sum = 2 * sum + digit(group.planes[k]);
+  return sum;
 #endif
 }
 
@@ -109,17 +128,11 @@ KILN_HOST_DEVICE int ForEachPlane(const Group& group, Visit&& visit) {
 struct WordPlanes {
   // The sum of the masked remainders.
   KILN_HOST_DEVICE static uint64_t Sum(const Group& group, uint64_t mask) {
-    uint64_t sum = 0;
-    const int below =
-        ForEachPlane(group, [&](uint64_t plane) { sum = 2 * sum + static_cast<uint32_t>(CountBits(plane & mask)); });
-    return sum >> below;
+    return WeighPlanes(group, [&](uint64_t plane) -> uint32_t { return CountBits(plane & mask); });
   }
 
   KILN_HOST_DEVICE static uint64_t Remainder(const Group& group, int position) {
-    uint64_t remainder = 0;
-    const int below =
-        ForEachPlane(group, [&](uint64_t plane) { remainder = 2 * remainder + ((plane >> position) & 1); });
-    return remainder >> below;
+    return WeighPlanes(group, [&](uint64_t plane) -> uint32_t { return (plane >> position) & 1; });
   }
 
   // The sum of the codes in [begin, end).
@@ -134,23 +147,22 @@ struct WordPlanes {
   // The largest or smallest masked remainder. At each bit, it keeps the candidates that have the better one.
   KILN_HOST_DEVICE static uint64_t Extreme(const Group& group, uint64_t mask, bool largest) {
     const uint64_t flip = largest ? 0 : ~uint64_t{0};
-    uint64_t remainder = 0;
-    const int below = ForEachPlane(group, [&](uint64_t plane) {
+    return WeighPlanes(group, [&](uint64_t plane) -> uint32_t {
       const uint64_t better = (plane ^ flip) & mask;
-      remainder = 2 * remainder + ((better != 0) == largest ? 1 : 0);
       if (better != 0) mask = better;
+      return (better != 0) == largest ? 1 : 0;
     });
-    return remainder >> below;
   }
 
   // The positions whose code is above that of the next position. The last position's bit means nothing.
   KILN_HOST_DEVICE static uint64_t Falls(const Group& group) {
     uint64_t above = 0;
     uint64_t decided = 0;
-    ForEachPlane(group, [&](uint64_t plane) {
+    WeighPlanes(group, [&](uint64_t plane) {
       const uint64_t differs = plane ^ (plane >> 1);
       above |= differs & plane & ~decided;
       decided |= differs;
+      return 0U;
     });
     return above;
   }

@@ -52,12 +52,12 @@ class SequentialSum {
 struct Accumulator {
   CompensatedSum total;  // Aggregations that pick a value keep it in `total.sum`.
   uint32_t count = 0;
-  bool may_overflow = false;  // If so, the result must come from a SequentialSum.
+  uint32_t may_overflow = 0;  // If so, the result must come from a SequentialSum.
 
   KILN_HOST_DEVICE void Add(Aggregation aggregation, double cell) {
     if (IsAbsent(cell)) return;
     const double size = std::fabs(cell);
-    Merge(aggregation, {{cell, 0}, 1, size >= codec::kOrdinaryLimit && size != HUGE_VAL});
+    Merge(aggregation, {{cell, 0}, 1, size >= codec::kOrdinaryLimit && size != HUGE_VAL ? 1U : 0U});
   }
 
   KILN_HOST_DEVICE void Merge(Aggregation aggregation, const Accumulator& later) {

@@ -19,6 +19,7 @@
 //   Result(function, window)
 //
 // A state with NeedsSequence() may say that the order of additions would show in its result; see window_scan.h.
+// States have no padding: HBM must first read any 32 bytes that are only partly written.
 namespace kiln::compute {
 
 // A result this much smaller than its terms has lost enough digits to differ from Prometheus's by nearly 1e-9.
@@ -49,7 +50,7 @@ struct ScalarKernels : codec::WordPlanes {
 struct alignas(16) SumState {
   CompensatedSum total;
   double negative = 0;  // Bounds the sum of the negative terms. Infinite after a huge term; NaN after a NaN.
-  uint32_t count = 0;
+  uint64_t count = 0;
 
   template <typename Kernels>
   KILN_HOST_DEVICE void AddPacked(WindowFunction /*function*/, const codec::ChunkReader<Kernels>& reader, int begin,
@@ -111,7 +112,7 @@ struct alignas(16) SumState {
 
   KILN_HOST_DEVICE double Result(WindowFunction function, TimeRange /*window*/) const {
     if (count == 0) return Absent();
-    return function == WindowFunction::kAvg ? total.Mean(count) : total.Total();
+    return function == WindowFunction::kAvg ? total.Mean(static_cast<double>(count)) : total.Total();
   }
 };
 
@@ -211,14 +212,14 @@ struct alignas(16) LastState {
 };
 
 // rate, increase and delta.
-struct alignas(16) ChangeState {
+struct ChangeState {
   double first = 0;
   double last = 0;
   int64_t first_ms = 0;
   int64_t last_ms = 0;
   double resets = 0;       // The sum of the values after which a counter fell.
   double resets_size = 0;  // Bounds the sum of their sizes.
-  uint32_t count = 0;
+  uint64_t count = 0;
 
   template <typename Kernels>
   KILN_HOST_DEVICE void AddPacked(WindowFunction function, const codec::ChunkReader<Kernels>& reader, int begin,
@@ -301,7 +302,7 @@ struct alignas(16) ChangeState {
     if (count < 2) return Absent();
     const int64_t start_ms = window.min_ms - 1;
     const double span = static_cast<double>(last_ms - first_ms) / 1000;
-    const double interval = span / (count - 1);
+    const double interval = span / static_cast<double>(count - 1);
     double before = static_cast<double>(first_ms - start_ms) / 1000;
     double after = static_cast<double>(window.max_ms - last_ms) / 1000;
     if (before >= interval * 1.1) before = interval / 2;

@@ -34,7 +34,7 @@ struct SliceOutput {
       return;
     }
     results[cell] = total.Result(aggregation);
-    if (total.may_overflow) status->may_overflow = 1;
+    if (total.may_overflow != 0) status->may_overflow = 1;
     if (aggregation == Aggregation::kFirst && total.count > 1) {
 #ifdef __CUDA_ARCH__
       atomicMin(&status->clashing_group, slice);

@@ -11,7 +11,7 @@ namespace kiln::compute {
 
 // A scan gains more from keeping its state in registers than from more warps.
 inline constexpr int kScanBlocksPerSm = 8;
-inline constexpr int kScanSharedPercent = 28;
+inline constexpr int kScanSharedPercent = 25;
 
 // Called by whole warps. Integer atomics do not disturb repeatability.
 __device__ inline void Report(uint32_t samples, uint64_t* total) {
