@@ -4,11 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "base/allocator.h"
 #include "cli/command_line.h"
 #include "cli/terminal.h"
 
 int main(int argc, char** argv) {
   using namespace kiln::cli;
+  kiln::KeepFreedMemoryForReuse();
   // A file that may not grow is then a failed write, as on a full disk, and not the end of the process.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
