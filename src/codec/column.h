@@ -59,6 +59,10 @@ class Column {
       } else {
         mask &= MaskThrough(end - 1);
       }
+#ifndef __CUDA_ARCH__
+      // A series is a few kilobytes, too short for the CPU's own prefetcher to get ahead.
+      __builtin_prefetch(group.planes + 128);
+#endif
       visit(group, mask);
       first_plane += group.width;
       mask = ~uint64_t{0};
