@@ -87,6 +87,7 @@ class EmulatedAccelerator : public Accelerator, public gpu::Device {
   gpu::DeviceWords Allocate(size_t words) override {
     return std::static_pointer_cast<uint64_t>(AllocateGarbage(words * sizeof(uint64_t)));
   }
+  std::shared_ptr<void> BorrowPinned(size_t bytes) override { return AllocateGarbage(bytes); }
   void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
     std::ranges::copy(words, destination);
   }

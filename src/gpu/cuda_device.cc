@@ -45,6 +45,8 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
     return owner;
   }
 
+  std::shared_ptr<void> BorrowPinned(size_t bytes) override { return pinned_->Borrow(bytes); }
+
   void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
     const nvtx3::scoped_range trace{"upload block"};
     KILN_CUDA_CHECK(

@@ -22,7 +22,7 @@ class QueryStream {
   virtual cudaStream_t get() const = 0;
   // Dropping the memory frees it after the work enqueued by then. It must not outlive the stream.
   virtual std::shared_ptr<void> Allocate(size_t bytes) = 0;
-  // `from` may change on return.
+  // `from` may change on return, unless it is pinned: then only after the next CopyOut.
   virtual void CopyIn(void* to, const void* from, size_t bytes) = 0;
   // Waits for all work enqueued so far. The copy may outlive the stream.
   virtual std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) = 0;

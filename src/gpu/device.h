@@ -26,6 +26,8 @@ class Device {
   virtual uint64_t memory_bytes() const = 0;
 
   virtual DeviceWords Allocate(size_t words) = 0;
+  // RAM that the device can read without help from the CPU, or null if there is none to spare.
+  virtual std::shared_ptr<void> BorrowPinned(size_t bytes) = 0;
   // For blocks. Returns when the words have arrived, and does not hold up Patch.
   virtual void Upload(std::span<const uint64_t> words, uint64_t* destination) = 0;
   // For the head. Starts copying `ranges` of `source` to the same places in `destination`. The source may change on

@@ -11,7 +11,8 @@
 
 namespace kiln::gpu {
 
-// Pinned buffers for answers. Pinning takes far longer than the copy that it speeds up, so they are kept. Thread-safe.
+// Pinned buffers for what queries send and fetch. Pinning takes far longer than the copy that it speeds up, so they are
+// kept. Thread-safe.
 class PinnedCache : public std::enable_shared_from_this<PinnedCache> {
  public:
   // Null when the cache would grow past its limit: use plain memory then.

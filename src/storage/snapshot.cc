@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/time.h"
+#include "compute/memory_budget.h"
 #include "compute/series_walk.h"
 #include "compute/simd/simd_backend.h"
 #include "storage/sample_merge.h"
@@ -31,13 +32,14 @@ class StoreSnapshot : public compute::Snapshot {
       : store_(store) {
     for (const compute::Selection& selection : selections) {
       Selected& selected = selected_.emplace_back(selection.range, store.index.Select(selection.matchers));
-      selected.views.reserve(selected.series.size());
+      selected.views = AllocateViews(selected.series.size());
     }
     {
       const absl::ReaderMutexLock lock(store.published.mutex);
       for (Selected& selected : selected_) {
+        compute::SeriesView* next = selected.views.get();
         KeepInRange(store.published, selected.range, selected.series,
-                    [&](const SeriesState& state) { selected.views.push_back(state.view); });
+                    [&](const SeriesState& state) { *next++ = state.view; });
       }
       version_ = store.published.version;
       arenas_ = store.published.partitions;
@@ -91,7 +93,7 @@ class StoreSnapshot : public compute::Snapshot {
   struct Selected {
     TimeRange range;
     std::vector<uint32_t> series;
-    std::vector<compute::SeriesView> views;
+    std::shared_ptr<compute::SeriesView> views;  // One for each of `series`.
     std::optional<LabelTable> labels;
   };
 
@@ -107,7 +109,9 @@ class StoreSnapshot : public compute::Snapshot {
       }
     }
 
-    compute::ScanInput InputFor(const Selected& selected) const { return {selected.views, partitions, segments}; }
+    compute::ScanInput InputFor(const Selected& selected) const {
+      return {{selected.views.get(), selected.series.size()}, partitions, segments};
+    }
 
     Matrix Scan(const Selected& selected, const compute::ScanSpec& spec) {
       const Stopwatch stopwatch;
@@ -122,6 +126,15 @@ class StoreSnapshot : public compute::Snapshot {
     compute::ScanCounts counts;
     double seconds = 0;
   };
+
+  // A long list is gathered where the GPU can fetch it, which saves CUDA a copy.
+  std::shared_ptr<compute::SeriesView> AllocateViews(size_t count) const {
+    constexpr size_t kPinnedViewsMin = 4096;
+    const size_t bytes = count * sizeof(compute::SeriesView);
+    const auto& accelerator = store_.options.accelerator;
+    const auto pinned = accelerator && count >= kPinnedViewsMin ? accelerator->device().BorrowPinned(bytes) : nullptr;
+    return std::static_pointer_cast<compute::SeriesView>(pinned ? pinned : compute::AllocateRam(bytes));
+  }
 
   bool IsWorthTheGpu() const {
     const auto is_mirrored = [](const PublishedPartition& arenas) {
