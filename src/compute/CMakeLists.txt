@@ -3,3 +3,5 @@ kiln_library(compute
   USES kiln_codec kiln_gpu)
 
 kiln_library(compute_testing SOURCES emulated_accelerator.cc test_hardware.cc USES kiln_compute)
+
+kiln_test(compute SOURCES backend_test.cc panes_test.cc USES kiln_compute_testing)

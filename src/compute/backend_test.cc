@@ -1,0 +1,305 @@
+#include "compute/backend.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "compute/simd/simd_backend.h"
+#include "compute/test_hardware.h"
+
+namespace kiln::compute {
+namespace {
+
+using Cells = std::vector<double>;
+using Rows = std::vector<uint32_t>;
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Shape {
+  Rows group_sizes;
+  uint32_t steps;
+};
+
+// Groups that take a thread, a team, several slices and slices of slices, over step counts on both sides of a tile.
+std::vector<Shape> Shapes() {
+  Rows lopsided(300, 1);
+  lopsided[150] = 4500;
+  return {{{}, 3},           {{1}, 1},           {Rows(70, 1), 5},       {Rows(40, 8), 17}, {{2, 31, 32, 33, 1}, 127},
+          {{5, 3, 70}, 129}, {{257, 1, 9}, 300}, {{1100, 255, 256}, 61}, {{9000}, 1},       {lopsided, 7}};
+}
+
+// The definitions, for the cells that one group has at one step.
+double Reduce(Aggregation aggregation, Cells values) {
+  if (values.empty()) return Absent();
+  const auto count = static_cast<double>(values.size());
+  if (aggregation == Aggregation::kCount) return count;
+  if (aggregation == Aggregation::kFirst) return values.front();
+  if (aggregation == Aggregation::kSum || aggregation == Aggregation::kAvg) {
+    const auto sum = static_cast<double>(std::accumulate(values.begin(), values.end(), __float128{0}));
+    return aggregation == Aggregation::kSum ? sum : sum / count;
+  }
+  std::erase_if(values, [](double value) { return std::isnan(value); });
+  if (values.empty()) return kNan;
+  return aggregation == Aggregation::kMin ? std::ranges::min(values) : std::ranges::max(values);
+}
+
+double Apply(Arithmetic op, double a, double b) {
+  if (IsAbsent(a) || IsAbsent(b)) return Absent();
+  const std::array results = {a + b, a - b, a * b, a / b, std::fmod(a, b), std::pow(a, b), std::atan2(a, b)};
+  return results[static_cast<size_t>(op)];
+}
+
+bool Agree(double actual, double expected, double tolerance) {
+  if (std::isnan(expected)) return std::isnan(actual) && IsAbsent(actual) == IsAbsent(expected);
+  if (std::isinf(expected)) return actual == expected;
+  return std::fabs(actual - expected) <= tolerance * std::max(1.0, std::fabs(expected));
+}
+
+class BackendTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (!hardware_.skip_reason().empty()) GTEST_SKIP() << hardware_.skip_reason();
+    backend_ = NewBackend(0);
+  }
+
+  std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) {
+    const auto& accelerator = hardware_.accelerator();
+    return accelerator ? accelerator->NewBackend(memory_bytes_max) : NewSimdBackend(pool_, memory_bytes_max);
+  }
+
+  Backend& backend() { return *backend_; }
+  uint32_t Below(size_t limit) { return static_cast<uint32_t>(random_() % limit); }
+
+  // Steps differ in kind, so that even a large group has some without NaN, and some with next to nothing. Values tie
+  // often, and 2^60 swallows the small ones unless a sum is compensated.
+  Cells RandomCells(size_t rows, uint32_t steps) {
+    constexpr std::array kOdd = {kNan, -kNan, kInfinity, -kInfinity, 0.0, -0.0};
+    Cells cells(rows * steps);
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const size_t kind = i % steps % 5;
+      cells[i] = Below(200) / 4.0 - 25;
+      if (kind == 1 && Below(4) == 0) cells[i] = kOdd[Below(kOdd.size())];
+      if (kind == 2 && Below(4) == 0) cells[i] = Below(2) == 0 ? 0x1p60 : -0x1p60;
+      if (kind == 3) cells[i] = Below(rows) < 2 ? kOdd[Below(kOdd.size())] : Absent();
+      if (Below(5) == 0) cells[i] = Absent();
+    }
+    return cells;
+  }
+
+  Grouping ShuffledGroups(const Rows& sizes) {
+    Rows group_of_row;
+    for (uint32_t group = 0; group < sizes.size(); ++group)
+      group_of_row.insert(group_of_row.end(), sizes[group], group);
+    std::ranges::shuffle(group_of_row, random_);
+    return Grouping::From(group_of_row, sizes.size());
+  }
+
+  Rows RandomRows(size_t count, size_t limit) {
+    Rows rows(count);
+    std::ranges::generate(rows, [&] { return Below(limit); });
+    return rows;
+  }
+
+  template <typename Expected>
+  void ExpectCells(const Matrix& matrix, size_t rows, uint32_t steps, Expected&& expected, double tolerance = 0) {
+    const HostMatrix host = backend().Download(matrix);
+    ASSERT_EQ(host.rows, rows);
+    ASSERT_EQ(host.steps, steps);
+    for (size_t row = 0; row < rows; ++row) {
+      for (uint32_t step = 0; step < steps; ++step) {
+        ASSERT_PRED3(Agree, host.Row(row)[step], expected(row, step), tolerance)
+            << "row " << row << " of " << rows << ", step " << step << " of " << steps;
+      }
+    }
+  }
+
+ private:
+  TestHardware hardware_{GetParam()};
+  ThreadPool pool_{3};
+  std::unique_ptr<Backend> backend_;
+  std::mt19937_64 random_{1};
+};
+
+TEST_P(BackendTest, AggregatesGroupsOfEveryShape) {
+  using enum Aggregation;
+  for (const Shape& shape : Shapes()) {
+    const Grouping grouping = ShuffledGroups(shape.group_sizes);
+    const Cells cells = RandomCells(grouping.rows.size(), shape.steps);
+    const Matrix matrix = backend().Upload(cells, shape.steps);
+    for (const Aggregation aggregation : {kSum, kAvg, kMin, kMax, kCount, kFirst}) {
+      SCOPED_TRACE(static_cast<int>(aggregation));
+      const auto expected = [&](size_t group, uint32_t step) {
+        Cells values;
+        for (const size_t row : grouping.RowsOf(group)) values.push_back(cells[row * shape.steps + step]);
+        std::erase_if(values, IsAbsent);
+        return Reduce(aggregation, values);
+      };
+      ExpectCells(backend().Aggregate(matrix, grouping, aggregation), grouping.groups(), shape.steps, expected,
+                  aggregation == kAvg ? 1e-13 : 0);
+    }
+  }
+}
+
+TEST_P(BackendTest, SumsOverflowInRowOrderAndMeansDoNot) {
+  constexpr double kHuge = 1.5e308;
+  for (const size_t rows : {4, 40, 20000}) {
+    // Four rows that lie in different slices; the others are zero.
+    const std::array<Cells, 4> spread = {{{kHuge, kHuge, -kHuge, kHuge},
+                                          {kHuge, -kHuge, -kHuge, kHuge},
+                                          {-kHuge, kHuge, kHuge, kHuge},
+                                          {-kHuge, -kHuge, 1, kHuge}}};
+    Cells cells(rows * 4);
+    for (size_t i = 0; i < 4; ++i) std::ranges::copy(spread[i], &cells[i * rows]);
+    const Matrix matrix = backend().Upload(cells, 4);
+    const Grouping grouping = Grouping::From(Rows(rows), 1);
+    const Cells sums = {kInfinity, 0, -kInfinity, kInfinity};
+    ExpectCells(backend().Aggregate(matrix, grouping, Aggregation::kSum), 1, 4,
+                [&](size_t /*group*/, uint32_t step) { return sums[step]; });
+    const HostMatrix means = backend().Download(backend().Aggregate(matrix, grouping, Aggregation::kAvg));
+    const Cells in_huges = {0, 0, -1, 4};
+    for (size_t step = 0; step < 4; ++step) {
+      EXPECT_NEAR(means.Row(0)[step] / kHuge * static_cast<double>(rows), in_huges[step], 1e-9) << rows << " rows";
+    }
+  }
+}
+
+TEST_P(BackendTest, MergesRowsAndNamesTheFirstClash) {
+  for (const Shape& shape : Shapes()) {
+    const Grouping grouping = ShuffledGroups(shape.group_sizes);
+    const uint32_t steps = shape.steps;
+    Cells cells(grouping.rows.size() * steps, Absent());
+    const Cells merged = RandomCells(grouping.groups(), steps);
+    for (size_t i = 0; i < merged.size(); ++i) {
+      const auto rows = grouping.RowsOf(i / steps);
+      cells[size_t{rows[Below(rows.size())]} * steps + i % steps] = merged[i];
+    }
+    const auto apart = backend().MergeRows(backend().Upload(cells, steps), grouping);
+    EXPECT_EQ(apart.clashing_group, std::nullopt);
+    ExpectCells(apart.matrix, grouping.groups(), steps,
+                [&](size_t row, uint32_t s) { return merged[row * steps + s]; });
+
+    std::optional<uint32_t> first_clash;
+    for (uint32_t group = grouping.groups() / 2; group < grouping.groups(); ++group) {
+      const auto rows = grouping.RowsOf(group);
+      for (const size_t row : {rows.front(), rows.back()}) cells[row * steps + steps - 1] = kNan;
+      if (rows.size() > 1 && !first_clash) first_clash = group;
+    }
+    EXPECT_EQ(backend().MergeRows(backend().Upload(cells, steps), grouping).clashing_group, first_clash);
+  }
+}
+
+TEST_P(BackendTest, KeepsTheTopOfEachGroup) {
+  for (const Shape& shape : Shapes()) {
+    const Grouping grouping = ShuffledGroups(shape.group_sizes);
+    const uint32_t steps = std::min(shape.steps, 40U);
+    const Cells cells = RandomCells(grouping.rows.size(), steps);
+    const Matrix matrix = backend().Upload(cells, steps);
+    for (const bool largest : {false, true}) {
+      constexpr std::array<uint32_t, 8> kCounts = {300, 1, 0, 3, UINT32_MAX, 32, 2, 250};
+      Rows k(steps);
+      Cells kept(cells.size(), Absent());
+      for (uint32_t step = 0; step < steps; ++step) {
+        k[step] = kCounts[(step + (largest ? 3 : 0)) % kCounts.size()];
+        for (size_t group = 0; group < grouping.groups(); ++group) {
+          std::vector<size_t> places;
+          for (const size_t row : grouping.RowsOf(group)) places.push_back(row * steps + step);
+          std::erase_if(places, [&](size_t place) { return IsAbsent(cells[place]); });
+          std::ranges::stable_sort(places, {}, [&](size_t place) {
+            const double value = largest ? -cells[place] : cells[place];
+            return std::isnan(value) ? std::pair(1, 0.0) : std::pair(0, value);
+          });
+          places.resize(std::min<size_t>(places.size(), k[step]));
+          for (const size_t place : places) kept[place] = cells[place];
+        }
+      }
+      ExpectCells(backend().TopK(matrix, grouping, k, largest), grouping.rows.size(), steps,
+                  [&](size_t row, uint32_t step) { return kept[row * steps + step]; });
+    }
+  }
+}
+
+TEST_P(BackendTest, CombinesRowsPickedInEveryWay) {
+  using enum Arithmetic;
+  for (const size_t rows : {0, 1, 70}) {
+    for (const uint32_t steps : {1, 7, 8, 301}) {
+      const Cells all = RandomCells(rows, steps);
+      const Cells one = RandomCells(1, steps);
+      const Cells few = RandomCells(9, steps);
+      const Rows picks = RandomRows(rows, 9);
+      const Operand in_order = {backend().Upload(all, steps)};
+      const Operand repeated = {backend().Upload(one, steps)};
+      const Operand picked = {backend().Upload(few, steps), picks};
+      for (const Arithmetic op : {kAdd, kSubtract, kMultiply, kDivide, kModulo, kPower, kAtan2}) {
+        SCOPED_TRACE(static_cast<int>(op));
+        const double tolerance = op == kPower || op == kAtan2 ? 1e-14 : 0;
+        ExpectCells(
+            backend().Combine(op, in_order, picked, rows), rows, steps,
+            [&](size_t row, uint32_t s) { return Apply(op, all[row * steps + s], few[picks[row] * steps + s]); },
+            tolerance);
+        ExpectCells(
+            backend().Combine(op, repeated, in_order, rows), rows, steps,
+            [&](size_t row, uint32_t s) { return Apply(op, one[s], all[row * steps + s]); }, tolerance);
+      }
+    }
+  }
+}
+
+TEST_P(BackendTest, NegatesTakesJoinsAndFindsRows) {
+  for (const size_t rows : {0, 1, 300}) {
+    for (const uint32_t steps : {1, 2, 130}) {
+      const Cells cells = RandomCells(rows, steps);
+      const Cells later = RandomCells(rows, 3);
+      const Matrix matrix = backend().Upload(cells, steps);
+      const auto at = [&](size_t row, uint32_t step) { return cells[row * steps + step]; };
+      ExpectCells(backend().Negate(matrix), rows, steps,
+                  [&](size_t row, uint32_t step) { return Apply(Arithmetic::kMultiply, at(row, step), -1); });
+      for (const Rows& picks : {Rows(), RandomRows(2 * rows, rows)}) {
+        ExpectCells(backend().Take(matrix, picks), picks.size(), steps,
+                    [&](size_t row, uint32_t step) { return at(picks[row], step); });
+      }
+      ExpectCells(backend().JoinSteps(matrix, backend().Upload(later, 3)), rows, steps + 3,
+                  [&](size_t row, uint32_t s) { return s < steps ? at(row, s) : later[row * 3 + s - steps]; });
+
+      Cells sparse(rows * steps, Absent());
+      Rows with_values;
+      for (uint32_t row = 0; row < rows; row += 1 + Below(3)) {
+        sparse[row * steps + Below(steps)] = row % 2 == 0 ? kNan : 0;
+        with_values.push_back(row);
+      }
+      EXPECT_EQ(backend().RowsWithValues(backend().Upload(sparse, steps)), with_values);
+    }
+  }
+}
+
+TEST_P(BackendTest, ChargesOnlyTheMatricesAlive) {
+  const Cells cells(1000, 1);
+  const auto backend = NewBackend(20000);
+  const Matrix first = backend->Upload(cells, 10);
+  Matrix second = backend->Negate(first);
+  EXPECT_THAT([&] { backend->Negate(first); },
+              ::testing::Throws<Error>(::testing::Property(&Error::kind, ErrorKind::kLimitExceeded)));
+  second = {};
+  EXPECT_EQ(backend->Download(backend->Negate(first)).Row(99)[9], -1);
+}
+
+TEST_P(BackendTest, ADownloadOutlivesItsBackend) {
+  auto backend = NewBackend(0);
+  const HostMatrix host = backend->Download(backend->Upload(Cells{1, 2, 3}, 3));
+  backend = NewBackend(0);
+  backend->Download(backend->Upload(Cells{4, 5, 6}, 3));
+  EXPECT_THAT(host.Row(0), ::testing::ElementsAre(1, 2, 3));
+}
+
+INSTANTIATE_TEST_SUITE_P(, BackendTest, ::testing::ValuesIn(TestHardwareNames()),
+                         [](const auto& instance) { return instance.param; });
+
+}  // namespace
+}  // namespace kiln::compute
