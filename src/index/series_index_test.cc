@@ -1,0 +1,128 @@
+#include "index/series_index.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <random>
+#include <thread>
+
+namespace kiln::index {
+namespace {
+
+using LabelSet = std::map<std::string, std::string, std::less<>>;
+
+uint32_t Add(SeriesIndex& index, const LabelSet& series) {
+  std::vector<Label> labels;
+  for (const auto& [name, value] : series) {
+    if (name != kMetricNameLabel) labels.push_back({name, value});
+  }
+  std::string key;
+  AppendLabelKey(labels, key);
+  StringList keys;
+  keys.Add(key);
+  StringList metrics;
+  metrics.Add(series.at("__name__"));
+  const SeriesKey series_key = {index.AddMetrics(metrics).front(), index.AddLabelSets(keys).front()};
+  return index.AddSeries({&series_key, 1}).front();
+}
+
+// Labels that are unique, shared, often missing, missing from whole pages, and first seen late.
+class SeriesIndexTest : public testing::Test {
+ protected:
+  SeriesIndexTest() {
+    Know({{"__name__", "bare"}});
+    for (int set = 0; set < 1500; ++set) {
+      LabelSet labels = {{"uuid", std::to_string(set)}, {"host", std::to_string(set / 8)}};
+      if (random() % 3 != 0) labels["gpu"] = std::to_string(set % 8);
+      if (set % 700 < 3) labels["rare"] = std::to_string(set % 2);
+      if (set > 600 && set < 900) labels["late"] = set % 5 == 0 ? "1\n2" : "1";
+      for (const int one_in : {1, 2, 40}) {
+        labels["__name__"] = std::to_string(one_in);
+        if (random() % one_in == 0) Know(labels);
+      }
+    }
+    // A metric whose series come in another order than their label sets.
+    for (size_t id = all.size(); id > 10; id -= 10) {
+      LabelSet labels = all[id - 1];
+      labels["__name__"] = "10";
+      Know(labels);
+    }
+  }
+
+  void Know(const LabelSet& series) {
+    EXPECT_EQ(Add(index, series), all.size());
+    all.push_back(series);
+  }
+
+  Matcher RandomMatcher() {
+    static const std::vector<std::string> kNames = {"__name__", "uuid", "host", "gpu", "rare", "late", "unknown"};
+    static const std::vector<std::string> kValues = {"", "0", "1", "2", "40", "100", "absent"};
+    static const std::vector<std::string> kRegexes = {"", ".*", ".+", "1.*", "1|2|", ".", "[0-4]+", ".*7", "absent"};
+    const auto op = static_cast<MatchOp>(random() % 4);
+    const auto& values = op == MatchOp::kEqual || op == MatchOp::kNotEqual ? kValues : kRegexes;
+    const std::string& name = kNames[random() % kNames.size()];
+    return {name, op, values[random() % values.size()]};
+  }
+
+  std::mt19937 random{1};
+  SeriesIndex index;
+  std::vector<LabelSet> all;  // By id.
+};
+
+TEST_F(SeriesIndexTest, SelectsAndLabelsAsAPlainFilterWould) {
+  int partial_answers = 0;
+  for (int trial = 0; trial < 1200; ++trial) {
+    SCOPED_TRACE(trial);
+    std::vector<Matcher> matchers;
+    std::generate_n(std::back_inserter(matchers), 1 + trial % 3, [&] { return RandomMatcher(); });
+    std::vector<uint32_t> expected;
+    for (uint32_t id = 0; id < all.size(); ++id) {
+      const auto accepts = [&](const Matcher& matcher) {
+        const auto label = all[id].find(matcher.name());
+        return matcher.Matches(label == all[id].end() ? std::string_view() : label->second);
+      };
+      if (std::ranges::all_of(matchers, accepts)) expected.push_back(id);
+    }
+    ASSERT_EQ(index.Select(matchers), expected);
+    if (!expected.empty() && expected.size() < all.size()) ++partial_answers;
+
+    std::ranges::shuffle(expected, random);
+    expected.resize(std::min<size_t>(expected.size(), 100));
+    const LabelRows rows(index.Labels(expected));
+    std::vector<Label> labels;
+    for (size_t row = 0; row < expected.size(); ++row) {
+      rows.Get(row, labels);
+      LabelSet found;
+      for (const auto& [name, value] : labels) found.emplace(name, value);
+      ASSERT_EQ(found, all[expected[row]]);
+    }
+  }
+  EXPECT_GT(partial_answers, 300);
+}
+
+TEST_F(SeriesIndexTest, ASeriesKeepsItsNumber) {
+  for (uint32_t id = 0; id < all.size(); ++id) {
+    ASSERT_EQ(Add(index, all[id]), id);
+    ASSERT_EQ(index.MetricName(index.KeyOf(id).metric), all[id].at("__name__"));
+  }
+  EXPECT_EQ(index.series_count(), all.size());
+}
+
+TEST(SeriesIndexThreadsTest, WritersThatRaceAgreeOnDenseNumbers) {
+  constexpr uint32_t kDistinct = 3000;
+  StringList names;
+  for (uint32_t i = 0; i < 2 * kDistinct; ++i) names.Add(std::to_string(i % kDistinct));
+  SeriesIndex index;
+  std::vector<std::vector<uint32_t>> numbers(4);
+  std::vector<std::jthread> writers(numbers.size());
+  for (size_t i = 0; i < writers.size(); ++i)
+    writers[i] = std::jthread([&, i] { numbers[i] = index.AddMetrics(names); });
+  writers.clear();
+  for (const auto& given : numbers) ASSERT_EQ(given, numbers.front());
+  for (size_t i = 0; i < names.size(); ++i) ASSERT_EQ(index.MetricName(numbers.front()[i]), names[i]);
+  EXPECT_EQ(std::ranges::max(numbers.front()), kDistinct);
+}
+
+}  // namespace
+}  // namespace kiln::index
