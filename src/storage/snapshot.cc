@@ -30,10 +30,13 @@ class StoreSnapshot : public compute::Snapshot {
  public:
   StoreSnapshot(const Reading& store, std::span<const compute::Selection> selections, uint64_t memory_bytes_max)
       : store_(store) {
+    const uint32_t known = store.index.series_count();
     for (const compute::Selection& selection : selections) {
       Selected& selected = selected_.emplace_back(selection.range, store.index.Select(selection.matchers));
+      selected.series.erase(std::ranges::lower_bound(selected.series, known), selected.series.end());
       selected.views = AllocateViews(selected.series.size());
     }
+    std::vector<SeriesState> newcomers;
     {
       const absl::ReaderMutexLock lock(store.published.mutex);
       for (Selected& selected : selected_) {
@@ -41,10 +44,15 @@ class StoreSnapshot : public compute::Snapshot {
         KeepInRange(store.published, selected.range, selected.series,
                     [&](const SeriesState& state) { *next++ = state.view; });
       }
+      const std::vector<SeriesState>& all = store.published.series;
+      if (all.size() > known) newcomers.assign(all.begin() + known, all.end());
       version_ = store.published.version;
       arenas_ = store.published.partitions;
       ++store.published.epoch->readers;
       pin_ = {nullptr, [epoch = store.published.epoch](const void*) { --epoch->readers; }};
+    }
+    for (size_t i = 0; !newcomers.empty() && i < selections.size(); ++i) {
+      SelectAmong(newcomers, selections[i].matchers, selected_[i]);
     }
     cpu_.emplace(compute::NewSimdBackend(store.pool, memory_bytes_max), version_->on_host(), arenas_, &ArenaView::host);
     if (IsWorthTheGpu()) {
@@ -134,6 +142,20 @@ class StoreSnapshot : public compute::Snapshot {
     const auto& accelerator = store_.options.accelerator;
     const auto pinned = accelerator && count >= kPinnedViewsMin ? accelerator->device().BorrowPinned(bytes) : nullptr;
     return std::static_pointer_cast<compute::SeriesView>(pinned ? pinned : compute::AllocateRam(bytes));
+  }
+
+  // The index is searched outside the lock, so writes published meanwhile may have brought series that it did not show.
+  // Without these, a query would see only a part of such a write.
+  void SelectAmong(std::span<const SeriesState> newcomers, std::span<const Matcher> matchers, Selected& selected) {
+    const std::vector<uint32_t> matching = store_.index.Select(matchers);
+    auto views = AllocateViews(selected.series.size() + newcomers.size());
+    compute::SeriesView* next = std::copy_n(selected.views.get(), selected.series.size(), views.get());
+    for (const auto& [view, times] : newcomers) {
+      if (!times.Overlaps(selected.range) || !std::ranges::binary_search(matching, view.id)) continue;
+      selected.series.push_back(view.id);
+      *next++ = view;
+    }
+    selected.views = std::move(views);
   }
 
   bool IsWorthTheGpu() const {

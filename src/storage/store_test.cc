@@ -211,6 +211,22 @@ TEST_P(StoreOnHardwareTest, QueriesBesideWritesAndSealsSeeWholeWritesOnce) {
   EXPECT_GT(store->status().seals_total, 2);
 }
 
+TEST_F(StoreTest, AQuerySeesTheNewSeriesOfAWriteWithItsOtherSamples) {
+  constexpr int kWrites = 300;
+  Reopen().Write(BatchOf({{0, 0, 1}}));
+  // Writes land while the many selections are being looked up.
+  const std::vector<compute::Selection> selections(200, SelectAll().front());
+  const std::jthread writer([&] {
+    for (int write = 1; write < kWrites; ++write) store->Write(BatchOf({{0, write, 1}, {write, write, 1}}));
+  });
+  for (Samples of_first; of_first.size() < kWrites;) {
+    const auto snapshot = store->Open(selections, 0);
+    snapshot->ReadSamples(0, 0, of_first);
+    ASSERT_EQ(snapshot->Labels(0).rows(), of_first.size());
+    ASSERT_EQ(snapshot->Labels(selections.size() - 1).rows(), of_first.size());
+  }
+}
+
 TEST_P(StoreOnHardwareTest, AHeadThatOutgrowsItsArenaStaysWhole) {
   Reopen();
   Contents expected;
