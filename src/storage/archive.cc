@@ -23,6 +23,16 @@ void SortByWindow(std::vector<PlacedBlock>& blocks) {
   std::ranges::stable_sort(blocks, {}, [](const PlacedBlock& placed) { return placed.block->window(); });
 }
 
+bool AreUndamaged(std::span<const PlacedBlock> blocks) {
+  try {
+    for (const PlacedBlock& placed : blocks) placed.block->Verify();
+    return true;
+  } catch (const Error& error) {
+    LogError(fmt::format("a window stays unmerged: {}", error.what()));
+    return false;
+  }
+}
+
 // Gathers the times of series over many blocks, in memory that grows with the series alone.
 class TimesBySeries {
  public:
@@ -133,7 +143,8 @@ void Archive::Merge(bool all) {
       uint64_t bytes = 0;
       for (const PlacedBlock& placed : blocks) bytes += placed.block->words().size_bytes();
       const bool is_due = all || window < last_sealed_windows_[i] || blocks.size() >= kWindowBlocksMax;
-      if (is_due && blocks.size() > 1 && bytes <= kMergedBytesMax) rewrites.push_back(PlanMerge(*version, i, window));
+      if (!is_due || blocks.size() == 1 || bytes > kMergedBytesMax) continue;
+      if (all || AreUndamaged(blocks)) rewrites.push_back(PlanMerge(*version, i, window));
     }
   }
   if (rewrites.empty()) return;

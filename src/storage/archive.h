@@ -28,6 +28,7 @@ class Archive {
   void Seal(std::vector<bool> chosen);
   bool has_unfinished_seal() const { return !sealing_.empty(); }
   // Merges each window's blocks into one: with `all`, wherever there are several; else where seals have moved on.
+  // A damaged block throws kCorrupt with `all`; else its window is passed over, so that it holds up nothing.
   void Merge(bool all);
   // The head must be empty, and stay so meanwhile.
   void Load(const History& history);

@@ -155,6 +155,24 @@ TEST_F(DamageTest, EveryByteOfABlockAndTheManifestIsChecked) {
   EXPECT_EQ(Read(), all);
 }
 
+TEST_F(DamageTest, ADamagedBlockHoldsUpNeitherWritesNorOtherMerges) {
+  options.directory /= "sealing-every-write";
+  options.log_bytes_max = 1;
+  const auto write_at = [&](std::initializer_list<int64_t> times_ms) {
+    Store store(options);
+    for (const int64_t time_ms : times_ms) {
+      store.Write(BatchOf({{0, time_ms, 1}}));
+      store.Settle();
+    }
+    return store.status().blocks;
+  };
+  ASSERT_EQ(write_at({0, 1}), 2);
+  const auto damaged = options.directory / "blocks" / options.env->List(options.directory / "blocks").at(0);
+  FlipByte(damaged, 0);
+  EXPECT_EQ(write_at({kDayMs, kDayMs + 1, 2 * kDayMs}), 4);
+  EXPECT_THAT([&] { Store(options).Flush(); }, ThrowsMessage<Error>(HasSubstr(damaged.string())));
+}
+
 TEST_F(DamageTest, AMissingFileIsNamed) {
   Store(options).Write(BatchOf({{99, 1, 1}}));
   const auto first_segment = directory.path() / "wal" / options.env->List(directory.path() / "wal").at(0);
