@@ -20,6 +20,8 @@ constexpr uint64_t kCompactedBytesMin = 1 << 20;
 
 MergeCounts Overlay::Add(compute::SeriesView& view, const Samples& late, const Reader& read) {
   std::vector<Patch>& patches = patches_[view.id];
+  std::vector<Patch> rebuilt;  // In one pass, since inserting in place would be quadratic.
+  auto unmoved = patches.begin();
   MergeCounts counts;
   Samples cluster;
   Samples merged;
@@ -49,17 +51,23 @@ MergeCounts Overlay::Add(compute::SeriesView& view, const Samples& late, const R
     const MergeCounts added = MergeInto(merged, cluster);
     counts.Add(added);
     if (added.added == 0) continue;
-    Replace(patches, merged);
+    // Every patch that overlaps `merged` lies wholly within it, and is replaced.
+    for (; unmoved != patches.end() && unmoved->chunk.first_ms <= merged.times_ms.back(); ++unmoved) {
+      if (unmoved->chunk.first_ms < merged.times_ms.front()) rebuilt.push_back(*unmoved);
+    }
+    AppendPatches(merged, rebuilt);
     done_through_ms = range.max_ms;
   }
-  if (counts.added > 0) WriteDirectory(patches, view);
+  if (counts.added > 0) {
+    rebuilt.insert(rebuilt.end(), unmoved, patches.end());
+    patches = std::move(rebuilt);
+    WriteDirectory(patches, view);
+  }
   if (patches.empty()) patches_.erase(view.id);
   return counts;
 }
 
-// Every patch that overlaps `samples` lies wholly within them.
-void Overlay::Replace(std::vector<Patch>& patches, const Samples& samples) {
-  std::vector<Patch> made;
+void Overlay::AppendPatches(const Samples& samples, std::vector<Patch>& patches) {
   std::vector<uint64_t> payload;
   // Of equal sizes, so that a full patch that gets one more sample leaves no crumb.
   const size_t pieces = CeilDiv<size_t>(samples.size(), codec::kChunkSamplesMax);
@@ -70,12 +78,8 @@ void Overlay::Replace(std::vector<Patch>& patches, const Samples& samples) {
     codec::Chunk chunk =
         codec::EncodeChunk({&samples.times_ms[begin], count}, {&samples.values[begin], count}, payload);
     chunk.payload = arena_.Add(payload);
-    made.push_back({chunk, static_cast<uint32_t>(payload.size()), false});
+    patches.push_back({chunk, static_cast<uint32_t>(payload.size()), false});
   }
-  const auto first_ms = [](const Patch& patch) { return patch.chunk.first_ms; };
-  const auto at = patches.erase(std::ranges::lower_bound(patches, samples.times_ms.front(), {}, first_ms),
-                                std::ranges::upper_bound(patches, samples.times_ms.back(), {}, first_ms));
-  patches.insert(at, made.begin(), made.end());
 }
 
 void Overlay::WriteDirectory(const std::vector<Patch>& patches, compute::SeriesView& view) {

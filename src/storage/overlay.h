@@ -46,7 +46,7 @@ class Overlay {
     bool being_sealed;
   };
 
-  void Replace(std::vector<Patch>& patches, const Samples& samples);
+  void AppendPatches(const Samples& samples, std::vector<Patch>& patches);
   void WriteDirectory(const std::vector<Patch>& patches, compute::SeriesView& view);
   void Compact(const ViewOf& view_of);
 

@@ -253,6 +253,17 @@ TEST_F(StoreTest, ManyLoneLateSamplesKeepTheOverlaySmall) {
   EXPECT_LT(store->status().tiers[0].bytes, 13 << 20);
 }
 
+TEST_F(StoreTest, LateSamplesLandBeforeBetweenAndInsideEarlierOnes) {
+  Reopen().Write(BatchOf(Ticks(1, kStartMs + 30 * kDayMs, 1, 1)));
+  Contents expected = ContentsOf(*store);
+  for (const int64_t offset_ms : {kDayMs, 5 * kMinuteMs, kDayMs + kSecondMs, kHourMs + 4 * kMinuteMs, kDayMs + 1}) {
+    const auto samples = Ticks(1, kStartMs + offset_ms, 10 * kMinuteMs, 2000);
+    store->Write(BatchOf(samples));
+    AddTo(expected, samples);
+    ASSERT_EQ(ContentsOf(*store), expected) << offset_ms;
+  }
+}
+
 TEST_F(StoreTest, CountsLateRepeatedAndConflictingSamples) {
   Reopen().Write(BatchOf({{0, 1000, 1}, {0, 3000, 3}}));
   store->Flush();
