@@ -82,8 +82,9 @@ class StoreSnapshot : public compute::Snapshot {
 
   void ReadSamples(size_t selection, uint32_t row, Samples& samples) override {
     const Stopwatch stopwatch;
-    const Selected& selected = selected_[selection];
-    version_->Verify(selected.range, store_.pool);
+    Selected& selected = selected_[selection];
+    if (!selected.verified) version_->Verify(selected.range, store_.pool);
+    selected.verified = true;
     storage::ReadSamples(cpu_->InputFor(selected).view(), row, selected.range, samples, &cpu_->counts);
     cpu_->seconds += stopwatch.Seconds();
   }
@@ -103,6 +104,7 @@ class StoreSnapshot : public compute::Snapshot {
     std::vector<uint32_t> series;
     std::shared_ptr<compute::SeriesView> views;  // One for each of `series`.
     std::optional<LabelTable> labels;
+    bool verified = false;  // Asking again for each row would walk all blocks each time.
   };
 
   // A back end, and the data as it sees it.
