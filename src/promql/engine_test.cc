@@ -123,6 +123,15 @@ TEST_F(Engine, KeepsToTheMemoryBudget) {
   }
 }
 
+TEST_F(Engine, CountsTheSeriesOfAllSelectorsAgainstTheBudget) {
+  for (int i = 0; i < 100; ++i) Write("a", {{"l", std::to_string(i)}}, 0, 1, i);
+  Query query = {.text = "sum(a)", .memory_bytes_max = 100'000};
+  EXPECT_EQ(Evaluate(*store_, query).order.size(), 1);
+  for (int i = 0; i < 50; ++i) query.text += fmt::format(R"( + sum(a{{l!="x{}"}}))", i);
+  EXPECT_THAT(ErrorOf(ErrorKind::kLimitExceeded, [&] { Evaluate(*store_, query); }),
+              ::testing::AllOf(HasSubstr("selectors pick"), HasSubstr("--query-memory")));
+}
+
 TEST_F(Engine, CountsTheSamplesScanned) {
   Write("a", {}, 1, 100, 1);
   const Result result = Evaluate(*store_, {"sum_over_time(a[50s])", 50'000, 100'000, 50'000});

@@ -1,8 +1,12 @@
 #include "storage/snapshot.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 
+#include "base/env.h"
+#include "base/error.h"
 #include "base/time.h"
 #include "compute/memory_budget.h"
 #include "compute/series_walk.h"
@@ -26,14 +30,30 @@ void KeepInRange(const Published& published, TimeRange range, std::vector<uint32
   series.resize(count);
 }
 
+// Refuses a query whose selectors, between them, pick more series than it has the memory to list.
+void CheckListsFit(uint64_t series, uint64_t memory_bytes_max) {
+  // An id, a view, and the key by which its labels are found.
+  constexpr uint64_t kBytesPerSeries = sizeof(uint32_t) + sizeof(compute::SeriesView) + sizeof(uint64_t);
+  static const uint64_t kDefaultBytes = UsableMemoryBytes() / 8;
+  const uint64_t bytes_max = memory_bytes_max == 0 ? kDefaultBytes : memory_bytes_max;
+  if (series * kBytesPerSeries <= bytes_max) return;
+  throw Error(ErrorKind::kLimitExceeded,
+              fmt::format("the query's selectors pick at least {} series between them, which would pass its memory "
+                          "budget of {} bytes; select fewer series or raise --query-memory",
+                          series, bytes_max));
+}
+
 class StoreSnapshot : public compute::Snapshot {
  public:
   StoreSnapshot(const Reading& store, std::span<const compute::Selection> selections, uint64_t memory_bytes_max)
       : store_(store) {
     const uint32_t known = store.index.series_count();
+    uint64_t series = 0;
     for (const compute::Selection& selection : selections) {
       Selected& selected = selected_.emplace_back(selection.range, store.index.Select(selection.matchers));
       selected.series.erase(std::ranges::lower_bound(selected.series, known), selected.series.end());
+      series += selected.series.size();
+      CheckListsFit(series, memory_bytes_max);
       selected.views = AllocateViews(selected.series.size());
     }
     std::vector<SeriesState> newcomers;
