@@ -1,6 +1,7 @@
 // What the commands print, where, and with which exit status.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include <bit>
 #include <csignal>
@@ -68,6 +69,7 @@ TEST_F(CommandsTest, FailureIsStatus1) {
   ExpectFailure({"query", "sum(v))", "--file", events}, 1, "\n  sum(v))\n        ^\n");
   ExpectFailure({"query", "v", "--file", Path("absent.csv")}, 1, "absent.csv");
   ExpectFailure({"query", "v", "--data", Path("absent")}, 1, "absent");
+  ExpectFailure({"query", "v", "--data", events}, 1, "--file");
   ExpectFailure({"import", events, Path("absent.csv"), "--data", Path("absent")}, 1, "absent.csv");
   EXPECT_FALSE(std::filesystem::exists(Path("absent")));
 
@@ -95,6 +97,39 @@ TEST_F(CommandsTest, AFileOrFolderIsQueriedAtItsNewestSampleAndLeftAsItWas) {
   EXPECT_EQ(RunKiln({"query", "sum(v)", "--data", kiln.folder(), "--start", "1000", "--step", "1m"}).output,
             "timestamp             value\n1970-01-01T00:16:40Z  1\n1970-01-01T00:17:40Z  2.5\n");
   EXPECT_EQ(FilesIn(kiln.folder()), files);
+}
+
+TEST_F(CommandsTest, ASignalLeavesNoTemporaryFiles) {
+  std::filesystem::create_directory(Path("tmp"));
+  ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);  // Nobody writes to it, so the query waits.
+  std::signal(SIGHUP, SIG_DFL);                      // In case the tests run under nohup.
+  const auto has_a_store = [&] {
+    std::error_code error;  // Files come and go meanwhile.
+    for (std::filesystem::recursive_directory_iterator entry(Path("tmp"), error), end; !error && entry != end;
+         entry.increment(error)) {
+      if (entry->path().filename() == "MANIFEST") return true;
+    }
+    return false;
+  };
+  for (const Words& words :
+       {Words{"query", "v", "--file", Path("pipe")},
+        Words{"bench", "--device", "cpu", "--gpus", "64", "--history", "1h", "--repeat", "1000000"}}) {
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+      ChildProcess kiln(KilnCommand(words), {.environment = {"TMPDIR=" + Path("tmp")}});
+      ASSERT_TRUE(Eventually(has_a_store)) << kiln.Errors();
+      kiln.Signal(signal);
+      EXPECT_EQ(kiln.Wait(), 128 + signal) << words[0];
+      ASSERT_TRUE(std::filesystem::is_empty(Path("tmp"))) << words[0];
+    }
+  }
+}
+
+TEST_F(CommandsTest, ATildeInAPathIsTheHomeFolder) {
+  const ChildProcess::Options at_home = {.environment = {"HOME=" + directory.path().string()}};
+  WriteFile(Path("kiln.yml"), "file: ~/events.csv\n");
+  EXPECT_THAT(RunKiln({"query", "v", "--config=~/kiln.yml"}, at_home).output, HasSubstr("2.5"));
+  ASSERT_EQ(RunKiln({"import", events, "--data", Path("data")}).status, 0);
+  EXPECT_THAT(RunKiln({"query", "v", "--data=~/data"}, at_home).output, HasSubstr("2.5"));
 }
 
 TEST_F(CommandsTest, TimesCanLieBeforeNow) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
+#include "cli/scratch_space.h"
 #include "cli/terminal.h"
 
 namespace kiln::cli {
@@ -26,9 +27,11 @@ int Bench(const Arguments& arguments) {
       .peer_program = arguments.Text("victoria-metrics").value_or(""),
       .loader_program = arguments.Text("loader").value_or(""),
   };
+  std::optional<ScratchSpace> space(std::in_place);
   options.hardware = compute::ChooseHardware(DeviceOf(arguments));
   try {
     const bench::Results results = bench::Run(options);
+    space.reset();  // Before the output, which a closed pipe can end at any point.
     PrintResult(as_json ? bench::FormatJson(results) : bench::FormatTable(results));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kBadInput) throw UsageError(error.what());

@@ -5,7 +5,9 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cstdlib>
 #include <ranges>
+#include <set>
 #include <vector>
 
 #include "cli/config_file.h"
@@ -75,11 +77,13 @@ class FlagParser {
   std::string Help() const { return app_.help(); }
 
   FlagValues Parse(const std::vector<std::string>& flags) {
+    std::set<std::string> given;
     for (const std::string& flag : flags) {
       const std::string name = flag.substr(0, flag.find('='));
       if (app_.get_option_no_throw(name) == nullptr)
         throw UsageError(fmt::format("{} has no flag {}", app_.get_name(), name));
       if (flag.size() <= name.size() + 1) throw UsageError(name + " needs a value");
+      if (!given.insert(name).second) throw UsageError(name + " is given twice");
     }
     try {
       app_.parse(std::vector<std::string>(flags.rbegin(), flags.rend()));
@@ -112,10 +116,17 @@ std::optional<std::string> RivalOf(const Command& command, const std::string& na
   return std::nullopt;
 }
 
+// No shell does this for a path in a YAML file or in `--data=~/kiln`, which would make a folder named ~.
+void ExpandHome(std::string& path) {
+  const char* const home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): there is one thread yet.
+  if (home != nullptr && (path == "~" || path.starts_with("~/"))) path.replace(0, 1, home);
+}
+
 // One file may serve several commands, so the flags of the others are passed over.
 void AddConfigFile(std::span<const Command> commands, const Command& command, FlagValues& values) {
   const auto path = values.extract("config");
   if (!path) return;
+  ExpandHome(path.mapped());
   const FlagValues typed = values;
   for (const auto& [name, value] : ReadConfigFile(path.mapped())) {
     if (std::ranges::none_of(commands, [&](const Command& any) { return HasFlag(any, name); })) {
@@ -143,6 +154,10 @@ void CheckOperands(const Command& command, const std::vector<std::string>& given
 Invocation ParseCommandLine(std::span<const Command> commands, std::span<const std::string> words) {
   Words sorted = SortWords(words);
   if (sorted.version) return {.text = fmt::format("kiln {}\n", server::Version())};
+  if (!sorted.operands.empty() && sorted.operands.front() == "help") {
+    sorted.operands.erase(sorted.operands.begin());
+    sorted.help = true;
+  }
   if (sorted.operands.empty()) {
     if (sorted.help) return {.text = Overview(commands)};
     throw UsageError(
@@ -164,6 +179,8 @@ Invocation ParseCommandLine(std::span<const Command> commands, std::span<const s
   }
   for (const Flag& flag : command->flags) {
     if (!flag.default_value.empty()) values.emplace(flag.name, flag.default_value);
+    const bool is_path = flag.value_name == "DIR" || flag.value_name == "FILE" || flag.value_name == "PROGRAM";
+    if (is_path && values.contains(flag.name)) ExpandHome(values[flag.name]);
   }
   return {&*command, {std::move(values), std::move(sorted.operands)}};
 }

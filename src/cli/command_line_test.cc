@@ -50,7 +50,7 @@ TEST_F(CommandLineTest, NamesTheMistake) {
   EXPECT_THAT(ErrorOf({"sevre"}), HasSubstr("no command 'sevre'"));
   EXPECT_THAT(ErrorOf({"serve", "--cold", "x"}), HasSubstr("kiln serve has no flag --cold"));
   EXPECT_THAT(ErrorOf({"serve", "--data", "--listen", "x"}), HasSubstr("--data needs a value"));
-  EXPECT_THAT(ErrorOf({"serve", "--data", "a", "--data", "b"}), HasSubstr("--data"));
+  EXPECT_THAT(ErrorOf({"serve", "--data", "a", "--data", "b"}), HasSubstr("--data is given twice"));
   EXPECT_THAT(ErrorOf({"serve", "folder"}), HasSubstr("did not expect 'folder'"));
   EXPECT_THAT(ErrorOf({"query"}), HasSubstr("needs EXPR"));
   EXPECT_THAT(ErrorOf({"query", "1", "+", "1"}), HasSubstr("in quotes"));
@@ -60,6 +60,8 @@ TEST_F(CommandLineTest, NamesTheMistake) {
 TEST_F(CommandLineTest, EveryFlagIsInTheHelpAndCanStandInTheFile) {
   for (const Command& command : commands) {
     EXPECT_THAT(Parse({"--help"}).text, HasSubstr(command.summary));
+    EXPECT_EQ(Parse({"help"}).text, Parse({"--help"}).text);
+    EXPECT_EQ(Parse({"help", command.name}).text, Parse({command.name, "--help"}).text);
     for (const Flag& flag : command.flags) {
       EXPECT_THAT(Parse({command.name, "-h"}).text, HasSubstr("--" + flag.name));
       std::vector<std::string> words = {"--config", Config(flag.name + ": given"), command.name};

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "cli/common_flags.h"
 #include "cli/event_files.h"
+#include "cli/scratch_space.h"
 #include "server/api.h"
 #include "storage/bulk_sink.h"
 #include "storage/folder_in_use.h"
@@ -33,10 +34,12 @@ class ServerSource : public DataSource {
 class LocalSource : public DataSource {
  public:
   explicit LocalSource(const Arguments& arguments) : api_({.query_memory_bytes_max = QueryMemoryOf(arguments)}) {
+    const std::optional<std::string> file = arguments.Text("file");
+    if (file) space_.emplace();  // Before the GPU's driver starts its threads.
     storage::Options options = StoreOptionsOf(arguments);
     options.accelerator = compute::ChooseHardware(DeviceOf(arguments)).accelerator;
     options.warm_bytes = 0;  // One query reads less than the warm tier would.
-    if (const std::optional<std::string> file = arguments.Text("file")) {
+    if (file) {
       CheckReadable({&*file, 1});
       options.directory = scratch_.emplace().path();
       store_ = std::make_unique<storage::Store>(options);
@@ -65,6 +68,7 @@ class LocalSource : public DataSource {
     sink.Finish();
   }
 
+  std::optional<ScratchSpace> space_;
   std::optional<TemporaryDirectory> scratch_;
   std::unique_ptr<storage::Store> store_;
   server::Api api_;
@@ -83,6 +87,11 @@ std::unique_ptr<server::HttpClient> ConnectToUrl(const Arguments& arguments) {
 }
 
 std::unique_ptr<storage::Store> OpenUnlessServed(const storage::Options& options) {
+  if (std::filesystem::is_regular_file(options.directory)) {
+    throw Error(ErrorKind::kBadInput, fmt::format("--data takes a data folder, and {} is a file; `kiln query` reads "
+                                                  "files with --file",
+                                                  options.directory.string()));
+  }
   try {
     return std::make_unique<storage::Store>(options);
   } catch (const storage::FolderInUse& error) {
