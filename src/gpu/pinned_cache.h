@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/error.h"
 #include "gpu/cuda_handles.h"
 
 namespace kiln::gpu {
@@ -15,18 +16,21 @@ namespace kiln::gpu {
 // kept. Thread-safe.
 class PinnedCache : public std::enable_shared_from_this<PinnedCache> {
  public:
-  // Null when the cache would grow past its limit: use plain memory then.
+  // Null when the cache would grow past its limit, or pinning fails: use plain memory then.
   std::shared_ptr<void> Borrow(size_t bytes) {
     const size_t size = std::bit_ceil(std::max(bytes, +kBufferBytesMin));
-    std::unique_lock lock(mutex_);
+    const std::lock_guard lock(mutex_);
     PinnedMemory memory;
     if (auto kept = idle_.extract(size)) {
       memory = std::move(kept.mapped());
     } else {
       if (total_bytes_ + size > kTotalBytesMax) return nullptr;
+      try {
+        memory = NewPinnedMemory(size);
+      } catch (const Error&) {
+        return nullptr;
+      }
       total_bytes_ += size;
-      lock.unlock();
-      memory = NewPinnedMemory(size);
     }
     return {memory.release(), [self = shared_from_this(), size](void* returned) {
               const std::lock_guard relock(self->mutex_);

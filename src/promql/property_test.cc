@@ -1,4 +1,5 @@
-// Random queries over awkward series, through the whole store, against the oracle. KILN_SEED tries other cases.
+// Random queries over awkward series, through the whole store, against the oracle. KILN_SEED tries other cases, and
+// KILN_QUERIES sets how many are asked in each state of the store.
 
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
@@ -22,6 +23,12 @@ using compute::Tier;
 
 // A fleet's oldest samples are not hot. This is just over a block, so that one lies wholly among them.
 constexpr int64_t kWarmSpanMs = 2 * kHourMs + 5 * kMinuteMs;
+
+uint32_t Setting(const char* name, uint32_t value) {
+  const char* text = std::getenv(name);
+  EXPECT_TRUE(text == nullptr || absl::SimpleAtoi(text, &value)) << name << " is not a number";
+  return value;
+}
 
 bool Agrees(const oracle::Cell& cell, double value) {
   return value == cell.value || (std::isnan(value) && std::isnan(cell.value)) ||
@@ -73,7 +80,8 @@ class Trial {
     for (size_t i = 0; i < fleet_.size(); ++i) stored_[i].labels = fleet_[i].labels;
   }
 
-  void Run(int queries_per_state) {
+  void Run(uint32_t usual_queries) {
+    const auto queries_per_state = static_cast<int>(Setting("KILN_QUERIES", usual_queries));
     const auto check = [&](const char* state) {
       SCOPED_TRACE(state);
       for (int i = 0; i < queries_per_state && !::testing::Test::HasFailure(); ++i) CheckOneQuery();
@@ -182,12 +190,7 @@ class Trial {
   int answered_ = 0;
 };
 
-uint64_t Seed(uint64_t test) {
-  uint64_t seed = 0;
-  const char* text = std::getenv("KILN_SEED");
-  EXPECT_TRUE(text == nullptr || absl::SimpleAtoi(text, &seed)) << "KILN_SEED is not a number";
-  return seed * 16 + test;
-}
+uint64_t Seed(uint64_t test) { return Setting("KILN_SEED", 0) * 16 + test; }
 
 using AgreesWithOracle = HardwareTest;
 

@@ -138,7 +138,7 @@ void Archive::Merge(bool all) {
     const PartitionVersion& partition = version->partitions()[i];
     for (size_t next = 0; next < partition.blocks.size();) {
       const int64_t window = partition.blocks[next].block->window();
-      const auto blocks = BlocksIn(partition, window);
+      const auto blocks = partition.BlocksIn(window);
       next += blocks.size();
       uint64_t bytes = 0;
       for (const PlacedBlock& placed : blocks) bytes += placed.block->words().size_bytes();
@@ -215,7 +215,12 @@ void Archive::Apply(std::span<const Rewrite> rewrites, const std::vector<bool>& 
     partitions[i].frozen.reset();
     manifest.partitions[i].log_position = sealing_position_;
   }
+  // A commit that throws may have reached the disk, so its blocks can go only once a later one has succeeded.
+  const size_t from_earlier_attempts = unlisted_.size();
+  for (const auto& block : written) unlisted_.push_back(block->path());
   folder_.Commit(std::move(manifest));
+  unlisted_.resize(from_earlier_attempts);
+  for (const Block* block : replaced) unlisted_.push_back(block->path());
 
   if (loader != nullptr) {
     Demote(options_, NewestMs(partitions), partitions);
@@ -225,10 +230,14 @@ void Archive::Apply(std::span<const Rewrite> rewrites, const std::vector<bool>& 
     Place(options_, NewestMs(partitions), partitions);
     journal_.Install(std::make_shared<const Version>(std::move(partitions)));
   }
+  RemoveUnlisted();
+}
+
+void Archive::RemoveUnlisted() {
   try {
-    for (const Block* block : replaced) options_.env->Remove(block->path());
+    for (; !unlisted_.empty(); unlisted_.pop_back()) options_.env->Remove(unlisted_.back());
   } catch (const Error& error) {
-    LogWarning(fmt::format("a replaced block stays until the next start: {}", error.what()));
+    LogWarning(fmt::format("a replaced block stays for now: {}", error.what()));
   }
 }
 

@@ -46,6 +46,7 @@ class Archive {
   BlockList Write(std::span<const Rewrite> rewrites, std::vector<SeriesTimes>& series_times);
   // `loader` made the rewrites, if they bring new samples. `sealed` partitions lose their frozen heads.
   void Apply(std::span<const Rewrite> rewrites, const std::vector<bool>& sealed, const LoadPlanner* loader);
+  void RemoveUnlisted();
 
   const Options& options_;
   Folder& folder_;
@@ -56,7 +57,8 @@ class Archive {
 
   std::vector<bool> sealing_;  // By partition, from the freeze until the blocks are in place.
   uint64_t sealing_position_ = 0;
-  std::vector<int64_t> last_sealed_windows_;  // By partition.
+  std::vector<int64_t> last_sealed_windows_;     // By partition.
+  std::vector<std::filesystem::path> unlisted_;  // Block files to remove after the next commit.
   std::atomic<uint64_t> seals_ = 0;
   std::atomic<uint64_t> merges_ = 0;
 };

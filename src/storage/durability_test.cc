@@ -88,6 +88,21 @@ TEST_P(FaultTest, NoAcknowledgedSampleIsLostWhicheverOperationFails) {
   EXPECT_GT(first, 200);
 }
 
+TEST(FailedSealTest, ItsFilesGoOnceASealSucceeds) {
+  for (uint64_t failing = 0; failing < 20; ++failing) {
+    FaultyEnv env;
+    Store store({.directory = "/data", .env = &env, .partitions = 1});
+    store.Write(BatchOf({{0, 1, 1}}));
+    env.FailOperations(failing, 1);
+    try {
+      store.Flush();
+    } catch (const Error&) {
+      store.Flush();
+    }
+    EXPECT_EQ(env.List("/data/blocks").size(), 1) << failing;
+  }
+}
+
 class DamageTest : public testing::Test {
  protected:
   void SetUp() override {
@@ -170,6 +185,7 @@ TEST_F(DamageTest, ADamagedBlockHoldsUpNeitherWritesNorOtherMerges) {
   const auto damaged = options.directory / "blocks" / options.env->List(options.directory / "blocks").at(0);
   FlipByte(damaged, 0);
   EXPECT_EQ(write_at({kDayMs, kDayMs + 1, 2 * kDayMs}), 4);
+  EXPECT_NO_THROW(Store(options).Write(BatchOf({{1, -kDayMs, 1}, {1, kDayMs, 1}})));
   EXPECT_THAT([&] { Store(options).Flush(); }, ThrowsMessage<Error>(HasSubstr(damaged.string())));
 }
 

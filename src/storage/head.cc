@@ -59,10 +59,13 @@ Overlay::ViewOf Head::ChangeView() {
 }
 
 void Head::Prepare(const IndexedBatch& batch) const {
-  if (batch.event_times_ms.empty()) return;
   // A patch for a late sample may read anything in that sample's window.
-  const auto [oldest_ms, newest_ms] = std::ranges::minmax(batch.event_times_ms);
-  version_->Verify({TimesOf(WindowOf(oldest_ms)).min_ms, TimesOf(WindowOf(newest_ms)).max_ms}, pool_);
+  TimeRange verified = TimeRange::Empty();
+  for (const int64_t time_ms : batch.event_times_ms) {
+    if (verified.Overlaps({time_ms, time_ms})) continue;
+    verified = TimesOf(WindowOf(time_ms));
+    version_->Verify(verified, pool_);
+  }
 }
 
 void Head::Add(const IndexedBatch& batch) {

@@ -45,11 +45,6 @@ Rewrite Gather(uint32_t partition, int64_t window, std::vector<uint32_t> series,
 
 }  // namespace
 
-std::span<const PlacedBlock> BlocksIn(const PartitionVersion& partition, int64_t window) {
-  return std::ranges::equal_range(partition.blocks, window, {},
-                                  [](const PlacedBlock& placed) { return placed.block->window(); });
-}
-
 void PlanSeal(const Version& version, uint32_t partition, std::vector<Rewrite>& rewrites) {
   const PartitionVersion& stored = version.partitions()[partition];
   const FrozenHead& frozen = *stored.frozen;
@@ -71,13 +66,13 @@ void PlanSeal(const Version& version, uint32_t partition, std::vector<Rewrite>& 
     }
   }
   for (auto& [window, series] : series_by_window) {
-    const auto replaced = patched_windows.contains(window) ? BlocksIn(stored, window) : std::span<const PlacedBlock>();
+    const auto replaced = patched_windows.contains(window) ? stored.BlocksIn(window) : std::span<const PlacedBlock>();
     rewrites.push_back(Gather(partition, window, std::move(series), replaced, &frozen));
   }
 }
 
 Rewrite PlanMerge(const Version& version, uint32_t partition, int64_t window) {
-  return Gather(partition, window, {}, BlocksIn(version.partitions()[partition], window), nullptr);
+  return Gather(partition, window, {}, version.partitions()[partition].BlocksIn(window), nullptr);
 }
 
 LoadPlanner::LoadPlanner(const History& history, index::SeriesIndex& index) : history_(history) {
@@ -124,7 +119,7 @@ std::vector<Rewrite> LoadPlanner::Plan(const Version& version) {
 
 Rewrite LoadPlanner::PlanWindow(const Version& version, uint32_t partition, int64_t window,
                                 std::vector<uint32_t> series) {
-  const auto blocks = BlocksIn(version.partitions()[partition], window);
+  const auto blocks = version.partitions()[partition].BlocksIn(window);
   const bool overlaps = std::ranges::any_of(blocks, [&](const PlacedBlock& placed) {
     placed.block->Verify();
     return std::ranges::any_of(series, [&](uint32_t id) {

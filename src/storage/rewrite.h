@@ -21,9 +21,6 @@ struct Rewrite {
   BlockList replaced;
 };
 
-// The blocks of `partition` that lie in `window`.
-std::span<const PlacedBlock> BlocksIn(const PartitionVersion& partition, int64_t window);
-
 // For the partition's frozen head.
 void PlanSeal(const Version& version, uint32_t partition, std::vector<Rewrite>& rewrites);
 Rewrite PlanMerge(const Version& version, uint32_t partition, int64_t window);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "storage/window.h"
+
 namespace kiln::storage {
 
 void SegmentList::Add(const uint64_t* words, compute::RunLookup lookup, TimeRange times, compute::Tier tier) {
@@ -45,22 +47,20 @@ Version::Version(std::vector<PartitionVersion> partitions) : partitions_(std::mo
   }
 }
 
+std::span<const PlacedBlock> PartitionVersion::BlocksIn(int64_t first_window, int64_t last_window) const {
+  const auto window_of = [](const PlacedBlock& placed) { return placed.block->window(); };
+  const auto first = std::ranges::lower_bound(blocks, first_window, {}, window_of);
+  return {first, std::ranges::upper_bound(first, blocks.end(), last_window, {}, window_of)};
+}
+
 void Version::Verify(TimeRange range, ThreadPool& pool) const {
-  if (verified_) return;
   std::vector<const Block*> wanted;
-  bool others_remain = false;
   for (const PartitionVersion& partition : partitions_) {
-    for (const PlacedBlock& placed : partition.blocks) {
-      if (placed.block->verified()) continue;
-      if (placed.block->times().Overlaps(range)) {
-        wanted.push_back(placed.block.get());
-      } else {
-        others_remain = true;
-      }
+    for (const PlacedBlock& placed : partition.BlocksIn(WindowOf(range.min_ms), WindowOf(range.max_ms))) {
+      if (!placed.block->verified() && placed.block->times().Overlaps(range)) wanted.push_back(placed.block.get());
     }
   }
   pool.ParallelFor(wanted.size(), [&](size_t i) { wanted[i]->Verify(); });
-  if (!others_remain) verified_ = true;
 }
 
 }  // namespace kiln::storage

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -57,6 +56,9 @@ class SegmentList {
 };
 
 struct PartitionVersion {
+  std::span<const PlacedBlock> BlocksIn(int64_t first_window, int64_t last_window) const;
+  std::span<const PlacedBlock> BlocksIn(int64_t window) const { return BlocksIn(window, window); }
+
   std::vector<PlacedBlock> blocks;  // By window, and within one in the order of their making.
   std::shared_ptr<const FrozenHead> frozen;
 };
@@ -80,7 +82,6 @@ class Version {
   SegmentList on_host_;
   SegmentList on_device_;
   int64_t on_device_from_ms_ = INT64_MIN;
-  mutable std::atomic<bool> verified_ = false;
 };
 
 }  // namespace kiln::storage
