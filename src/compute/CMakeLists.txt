@@ -4,4 +4,4 @@ kiln_library(compute
 
 kiln_library(compute_testing SOURCES emulated_accelerator.cc test_hardware.cc USES kiln_compute)
 
-kiln_test(compute SOURCES backend_test.cc panes_test.cc USES kiln_compute_testing)
+kiln_test(compute SOURCES backend_test.cc panes_test.cc window_states_test.cc USES kiln_compute_testing)

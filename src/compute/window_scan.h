@@ -21,11 +21,10 @@ inline bool NeedsSweeps(WindowFunction function, const Windows& windows) {
          !(is_carried && windows.range_ms <= kCarriedRangeMsMax);
 }
 
-// Adds the samples [begin, end) of a chunk, cutting the range at exceptions. Returns how many count as scanned.
+// Adds the samples [begin, end) of a chunk, cutting the range at exceptions.
 template <typename State, typename Kernels>
-KILN_HOST_DEVICE int AddSamples(State& state, WindowFunction function, const codec::ChunkReader<Kernels>& reader,
-                                int begin, int end) {
-  const int scanned = std::is_same_v<State, LastState> ? 1 : end - begin;
+KILN_HOST_DEVICE void AddSamples(State& state, WindowFunction function, const codec::ChunkReader<Kernels>& reader,
+                                 int begin, int end) {
   KILN_NO_UNROLL
   while (begin < end) {
     codec::Floats floats = reader.floats();
@@ -47,7 +46,6 @@ KILN_HOST_DEVICE int AddSamples(State& state, WindowFunction function, const cod
     state.AddFloats(function, reader, floats, begin, stop);
     begin = stop;
   }
-  return scanned;
 }
 
 // Walks one series once, dealing its chunks out to `panes[first]` up to `panes[end]`, which ascend, and calls
@@ -58,9 +56,12 @@ KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, WindowFuncti
                                 uint32_t first, uint32_t end, Counts& counts, Emit&& emit) {
   State state;
   uint32_t pane = first;
+  constexpr bool kLooksUp = std::is_same_v<State, LastState>;
+  bool looked_up = false;  // A look-up counts as one sample, however many chunks its pane has.
   const auto next_pane = [&] {
     emit(pane++, state);
-    if constexpr (!std::is_same_v<State, LastState>) state = {};
+    looked_up = false;
+    if constexpr (!kLooksUp) state = {};
   };
   const auto deal = [&](const codec::Chunk& chunk, const uint64_t* words, TimeRange part, Tier tier) {
     const codec::ChunkReader<Kernels> reader(chunk, words);
@@ -82,7 +83,11 @@ KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, WindowFuncti
         const int begin = before_ms > edge_ms ? reader.CountThroughOffset(before_ms) : edge;
         edge_ms = std::min(through_ms, last_ms);
         edge = reader.CountThroughOffset(edge_ms);
-        if (begin < edge) scanned += AddSamples(state, function, reader, begin, edge);
+        if (begin < edge) {
+          AddSamples(state, function, reader, begin, edge);
+          scanned += !kLooksUp ? edge - begin : looked_up ? 0 : 1;
+          looked_up = true;
+        }
       }
       if (through_ms > last_ms) break;
       next_pane();

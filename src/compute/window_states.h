@@ -49,7 +49,7 @@ struct ScalarKernels : codec::WordPlanes {
 
 struct alignas(16) SumState {
   CompensatedSum total;
-  double negative = 0;  // Bounds the sum of the negative terms. Infinite after a huge term; NaN after a NaN.
+  double rounded = 0;  // Bounds the sizes of the terms that may have been rounded. Infinite after a huge, finite one.
   uint64_t count = 0;
 
   template <typename Kernels>
@@ -58,7 +58,6 @@ struct alignas(16) SumState {
     const codec::Chunk& chunk = reader.chunk();
     const int samples = end - begin;
     count += samples;
-    if (chunk.min < 0) negative -= reader.Scale(chunk.min) * samples;
     if (reader.flat()) return AddRepeated(reader.Scale(chunk.min), samples);
     int64_t sum = 0;
     if (IsWholeSummarized(chunk, begin, end)) {
@@ -69,7 +68,11 @@ struct alignas(16) SumState {
       KILN_NO_UNROLL
       for (int i = begin; i < end; ++i) sum += reader.DecimalAt(i);
     }
-    total.Add(reader.Scale(sum));
+    const double scaled = reader.Scale(sum);
+    total.Add(scaled);
+    if (chunk.exponent == 0 && std::fabs(scaled) < codec::kDecimalLimit) return;
+    rounded += std::fabs(scaled);
+    if (chunk.min < 0) rounded -= 2 * samples * reader.Scale(chunk.min);
   }
 
   template <typename Kernels>
@@ -77,11 +80,14 @@ struct alignas(16) SumState {
                                   codec::Floats floats, int begin, int end) {
     const codec::Chunk& chunk = reader.chunk();
     if (chunk.Has(codec::Chunk::kSummarized)) {
-      count += end - begin;
-      if (chunk.min < 0) negative -= FromBits(chunk.min) * (end - begin);
-      if (floats.stride_bytes == 0) return AddRepeated(floats[0], end - begin);
-      if (end - begin == chunk.count) return total.Add(FromBits(chunk.sum));
-      return total.Merge(Kernels::SumFloats(floats, begin, end));
+      const int samples = end - begin;
+      count += samples;
+      if (floats.stride_bytes == 0) return AddRepeated(floats[0], samples);
+      const CompensatedSum sum =
+          samples == chunk.count ? CompensatedSum{FromBits(chunk.sum)} : Kernels::SumFloats(floats, begin, end);
+      total.Merge(sum);
+      rounded += std::fabs(sum.sum) - 2 * samples * std::fmin(FromBits(chunk.min), 0.0);
+      return;
     }
     KILN_NO_UNROLL
     for (int i = begin; i < end; ++i) {
@@ -89,8 +95,9 @@ struct alignas(16) SumState {
       if (IsStale(value)) continue;
       ++count;
       total.Add(value);
-      if (std::fabs(value) >= codec::kOrdinaryLimit) negative += HUGE_VAL;
-      if (!(value >= 0)) negative -= value;
+      // Infinities and NaN give the same result in any order.
+      const double size = std::fabs(value);
+      if (size < HUGE_VAL) rounded += size < codec::kOrdinaryLimit ? size : HUGE_VAL;
     }
   }
 
@@ -98,16 +105,17 @@ struct alignas(16) SumState {
   KILN_HOST_DEVICE void AddRepeated(double value, double times) {
     const double product = value * times;
     total.Merge({product, std::fma(value, times, -product)});
+    if (value != std::trunc(value) || std::fabs(value) >= codec::kDecimalLimit) rounded += std::fabs(product);
   }
 
   KILN_HOST_DEVICE void Merge(WindowFunction /*function*/, const SumState& later) {
     total.Merge(later.total);
-    negative += later.negative;
+    rounded += later.rounded;
     count += later.count;
   }
 
   KILN_HOST_DEVICE bool NeedsSequence() const {
-    return negative == HUGE_VAL || std::fabs(total.sum) < kCancellationLimit * negative;
+    return rounded == HUGE_VAL || std::fabs(total.sum) < kCancellationLimit * rounded;
   }
 
   KILN_HOST_DEVICE double Result(WindowFunction function, TimeRange /*window*/) const {

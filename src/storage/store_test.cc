@@ -298,6 +298,13 @@ TEST_F(StoreTest, PlacesBlocksByAgeFromTheNewestSample) {
   EXPECT_THAT(snapshot->stats()[1].samples, testing::ElementsAre(0, 0, 3 * kPerWindow, 5 * kPerWindow));
 }
 
+TEST_F(StoreTest, ALookUpCountsAsOneSample) {
+  Reopen().Write(BatchOf(Ticks(8, kStartMs, kSecondMs, 900)));
+  const auto snapshot = store->Open(SelectAll(), 0);
+  snapshot->Scan({0, WindowFunction::kInstant, {kStartMs + 299'000, 5 * kMinuteMs, 5 * kMinuteMs, 3}});
+  EXPECT_THAT(snapshot->stats().at(0).samples, testing::ElementsAre(8 * 3, 0, 0, 0));
+}
+
 TEST_F(StoreTest, ATierOutOfBytesHandsItsOldestBlocksDown) {
   options.accelerator = compute::NewEmulatedAccelerator();
   options.partitions = 1;
