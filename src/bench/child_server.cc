@@ -61,8 +61,9 @@ std::string ChildServer::url() const { return fmt::format("http://127.0.0.1:{}",
 
 std::string ChildServer::Query(const promql::Query& query) {
   const std::string end = FormatRfc3339(query.end_ms);
-  if (!query.step_ms)
+  if (!query.step_ms) {
     return RequireSuccess(client_.Get("/api/v1/query", {{"query", query.text}, {"time", end}}), query.text);
+  }
   const server::Fields fields = {{"query", query.text},
                                  {"start", FormatRfc3339(query.start_ms)},
                                  {"end", end},

@@ -46,8 +46,9 @@ std::string FormatTable(const Results& results) {
     lines.push_back({row.suite, row.name, row.backend, timed ? Time(row.MedianSeconds()) : "",
                      timed ? Time(std::ranges::min(row.seconds)) : "", Amount(samples),
                      timed ? Amount(samples / row.MedianSeconds()) : "", row.work});
-    for (const Figure& figure : row.figures)
+    for (const Figure& figure : row.figures) {
       lines.emplace_back().back() = fmt::format("  {} = {}", figure.name, Amount(figure.value));
+    }
   }
 
   std::array<size_t, kColumns> widths = {};

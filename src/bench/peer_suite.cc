@@ -32,8 +32,9 @@ void Simulate(const sim::Fleet& fleet, ChildServer& server) {
 void RunLoader(const Options& options, int64_t length_ms, const ChildServer& server) {
   ChildProcess loader({options.loader_program, "rw", std::to_string(server.port()),
                        std::to_string(length_ms / kSecondMs), std::to_string(kLoaderSamplesPerSeries)});
-  if (loader.Wait() != 0)
+  if (loader.Wait() != 0) {
     throw Error(ErrorKind::kUnavailable, "the loader failed: " + loader.Output() + loader.Errors());
+  }
 }
 
 void MergeAll(ChildServer& peer) {
@@ -80,8 +81,9 @@ void AddPair(Row ours, Row theirs, const AddRow& add) {
 void RunPeer(const Options& options, const AddRow& add) {
   const bool simulated = options.loader_program.empty();
   const size_t gpus = options.gpus.value_or(kGpusDefault);
-  if (!simulated && gpus != kGpusDefault)
+  if (!simulated && gpus != kGpusDefault) {
     throw Error(ErrorKind::kBadInput, "--gpus does not go with --loader, which has its own fleet");
+  }
   const int64_t length_ms = options.history_ms.value_or(2 * kHourMs) / kSecondMs * kSecondMs;
   const int64_t start_ms = simulated ? kSimulatorStartMs : kLoaderStartMs;
   const TimeRange history = {start_ms + 1, start_ms + length_ms};
@@ -92,8 +94,9 @@ void RunPeer(const Options& options, const AddRow& add) {
   ChildServer kiln = ChildServer::Kiln(options, "cpu");
   ChildServer peer = ChildServer::VictoriaMetrics(options);
   LogInfo(fmt::format("writing 2 metrics, {} GPUs x {}, to both servers", gpus, FormatDuration(length_ms)));
-  for (ChildServer* server : {&kiln, &peer})
+  for (ChildServer* server : {&kiln, &peer}) {
     simulated ? Simulate(fleet, *server) : RunLoader(options, length_ms, *server);
+  }
   peer.AwaitQuiet();
   RequireSuccess(peer.client().Get("/internal/force_flush"), "VictoriaMetrics's forced flush");
 

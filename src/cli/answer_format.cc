@@ -57,8 +57,9 @@ void ForEachRow(const Answer& answer, Cell cell, Visit visit) {
 
 bool LooksLikeFormula(std::string_view text) {
   const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos || std::string_view("=+-@").find(text[first]) == std::string_view::npos)
+  if (first == std::string_view::npos || std::string_view("=+-@").find(text[first]) == std::string_view::npos) {
     return false;
+  }
   double number = 0;
   return !absl::SimpleAtod(text, &number) || !std::isfinite(number);
 }

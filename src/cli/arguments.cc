@@ -22,8 +22,9 @@ std::optional<double> UnitBytes(std::string_view unit) {
   if (unit.empty() || unit == "b") return 1;
   const size_t power = std::string_view("kmgt").find(unit.front());
   const std::string_view rest = unit.substr(1);
-  if (power == std::string_view::npos || !(rest.empty() || rest == "i" || rest == "ib" || rest == "b"))
+  if (power == std::string_view::npos || !(rest.empty() || rest == "i" || rest == "ib" || rest == "b")) {
     return std::nullopt;
+  }
   return std::pow(rest == "b" ? 1000.0 : 1024.0, static_cast<double>(power + 1));
 }
 
@@ -87,8 +88,9 @@ std::optional<int64_t> Arguments::Duration(std::string_view flag) const {
   const std::optional<std::string> text = Text(flag);
   if (!text) return std::nullopt;
   const std::optional<int64_t> duration_ms = server::ParseApiDuration(*text);
-  if (!duration_ms || *duration_ms < 0 || *duration_ms > kTimeMsMax)
+  if (!duration_ms || *duration_ms < 0 || *duration_ms > kTimeMsMax) {
     Reject(flag, "a duration such as 15s, 1h30m or 7d");
+  }
   return duration_ms;
 }
 

@@ -80,8 +80,9 @@ class FlagParser {
     std::set<std::string> given;
     for (const std::string& flag : flags) {
       const std::string name = flag.substr(0, flag.find('='));
-      if (app_.get_option_no_throw(name) == nullptr)
+      if (app_.get_option_no_throw(name) == nullptr) {
         throw UsageError(fmt::format("{} has no flag {}", app_.get_name(), name));
+      }
       if (flag.size() <= name.size() + 1) throw UsageError(name + " needs a value");
       if (!given.insert(name).second) throw UsageError(name + " is given twice");
     }

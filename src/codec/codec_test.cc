@@ -113,8 +113,9 @@ TEST_P(CodecTest, DecodesOnlyTheRangeAskedFor) {
     const TimeRange range{static_cast<int64_t>(from), static_cast<int64_t>(to)};
     Samples expected;
     for (size_t i = 0; i < samples.size(); ++i) {
-      if (range.Overlaps({samples.times_ms[i], samples.times_ms[i]}))
+      if (range.Overlaps({samples.times_ms[i], samples.times_ms[i]})) {
         expected.Add(samples.times_ms[i], samples.values[i]);
+      }
     }
     const Encoded encoded(samples);
     Samples decoded;

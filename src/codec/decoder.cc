@@ -18,8 +18,9 @@ void DecodeTimes(const Reader& reader, int begin, int end, int64_t* times_ms) {
   if (chunk.Has(Chunk::kPlainTimes)) {
     for (int i = begin; i < end; ++i) times_ms[i] = reader.TimeAt(i);
   } else if (chunk.Has(Chunk::kPackedTimes)) {
-    for (int g = begin >> 6; g < GroupsFor(end); ++g)
+    for (int g = begin >> 6; g < GroupsFor(end); ++g) {
       UnpackGroup(reader.times().GroupAt(g), times_ms + g * kGroupSamples);
+    }
     const TimeLine line = reader.line();
     const int64_t origin_ms = chunk.first_ms + line.floor_ms;
     for (int i = begin; i < end; ++i) times_ms[i] += origin_ms + int64_t{line.period_ms} * i;

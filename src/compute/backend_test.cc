@@ -96,8 +96,9 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
 
   Grouping ShuffledGroups(const Rows& sizes) {
     Rows group_of_row;
-    for (uint32_t group = 0; group < sizes.size(); ++group)
+    for (uint32_t group = 0; group < sizes.size(); ++group) {
       group_of_row.insert(group_of_row.end(), sizes[group], group);
+    }
     std::ranges::shuffle(group_of_row, random_);
     return Grouping::From(group_of_row, sizes.size());
   }

@@ -69,8 +69,9 @@ TEST(PanePlanTest, SweepsGiveEachWindowItsTimesOnceAndInOrder) {
 TEST(PanePlanTest, SweepsReadEachPaneAtMostTwice) {
   ForEachPlan([](const Windows& /*windows*/, const PanePlan& plan) {
     size_t reads = 0;
-    for (const Sweep sweep : plan.sweeps)
+    for (const Sweep sweep : plan.sweeps) {
       reads += plan.spans[sweep.end_step - 1].end - plan.spans[sweep.first_step].first;
+    }
     EXPECT_LE(reads, 2 * plan.panes.size());
   });
 }

@@ -58,8 +58,8 @@ KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, WindowFuncti
   uint32_t pane = first;
   constexpr bool kLooksUp = std::is_same_v<State, LastState>;
   bool looked_up = false;  // A look-up counts as one sample, however many chunks its pane has.
-  const auto next_pane = [&] {
-    emit(pane++, state);
+  const auto close_pane = [&] {
+    emit(pane, state);
     looked_up = false;
     if constexpr (!kLooksUp) state = {};
   };
@@ -74,7 +74,7 @@ KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, WindowFuncti
     int edge = reader.CountThroughOffset(edge_ms);
     int scanned = 0;
     KILN_NO_UNROLL
-    while (pane < end) {
+    for (; pane < end; ++pane) {
       const TimeRange times = panes[pane];
       const int32_t before_ms = offset_of(times.min_ms - 1);
       const int32_t through_ms = offset_of(times.max_ms);
@@ -90,13 +90,13 @@ KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, WindowFuncti
         }
       }
       if (through_ms > last_ms) break;
-      next_pane();
+      close_pane();
     }
     counts.Add(tier, scanned);
   };
   ForEachChunk(view, row, {panes[first].min_ms, panes[end - 1].max_ms}, deal);
   KILN_NO_UNROLL
-  while (pane < end) next_pane();
+  for (; pane < end; ++pane) close_pane();
 }
 
 // Computes a sum, a mean or a counter's increase one value at a time, as Prometheus does.

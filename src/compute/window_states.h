@@ -41,8 +41,9 @@ struct ScalarKernels : codec::WordPlanes {
   KILN_HOST_DEVICE static double ExtremeFloat(codec::Floats floats, int begin, int end, bool largest) {
     double extreme = floats[begin];
     KILN_NO_UNROLL
-    for (int i = begin + 1; i < end; ++i)
+    for (int i = begin + 1; i < end; ++i) {
       extreme = largest ? std::fmax(extreme, floats[i]) : std::fmin(extreme, floats[i]);
+    }
     return extreme;
   }
 };

@@ -145,8 +145,9 @@ void SeriesIndex::Tables::AddSeriesIn(uint32_t metric, const roaring::Roaring& s
     selected.insert(selected.end(), all.begin(), all.end());
   } else if (count < all.size() / 8) {
     for (const uint32_t set : sets) {
-      if (const auto found = series_of.find(Packed({metric, set})); found != series_of.end())
+      if (const auto found = series_of.find(Packed({metric, set})); found != series_of.end()) {
         selected.push_back(found->second);
+      }
     }
   } else {
     roaring::BulkContext near;
@@ -199,8 +200,9 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
   });
   const absl::ReaderMutexLock lock(t.mutex);
   absl::flat_hash_set<std::string_view> names;
-  for (const uint32_t metric : metrics)
+  for (const uint32_t metric : metrics) {
     names.insert(t.metrics[metric].label_names.begin(), t.metrics[metric].label_names.end());
+  }
   for (const std::string_view name : names) {
     table.Set(std::string(name), [&t, keys, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
       const absl::ReaderMutexLock reading(t.mutex);

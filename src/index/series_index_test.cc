@@ -116,8 +116,9 @@ TEST(SeriesIndexThreadsTest, WritersThatRaceAgreeOnDenseNumbers) {
   SeriesIndex index;
   std::vector<std::vector<uint32_t>> numbers(4);
   std::vector<std::jthread> writers(numbers.size());
-  for (size_t i = 0; i < writers.size(); ++i)
+  for (size_t i = 0; i < writers.size(); ++i) {
     writers[i] = std::jthread([&, i] { numbers[i] = index.AddMetrics(names); });
+  }
   writers.clear();
   for (const auto& given : numbers) ASSERT_EQ(given, numbers.front());
   for (size_t i = 0; i < names.size(); ++i) ASSERT_EQ(index.MetricName(numbers.front()[i]), names[i]);

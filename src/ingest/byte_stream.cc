@@ -172,8 +172,9 @@ uint64_t CountBytes(const Input& input, uint64_t limit) {
   const std::unique_ptr<ByteStream> stream = input();
   std::string buffer(kBufferBytes, '\0');
   uint64_t total = 0;
-  for (size_t count = buffer.size(); count == buffer.size() && total <= limit; total += count)
+  for (size_t count = buffer.size(); count == buffer.size() && total <= limit; total += count) {
     count = stream->Read(buffer);
+  }
   return total;
 }
 

@@ -93,8 +93,9 @@ std::optional<Candidate> BestRow(const std::vector<Row>& rows, char separator) {
 // Excel's first line "sep=;", which may itself be quoted.
 std::optional<char> DeclaredSeparator(std::string_view start) {
   Take(start, "\"");
-  if (start.size() < 5 || !absl::StartsWithIgnoreCase(start, "sep=") || start[4] == '\n' || start[4] == '"')
+  if (start.size() < 5 || !absl::StartsWithIgnoreCase(start, "sep=") || start[4] == '\n' || start[4] == '"') {
     return std::nullopt;
+  }
   return start[4];
 }
 

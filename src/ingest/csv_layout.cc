@@ -30,8 +30,9 @@ void CheckNames(const CsvHeader& header) {
   absl::flat_hash_set<std::string_view> seen;
   for (const std::string& name : header.names) {
     if (name.empty()) continue;
-    if (const std::string fault = FaultOfName(name); !fault.empty())
+    if (const std::string fault = FaultOfName(name); !fault.empty()) {
       Fail(fmt::format("line {}: {}", header.line, fault));
+    }
     if (!seen.insert(name).second) Fail(fmt::format("line {}: two columns are named {}", header.line, Excerpt(name)));
   }
 }
@@ -70,8 +71,9 @@ class Surveyor {
 
   CsvLayout Run() && {
     CheckNames(header_);
-    if (header_.has_title)
+    if (header_.has_title) {
       layout_.notes.push_back(fmt::format("line {} is the header; the text above it is not stored", header_.line));
+    }
     FindTime();
     ReadRows();
     for (size_t i = 0; i < columns_.size(); ++i) {
@@ -104,8 +106,9 @@ class Surveyor {
     std::optional<std::pair<int, size_t>> best;
     std::optional<size_t> date_column;
     for (size_t i = 0; i < names_.size(); ++i) {
-      if (const std::optional<int> rank = TimeRank(names_[i], options_); rank && (!best || *rank < best->first))
+      if (const std::optional<int> rank = TimeRank(names_[i], options_); rank && (!best || *rank < best->first)) {
         best = {*rank, i};
+      }
       // pandas leaves the name of its index out.
       const bool dated = IsOneOf(names_[i], {"date", "datetime", "date_time", "date time", "date/time"}) ||
                          (i == 0 && names_[i].empty());
@@ -145,8 +148,9 @@ class Surveyor {
 
   bool IsLabel(size_t i) const {
     const ColumnSurvey& column = columns_[i];
-    if (IsListedLabel(names_[i], options_) || IsIdentifying(names_[i]) || column.content() == Content::kText)
+    if (IsListedLabel(names_[i], options_) || IsIdentifying(names_[i]) || column.content() == Content::kText) {
       return true;
+    }
     return NamesAThing(names_[i]) &&
            (column.texts().count > 0 || (column.numbers().count == 0 && column.missing().count > 0));
   }
@@ -192,8 +196,9 @@ class Surveyor {
   void AddNotes() {
     std::vector<std::string> absent;
     for (const std::string& label : options_.labels) {
-      if (std::ranges::none_of(names_, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, label); }))
+      if (std::ranges::none_of(names_, [&](const std::string& name) { return absl::EqualsIgnoreCase(name, label); })) {
         absent.push_back(Excerpt(label));
+      }
     }
     NoteColumns("listed as labels, but not in the header", absent);
     NoteColumns("columns stored as numbers, without their units", with_units_);

@@ -87,8 +87,9 @@ CsvReader::Outcome CsvReader::Split(std::string_view text, bool is_all) {
       if (quote == end || lines > kRowLinesMax) return Fault("a quote is not closed");
       at = cell_end(quote + 1);
       if (at == end && !is_all) return Outcome::kIncomplete;
-      if (!Trim({quote + 1, at}).empty())
+      if (!Trim({quote + 1, at}).empty()) {
         return Fault("a quote is not closed, or a quote inside quotes is not doubled");
+      }
       cell = Unescape({cell.data(), quote});
     }
     if (at == end && !is_all) return Outcome::kIncomplete;

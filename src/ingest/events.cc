@@ -64,8 +64,9 @@ EventFormat ChooseFormat(const Input& input, EventFormat declared) {
   while (!reader.Peek(1).empty() && Trim(reader.window()).empty()) reader.Consume(reader.window().size());
   const std::string_view start = reader.Peek(reader.window().size() + kSniffedBytes);
   if (LooksLikeJson(start)) {
-    if (declared == EventFormat::kCsv)
+    if (declared == EventFormat::kCsv) {
       throw Error(ErrorKind::kBadInput, "the input is JSON, but its content type says CSV");
+    }
     return EventFormat::kJson;
   }
   if (start.substr(0, start.find('\n')).find('\0') != std::string_view::npos) {

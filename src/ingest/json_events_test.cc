@@ -35,8 +35,9 @@ TEST(JsonEventsTest, NumbersKeepTheirValue) {
       {"NaN", "nan"},
       {"Infinity", "inf"},
       {"-Infinity", "-inf"}};
-  for (const auto& [written, stored] : cases)
+  for (const auto& [written, stored] : cases) {
     EXPECT_EQ(SamplesOf("{\"x\": " + written + " }"), Lines{"x " + stored + " @777"});
+  }
 }
 
 TEST(JsonEventsTest, OneNumberIsOneLabel) {

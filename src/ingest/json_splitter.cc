@@ -88,8 +88,9 @@ class Splitter {
         StartLine();
       }
     }
-    if (array_line_ != 0)
+    if (array_line_ != 0) {
       report_.Reject(line_, fmt::format("the JSON ends inside the array that starts on line {}", array_line_));
+    }
   }
 
  private:

@@ -55,8 +55,9 @@ std::optional<std::string_view> Unformat(std::string_view text, DecimalMark mark
       if (group.size() != 3) return std::nullopt;
       scratch += group;
     } while (Take(text, separator));
-    if (!text.empty() && (text[0] != static_cast<char>(mark) || text.find_first_of("eE") != std::string_view::npos))
+    if (!text.empty() && (text[0] != static_cast<char>(mark) || text.find_first_of("eE") != std::string_view::npos)) {
       return std::nullopt;
+    }
   }
   if (text.starts_with(static_cast<char>(mark))) {
     text.remove_prefix(1);

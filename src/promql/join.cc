@@ -21,8 +21,9 @@ std::string DescribeRow(const LabelTable& table, uint32_t row) {
   std::vector<Label> labels;
   rows.Get(0, labels);
   std::string text;
-  for (const auto& [name, value] : labels)
+  for (const auto& [name, value] : labels) {
     text += fmt::format("{}{}={}", text.empty() ? "" : ", ", name, Quoted(value));
+  }
   return '{' + text + '}';
 }
 

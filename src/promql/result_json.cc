@@ -50,8 +50,9 @@ class SeriesWriter {
   // Reserving this costs address space only: pages that are not written are never touched.
   size_t BytesMax() const {
     size_t bytes = 0;
-    for (size_t i = 0; i < rows_.size(); ++i)
+    for (size_t i = 0; i < rows_.size(); ++i) {
       bytes += series_starts_[i].size() + CountPoints(rows_[i]) * kPointBytesMax;
+    }
     return bytes;
   }
 

@@ -42,8 +42,9 @@ std::vector<std::vector<std::string>> ReadTsv(const fs::path& path) {
   std::vector<std::vector<std::string>> rows;
   std::ifstream file(path);
   std::string line;
-  for (std::getline(file, line); std::getline(file, line);)
+  for (std::getline(file, line); std::getline(file, line);) {
     rows.push_back(absl::StrSplit(line, absl::MaxSplits('\t', 2)));
+  }
   return rows;
 }
 

@@ -160,8 +160,9 @@ void HttpConnection::ReadRequest(Parser& parser) {
     const std::optional<size_t> received = Fill();
     if (!received) throw Refusal(408, "the request stalled for " + FormatDuration(limits_.silence_ms_max));
     // A request that the server itself cut short is worth sending again.
-    if (*received == 0)
+    if (*received == 0) {
       throw finishing_ ? Refusal(503, "Kiln is stopping") : Refusal(400, "the request ends too early");
+    }
   }
 }
 

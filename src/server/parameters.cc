@@ -83,8 +83,9 @@ std::optional<int64_t> Parsed(std::string_view name, std::optional<std::string_v
                               std::optional<int64_t> (*parse)(std::string_view), std::string_view what) {
   if (!text) return std::nullopt;
   const std::optional<int64_t> value = parse(*text);
-  if (!value)
+  if (!value) {
     Parameters::Reject(name, fmt::format(R"(cannot parse "{}" to {})", text->substr(0, kQuotedBytesMax), what));
+  }
   return value;
 }
 

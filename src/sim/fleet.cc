@@ -108,8 +108,9 @@ std::string HostName(size_t host) { return fmt::format("gpu-node-{:05}", host); 
 Fleet::Fleet(FleetOptions options) : options_(std::move(options)) {
   Check(options_);
   const size_t groups = CeilDiv(options_.gpus, kGpusPerHost * kHostsPerJob * kRegions.size()) * kRegions.size();
-  for (size_t i = 0; i < std::min(groups, kSchedulesMax); ++i)
+  for (size_t i = 0; i < std::min(groups, kSchedulesMax); ++i) {
     schedules_.emplace_back(SeedOf(options_, Stream::kSchedule, i));
+  }
 
   series_.resize(options_.metrics.size() * options_.gpus);
   for (size_t gpu = 0; gpu < options_.gpus; ++gpu) {

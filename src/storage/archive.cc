@@ -102,8 +102,9 @@ int64_t Archive::NewestMs(std::span<const PartitionVersion> partitions) const {
 
 std::vector<uint64_t> Archive::LogPositions() const {
   std::vector<uint64_t> positions;
-  for (const Manifest::Partition& partition : folder_.manifest().partitions)
+  for (const Manifest::Partition& partition : folder_.manifest().partitions) {
     positions.push_back(partition.log_position);
+  }
   return positions;
 }
 
@@ -209,8 +210,9 @@ void Archive::Apply(std::span<const Rewrite> rewrites, const std::vector<bool>& 
                   [&](const PlacedBlock& placed) { return replaced.contains(placed.block.get()); });
     SortByWindow(partitions[i].blocks);
     manifest.partitions[i].blocks.clear();
-    for (const PlacedBlock& placed : partitions[i].blocks)
+    for (const PlacedBlock& placed : partitions[i].blocks) {
       manifest.partitions[i].blocks.push_back(placed.block->number());
+    }
     if (sealed.empty() || !sealed[i]) continue;
     partitions[i].frozen.reset();
     manifest.partitions[i].log_position = sealing_position_;

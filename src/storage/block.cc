@@ -20,8 +20,9 @@ Block::Block(Env& env, std::filesystem::path path, uint64_t number, index::Serie
   const std::vector<uint32_t> label_sets = index.AddLabelSets(stored.label_keys);
   std::vector<index::SeriesKey> keys;
   keys.reserve(stored.series.size());
-  for (const BlockIndex::Series& series : stored.series)
+  for (const BlockIndex::Series& series : stored.series) {
     keys.push_back({metrics[series.metric], label_sets[series.label_set]});
+  }
   const std::vector<uint32_t> ids = index.AddSeries(keys);
 
   std::vector<RunTable::Entry> entries(ids.size());

@@ -24,8 +24,9 @@ std::string Decompress(std::string_view packed) {
   const auto size = ZSTD_getFrameContentSize(packed.data(), packed.size());
   if (size > uint64_t{1} << 36) FailDamaged("its index has no valid size");
   std::string bytes(size, '\0');
-  if (ZSTD_decompress(bytes.data(), size, packed.data(), packed.size()) != size)
+  if (ZSTD_decompress(bytes.data(), size, packed.data(), packed.size()) != size) {
     FailDamaged("its index does not unpack");
+  }
   return bytes;
 }
 

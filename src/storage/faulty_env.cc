@@ -55,8 +55,9 @@ bool FaultyEnv::has_failed() const {
 std::unique_lock<std::mutex> FaultyEnv::BeginChange() {
   std::unique_lock lock(mutex_);
   const uint64_t number = operations_++;
-  if (number >= first_failing_ && number - first_failing_ < failing_)
+  if (number >= first_failing_ && number - first_failing_ < failing_) {
     throw Error(ErrorKind::kUnavailable, "a planted fault");
+  }
   return lock;
 }
 

@@ -166,8 +166,9 @@ void Head::Freeze(uint32_t partition) {
 
 void Head::SetVersion(std::shared_ptr<const Version> version) {
   for (size_t i = 0; i < partitions_.size(); ++i) {
-    if (version_->partitions()[i].frozen && !version->partitions()[i].frozen)
+    if (version_->partitions()[i].frozen && !version->partitions()[i].frozen) {
       partitions_[i].overlay.EndSeal(ChangeView());
+    }
   }
   version_ = std::move(version);
 }

@@ -50,8 +50,9 @@ void Journal::Commit(const IndexedBatch& batch) {
     group_done_.wait(lock, [&] { return self.done || !has_leader_; });
     if (self.done) break;
     auto end = queue_.begin();
-    for (size_t samples = 0; end != queue_.end() && samples < kGroupSamplesMax; ++end)
+    for (size_t samples = 0; end != queue_.end() && samples < kGroupSamplesMax; ++end) {
       samples += (*end)->batch->field_values.size();
+    }
     const std::vector<Waiter*> group(queue_.begin(), end);
     queue_.erase(queue_.begin(), end);
     has_leader_ = true;

@@ -15,8 +15,9 @@ Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
     if (!payload) FailDamaged("its checksum is wrong");
     ByteReader reader(*payload);
     Manifest manifest{std::vector<Partition>(reader.Count())};
-    if (manifest.partitions.empty() || manifest.partitions.size() > kPartitionsMax)
+    if (manifest.partitions.empty() || manifest.partitions.size() > kPartitionsMax) {
       FailDamaged("bad number of partitions");
+    }
     for (Partition& partition : manifest.partitions) {
       partition.log_position = reader.Varint();
       partition.blocks.resize(reader.Count());

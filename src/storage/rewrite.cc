@@ -112,8 +112,9 @@ std::vector<Rewrite> LoadPlanner::Plan(const Version& version) {
   }
   std::vector<Rewrite> rewrites;
   rewrites.reserve(series_by_block.size());
-  for (auto& [block, series] : series_by_block)
+  for (auto& [block, series] : series_by_block) {
     rewrites.push_back(PlanWindow(version, block.second, block.first, std::move(series)));
+  }
   return rewrites;
 }
 

@@ -26,8 +26,9 @@ MergeCounts MergeInto(Samples& stored, const Samples& offered) {
   merged.values.reserve(stored.size() + offered.size());
   size_t next = 0;
   const auto copy_stored_through = [&](int64_t time_ms) {
-    for (; next < stored.size() && stored.times_ms[next] <= time_ms; ++next)
+    for (; next < stored.size() && stored.times_ms[next] <= time_ms; ++next) {
       merged.Add(stored.times_ms[next], stored.values[next]);
+    }
   };
   for (size_t i = 0; i < offered.size(); ++i) {
     copy_stored_through(offered.times_ms[i]);

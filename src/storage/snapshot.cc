@@ -112,8 +112,9 @@ class StoreSnapshot : public compute::Snapshot {
   std::vector<compute::ScanStats> stats() const override {
     std::vector<compute::ScanStats> used;
     for (const std::optional<Place>* place : {&gpu_, &cpu_}) {
-      if (*place && (*place)->seconds > 0)
+      if (*place && (*place)->seconds > 0) {
         used.push_back({(*place)->backend->name(), (*place)->counts.samples, (*place)->seconds});
+      }
     }
     return used;
   }

@@ -101,8 +101,9 @@ class Feed {
           first_ms_ - kHourMs + static_cast<int64_t>(random_() % (next_ms_[series] - first_ms_ + kHourMs));
       if (kind == 0 && stored.contains(series)) {
         auto sample = stored.at(series).lower_bound(past_ms);
-        for (int i = 0; i < 20 && sample != stored.at(series).end(); ++i, ++sample)
+        for (int i = 0; i < 20 && sample != stored.at(series).end(); ++i, ++sample) {
           batch.push_back({series, sample->first, 1});
+        }
         continue;
       }
       const Samples samples =
@@ -296,6 +297,36 @@ TEST_F(StoreTest, PlacesBlocksByAgeFromTheNewestSample) {
   ASSERT_EQ(snapshot->stats().size(), 2);
   EXPECT_THAT(snapshot->stats()[0].samples, testing::ElementsAre(0, 2 * kPerWindow, 0, 0));
   EXPECT_THAT(snapshot->stats()[1].samples, testing::ElementsAre(0, 0, 3 * kPerWindow, 5 * kPerWindow));
+}
+
+// A GPU whose memory is full.
+class FullAccelerator : public compute::Accelerator, public gpu::Device {
+ public:
+  gpu::Device& device() override { return *this; }
+  std::unique_ptr<compute::Backend> NewBackend(uint64_t) override { Fail(); }
+  std::string name() const override { return "full"; }
+  uint64_t memory_bytes() const override { return 1 << 30; }
+  gpu::DeviceWords Allocate(size_t) override { Fail(); }
+  std::shared_ptr<void> BorrowPinned(size_t) override { return nullptr; }
+  void Upload(std::span<const uint64_t>, uint64_t*) override { Fail(); }
+  void Patch(const uint64_t*, std::span<const gpu::WordRange>, uint64_t*) override { Fail(); }
+
+ private:
+  [[noreturn]] static void Fail() { throw Error(ErrorKind::kUnavailable, "out of memory"); }
+};
+
+TEST_F(StoreTest, WhatTheGpuCannotHoldIsServedByTheCpu) {
+  options.accelerator = std::make_shared<FullAccelerator>();
+  Reopen();
+  Contents expected;
+  for (int write = 0; write < 2; ++write) {
+    store->Flush();
+    const auto samples = Ticks(8, kStartMs + write * 100 * kSecondMs, kSecondMs, 100);
+    store->Write(BatchOf(samples));
+    AddTo(expected, samples);
+  }
+  EXPECT_EQ(SamplesIn(*store, Tier::kWarm), 800);
+  ExpectScansMatch(*store->Open(SelectAll(), 0), expected, {kStartMs, kMinuteMs, kMinuteMs, 5});
 }
 
 TEST_F(StoreTest, ALookUpCountsAsOneSample) {

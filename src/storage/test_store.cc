@@ -45,8 +45,9 @@ Contents ContentsOf(compute::Snapshot& snapshot) {
     snapshot.ReadSamples(0, row, samples);
     EXPECT_EQ(std::ranges::adjacent_find(samples.times_ms, std::greater_equal()), samples.times_ms.end());
     auto& series = contents[std::stoi(std::string(ids[row]))];
-    for (size_t i = 0; i < samples.size(); ++i)
+    for (size_t i = 0; i < samples.size(); ++i) {
       series.emplace_hint(series.end(), samples.times_ms[i], BitsOf(samples.values[i]));
+    }
   }
   return contents;
 }

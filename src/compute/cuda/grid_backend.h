@@ -200,8 +200,9 @@ class GridBackend : public Backend {
                     Fill&& fill) {
     const auto partials = New<Accumulator>(slices.size() == slices.groups() ? 0 : size_t{slices.size()} * result.steps);
     fill(SliceOutput{result.steps, partials.get(), result.cells.get(), status});
-    if (partials)
+    if (partials) {
       Fold(result, PartialCells{partials.get(), result.steps}, nullptr, slices.first_of_group, aggregation, status);
+    }
   }
 
   template <typename Cells>

@@ -173,8 +173,9 @@ class Generator {
     const bool on_left = dice_.OneIn(2);
     const bool needs_exact = op == "%" || op == "^" || op == "atan2" || (op == "/" && on_left);
     const Term input = needs_exact ? ExactWindow() : Any(depth - 1);
-    if (op == "negate")
+    if (op == "negate") {
       return {"(-" + input.text + ')', [=] { return oracle::WithScalar("*", input.evaluate(), -1, false); }};
+    }
     // A power of a whole series would be large enough for sums to overflow, in an order that is open.
     const double scalar = op == "^" && on_left ? -1 : dice_.Pick({2.0, -3.0, 0.1, 7.5});
     const std::string number = fmt::format("({})", scalar);
@@ -202,8 +203,9 @@ class Generator {
       matching.group = "group_right";
     }
     std::string modifiers = Clause(matching.signature, "on", "ignoring");
-    if (!matching.group.empty())
+    if (!matching.group.empty()) {
       modifiers += fmt::format(" {} ({})", matching.group, fmt::join(matching.included, ", "));
+    }
     return {fmt::format("({} {} {} {})", left.text, op, modifiers, right.text),
             [=] { return oracle::Join(op, matching, left.evaluate(), right.evaluate()); }};
   }
