@@ -20,3 +20,7 @@ if(KILN_SANITIZE)
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${KILN_SANITIZE};-fno-sanitize-recover=all;-O1;-g1;-Wno-error>")
   add_link_options("$<HOST_LINK:-fsanitize=${KILN_SANITIZE}>")
 endif()
+if(KILN_SANITIZE MATCHES address)
+  # Or Abseil's hash tables would get another layout than its prebuilt library expects.
+  add_compile_definitions(NDEBUG_SANITIZER)
+endif()

@@ -1,5 +1,5 @@
 kiln_library(index
   SOURCES indexed_label.cc series_index.cc
-  USES kiln_model absl::flat_hash_set absl::node_hash_map absl::synchronization roaring::roaring)
+  USES kiln_model absl::flat_hash_set absl::node_hash_map roaring::roaring)
 
 kiln_test(index SOURCES series_index_test.cc USES kiln_index)

@@ -3,12 +3,12 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
-#include <absl/synchronization/mutex.h>
 
 #include <algorithm>
 #include <string>
 #include <utility>
 
+#include "base/shared_mutex.h"
 #include "base/stable_vector.h"
 #include "index/indexed_label.h"
 
@@ -19,11 +19,11 @@ uint64_t Packed(SeriesKey key) { return (uint64_t{key.metric} << 32) | key.label
 
 // Looks all entries up under the shared lock, and takes the exclusive one only for those that are new.
 template <typename Map, typename KeyAt, typename Insert>
-std::vector<uint32_t> Intern(absl::Mutex& mutex, const Map& numbers, size_t count, KeyAt&& key_at, Insert&& insert) {
+std::vector<uint32_t> Intern(SharedMutex& mutex, const Map& numbers, size_t count, KeyAt&& key_at, Insert&& insert) {
   std::vector<uint32_t> result(count);
   std::vector<size_t> missing;
   {
-    const absl::ReaderMutexLock lock(mutex);
+    const std::shared_lock lock(mutex);
     for (size_t i = 0; i < count; ++i) {
       if (const auto found = numbers.find(key_at(i)); found != numbers.end()) {
         result[i] = found->second;
@@ -34,7 +34,7 @@ std::vector<uint32_t> Intern(absl::Mutex& mutex, const Map& numbers, size_t coun
   }
   constexpr size_t kInsertsPerLock = 256;  // Queries get their turn in between.
   for (size_t begin = 0; begin < missing.size(); begin += kInsertsPerLock) {
-    const absl::MutexLock lock(mutex);
+    const std::lock_guard lock(mutex);
     for (const size_t i : std::span(missing).subspan(begin, std::min(kInsertsPerLock, missing.size() - begin))) {
       const auto found = numbers.find(key_at(i));
       result[i] = found != numbers.end() ? found->second : insert(i);
@@ -66,7 +66,7 @@ struct SeriesIndex::Tables {
   StableVector<std::string> label_keys;
   std::shared_ptr<Dictionary> metric_names = std::make_shared<Dictionary>();
 
-  mutable absl::Mutex mutex;  // Guards the rest, and adding to the above.
+  mutable SharedMutex mutex;  // Guards the rest, and adding to the above.
   absl::flat_hash_map<std::string_view, uint32_t> metric_of;
   absl::flat_hash_map<std::string_view, uint32_t> label_set_of;
   absl::flat_hash_map<uint64_t, uint32_t> series_of;
@@ -161,7 +161,7 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers) con
   const Tables& t = *tables_;
   std::vector<uint32_t> selected;
   {
-    const absl::ReaderMutexLock lock(t.mutex);
+    const std::shared_lock lock(t.mutex);
     const std::vector<uint32_t> metrics = t.MatchMetrics(matchers);
     if (metrics.empty()) return {};
     roaring::Roaring sets;
@@ -198,14 +198,14 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
   table.Set(std::string(kMetricNameLabel), [&t, keys](std::span<const uint32_t> rows) {
     return ColumnOf(keys.get(), rows, t.metric_names, [](SeriesKey key) { return key.metric; });
   });
-  const absl::ReaderMutexLock lock(t.mutex);
+  const std::shared_lock lock(t.mutex);
   absl::flat_hash_set<std::string_view> names;
   for (const uint32_t metric : metrics) {
     names.insert(t.metrics[metric].label_names.begin(), t.metrics[metric].label_names.end());
   }
   for (const std::string_view name : names) {
     table.Set(std::string(name), [&t, keys, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
-      const absl::ReaderMutexLock reading(t.mutex);
+      const std::shared_lock reading(t.mutex);
       return ColumnOf(keys.get(), rows, label->dictionary(),
                       [label](SeriesKey key) { return label->CodeOf(key.label_set); });
     });

@@ -87,7 +87,7 @@ Archive::Archive(const Options& options, Folder& folder, index::SeriesIndex& ind
 }
 
 std::shared_ptr<const Version> Archive::CurrentVersion() const {
-  const absl::ReaderMutexLock lock(published_.mutex);
+  const std::shared_lock lock(published_.mutex);
   return published_.version;
 }
 
@@ -96,7 +96,7 @@ int64_t Archive::NewestMs(std::span<const PartitionVersion> partitions) const {
   for (const PartitionVersion& partition : partitions) {
     for (const PlacedBlock& placed : partition.blocks) newest_ms = std::max(newest_ms, placed.block->times().max_ms);
   }
-  const absl::ReaderMutexLock lock(published_.mutex);
+  const std::shared_lock lock(published_.mutex);
   return std::max(newest_ms, published_.status.times.max_ms);
 }
 

@@ -199,7 +199,7 @@ void Head::Publish() {
   // What these replace may be the last hold on much memory, so it is let go after the lock.
   std::shared_ptr<const Version> version = version_;
 
-  const absl::MutexLock lock(published_.mutex);
+  const std::lock_guard lock(published_.mutex);
   published_.series.resize(series_.size());
   for (const uint32_t series : changed_) {
     published_.series[series] = static_cast<const SeriesState&>(series_[series]);

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <absl/synchronization/mutex.h>
-
 #include <atomic>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
+#include "base/shared_mutex.h"
 #include "compute/scan_input.h"
 #include "model/sample.h"
 #include "storage/arena.h"
@@ -34,7 +33,7 @@ struct PublishedPartition {
 // What queries see. A write does its work first, out of their sight, and then copies its results here in one short
 // step, so that a query sees all of a write or none of it, and waits for neither the disk nor the codec.
 struct Published {
-  mutable absl::Mutex mutex;
+  mutable SharedMutex mutex;
   std::vector<SeriesState> series;  // By id.
   std::vector<PublishedPartition> partitions;
   std::shared_ptr<const Version> version;

@@ -58,7 +58,7 @@ class StoreSnapshot : public compute::Snapshot {
     }
     std::vector<SeriesState> newcomers;
     {
-      const absl::ReaderMutexLock lock(store.published.mutex);
+      const std::shared_lock lock(store.published.mutex);
       for (Selected& selected : selected_) {
         compute::SeriesView* next = selected.views.get();
         KeepInRange(store.published, selected.range, selected.series,
@@ -237,7 +237,7 @@ LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection
   for (const auto& [matchers, range] : selections) {
     std::vector<uint32_t> series = store.index.Select(matchers);
     {
-      const absl::ReaderMutexLock lock(store.published.mutex);
+      const std::shared_lock lock(store.published.mutex);
       KeepInRange(store.published, range, series, [](const SeriesState& /*state*/) {});
     }
     std::vector<uint32_t> joined;

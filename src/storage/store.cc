@@ -1,8 +1,7 @@
 #include "storage/store.h"
 
-#include <absl/synchronization/mutex.h>
-
 #include "base/error.h"
+#include "base/shared_mutex.h"
 #include "storage/archive.h"
 #include "storage/folder.h"
 #include "storage/journal.h"
@@ -32,7 +31,7 @@ struct Store::Parts {
   Published published;
   Journal journal{options, partition_count, index, pool, published};
   Archive archive{options, folder, index, pool, journal, published};
-  absl::Mutex loading;  // Writes share it, and a load has it alone.
+  SharedMutex loading;  // Writes share it, and a load has it alone.
   std::optional<Maintainer> maintainer;
 };
 
@@ -44,13 +43,13 @@ void Store::Write(const Batch& batch) {
   const IndexedBatch indexed = IndexedBatch::From(batch, parts_->index);
   if (indexed.field_values.empty()) return;
   parts_->maintainer->AwaitRoom();
-  const absl::ReaderMutexLock lock(parts_->loading);
+  const std::shared_lock lock(parts_->loading);
   parts_->journal.Commit(indexed);
 }
 
 void Store::Load(const History& history) {
   parts_->RequireWritable();
-  const absl::MutexLock lock(parts_->loading);
+  const std::lock_guard lock(parts_->loading);
   parts_->maintainer->WithArchive([&](Archive& archive) {
     archive.Seal(std::vector<bool>(parts_->partition_count, true));
     archive.Load(history);
@@ -85,7 +84,7 @@ Status Store::status() const {
   Status status;
   std::shared_ptr<const Version> version;
   {
-    const absl::ReaderMutexLock lock(parts_->published.mutex);
+    const std::shared_lock lock(parts_->published.mutex);
     status = parts_->published.status;
     version = parts_->published.version;
   }
