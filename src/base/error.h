@@ -11,6 +11,8 @@ enum class ErrorKind {
   kLimitExceeded,  // The message names the limit and its flag.
   kUnavailable,    // The disk or the GPU failed; a retry may succeed.
   kCorrupt,        // Stored bytes are damaged; the message names the file.
+  kTimeout,        // A query ran past its time limit.
+  kCanceled,       // Nobody waits for the answer any more.
   kInternal,
 };
 

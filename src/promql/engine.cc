@@ -6,6 +6,7 @@
 #include "promql/clauses.h"
 #include "promql/evaluator.h"
 #include "promql/host_budget.h"
+#include "promql/parser.h"
 #include "promql/plan.h"
 #include "promql/type_check.h"
 
@@ -106,6 +107,10 @@ Result Evaluate(compute::Source& source, const Query& query) {
   }
   result.stats.seconds = stopwatch.Seconds();
   return result;
+}
+
+ResultType CheckQuery(std::string_view text, const Features& /*features*/) {
+  return ResultTypeOf(Parse(text)->type, false);
 }
 
 std::vector<Matcher> ParseSelector(std::string_view text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,11 @@
 
 namespace kiln::promql {
 
+// Syntax that is refused unless it is turned on.
+struct Features {
+  bool experimental_functions = false;  // --enable-feature=promql-experimental-functions
+};
+
 // Evaluated at `start_ms` alone or, given a step, at start + i * step up to `end_ms`.
 struct Query {
   std::string text;
@@ -22,6 +28,12 @@ struct Query {
   std::optional<int64_t> step_ms;
   int64_t lookback_ms = 5 * kMinuteMs;
   uint64_t memory_bytes_max = 0;  // As compute::Source::Open takes it.
+  int64_t subquery_step_ms = kMinuteMs;  // For a subquery that gives none.
+  Features features;
+
+  int64_t timeout_ms = 0;  // Past it, the query ends with kTimeout. 0 is no limit.
+  // Asked every few milliseconds, by one thread at a time. Once it says yes, the query ends with kCanceled.
+  std::function<bool()> is_abandoned;
 };
 
 enum class ResultType { kScalar, kString, kVector, kMatrix };
@@ -48,6 +60,9 @@ struct Result {
   // A range selector in an instant query gives each row its own times, here and not in `values`.
   std::vector<Samples> raw_samples;
 
+  // As the API shows them, each ending in its place in the query: "... (1:6)".
+  std::vector<std::string> warnings;
+  std::vector<std::string> infos;
   QueryStats stats;
 
   // Calls `visit(time_ms, value)` for each point of a row, oldest first.
@@ -65,9 +80,12 @@ struct Result {
   }
 };
 
-// Thread-safe. Throws kBadInput for a malformed query or range, naming the place, and for what Kiln does not evaluate,
-// naming it; kExecution or kLimitExceeded while evaluating.
+// Thread-safe. Throws kBadInput for a malformed query or range, naming the place; kExecution, kLimitExceeded, kTimeout
+// or kCanceled while evaluating.
 Result Evaluate(compute::Source& source, const Query& query);
+
+// The type of a query's result as an instant query. Throws kBadInput, naming the place, if it is malformed.
+ResultType CheckQuery(std::string_view text, const Features& features);
 
 // The matchers of a plain selector, as `match[]` takes it. Throws kBadInput.
 std::vector<Matcher> ParseSelector(std::string_view text);

@@ -38,7 +38,10 @@ int StatusOf(ErrorKind kind, bool is_write) {
     case ErrorKind::kLimitExceeded:
       return is_write ? 413 : 422;
     case ErrorKind::kUnavailable:
+    case ErrorKind::kTimeout:
       return 503;
+    case ErrorKind::kCanceled:
+      return 499;
     case ErrorKind::kCorrupt:
     case ErrorKind::kInternal:
       break;
