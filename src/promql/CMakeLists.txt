@@ -8,12 +8,4 @@ kiln_test(promql
   SOURCES parser_test.cc plan_test.cc result_json_test.cc
   USES kiln_promql)
 
-kiln_library(promql_testing
-  SOURCES testing/awkward_fleet.cc testing/oracle.cc testing/random_query.cc testing/script.cc testing/script_runner.cc
-          testing/series.cc
-  USES kiln_promql kiln_storage kiln_compute_testing re2::re2)
-set_target_properties(kiln_promql_testing PROPERTIES EXCLUDE_FROM_ALL ON)
-
-kiln_test(promql_store
-  SOURCES engine_test.cc property_test.cc script_test.cc
-  USES kiln_promql_testing)
+add_subdirectory(testing)
