@@ -1,0 +1,1 @@
+kiln_library(config SOURCES files.cc USES kiln_model kiln_net)

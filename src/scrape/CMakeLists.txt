@@ -1,0 +1,2 @@
+add_library(kiln_scrape INTERFACE)
+target_link_libraries(kiln_scrape INTERFACE kiln_config)
