@@ -26,7 +26,8 @@ demo: all
 
 test: all
 	@$(build) tests
-	@tools/peers prometheus || echo "Could not get Prometheus; the tests that need it will say so." >&2
+	@tools/peers opentelemetry-python prometheus promtool alertmanager || \
+	  echo "Could not get every peer; the tests that need one will say so." >&2
 	@tools/env ctest --test-dir $(BUILD) --parallel $(JOBS) --timeout 600 --output-on-failure --no-tests=error $(ARGS)
 
 lint:

@@ -1,5 +1,14 @@
-kiln_test(end_to_end
-  SOURCES commands_test.cc durability_test.cc harness.cc prometheus_test.cc recording_test.cc
-  USES kiln_cli)
-add_dependencies(end_to_end_test kiln)
+kiln_library(end_to_end_testing SOURCES harness.cc peers.cc USES kiln_cli GTest::gtest)
+target_include_directories(kiln_end_to_end_testing PUBLIC .)
+add_dependencies(kiln_end_to_end_testing kiln)
 set_source_files_properties(harness.cc PROPERTIES COMPILE_DEFINITIONS KILN_PROGRAM="$<TARGET_FILE:kiln>")
+
+kiln_test(end_to_end
+  SOURCES commands_test.cc durability_test.cc prometheus_test.cc recording_test.cc
+  USES kiln_end_to_end_testing)
+
+foreach(folder differential rules scrape)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -3,10 +3,9 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
-#include <cstdlib>
 
 #include "base/time.h"
-#include "harness.h"
+#include "peers.h"
 #include "server/http_server.h"
 
 namespace kiln::end_to_end {
@@ -38,34 +37,26 @@ std::string Exposition(int scrape) {
 class PrometheusTest : public testing::Test {
  protected:
   void SetUp() override {
-    const char* chosen = std::getenv("KILN_PROMETHEUS");
-    const std::string program = chosen != nullptr ? chosen : ".cache/peers/bin/prometheus";
-    if (!std::filesystem::exists(program)) {
-      const char* ci = std::getenv("CI");
-      ASSERT_FALSE(ci != nullptr && std::string_view(ci) == "true") << "CI needs " << program;
-      GTEST_SKIP() << "needs Prometheus: run `tools/peers prometheus`, or set KILN_PROMETHEUS";
-    }
-    const std::string config =
-        fmt::format(kConfig, fmt::arg("exporter", exporter.address().ToString()), fmt::arg("kiln", kiln.address()));
-    prometheus.emplace(Words{program, "--config.file=" + WriteFile(directory.path() / "prometheus.yml", config),
-                             "--storage.tsdb.path=" + (directory.path() / "data").string(),
-                             "--web.listen-address=" + address});
+    KILN_NEEDS_PEERS("prometheus");
+    prometheus.emplace(
+        fmt::format(kConfig, fmt::arg("exporter", exporter.address().ToString()), fmt::arg("kiln", kiln.address())));
   }
 
   void AwaitScrapes(int count) {
     const int target = scrapes + count;
-    Eventually([&] { return scrapes >= target || !prometheus->Running(); });
-    ASSERT_GE(scrapes, target) << prometheus->Errors();
+    Eventually([&] { return scrapes >= target || !prometheus->process().Running(); });
+    ASSERT_GE(scrapes, target) << prometheus->process().Errors();
   }
 
   // Compares all up to a moment ago, which both still have to receive.
   void ExpectKilnCatchesUp() {
     const int64_t time_ms = Env::System().NowMs();
     AwaitScrapes(10);
+    server::HttpClient& reference = prometheus->client();
     const std::string everything = R"({job=~".+"}[1h])";
     Eventually([&] { return Query(kiln.client(), everything, time_ms) == Query(reference, everything, time_ms); });
     const SeriesBits stored = Query(kiln.client(), everything, time_ms);
-    ASSERT_EQ(stored, Query(reference, everything, time_ms)) << prometheus->Errors();
+    ASSERT_EQ(stored, Query(reference, everything, time_ms)) << prometheus->process().Errors();
     EXPECT_THAT(stored, testing::Contains(testing::Key(testing::Contains(testing::Pair("__name__", "kiln_series")))));
 
     // A range selector hides stale markers; an instant one shows whether they arrived.
@@ -85,10 +76,7 @@ class PrometheusTest : public testing::Test {
   server::HttpServer exporter{{.port = 0}, [this](const server::Request&) {
                                 return server::Response{200, "text/plain; version=0.0.4", Exposition(scrapes++)};
                               }};
-  TemporaryDirectory directory;
-  std::string address = fmt::format("127.0.0.1:{}", FreeLoopbackPort());
-  server::HttpClient reference{address};
-  std::optional<ChildProcess> prometheus;
+  std::optional<Prometheus> prometheus;
 };
 
 TEST_F(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
@@ -98,7 +86,7 @@ TEST_F(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
   kiln.CrashAndRestart([this] { AwaitScrapes(5); });
   ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
   ExpectKilnCatchesUp();
-  EXPECT_THAT(prometheus->Errors(), testing::Not(testing::HasSubstr("non-recoverable")));
+  EXPECT_THAT(prometheus->process().Errors(), testing::Not(testing::HasSubstr("non-recoverable")));
 }
 
 }  // namespace

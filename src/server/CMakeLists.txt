@@ -1,8 +1,8 @@
 kiln_library(http_client SOURCES http_client.cc USES kiln_base CURL::libcurl)
 
 kiln_library(server
-  SOURCES api.cc errors.cc http_connection.cc http_server.cc metrics.cc parameters.cc query_handlers.cc routes.cc
-          series_handlers.cc socket.cc status_handlers.cc version.cc write_handlers.cc
+  SOURCES api.cc errors.cc http_connection.cc http_server.cc metrics.cc monitor_handlers.cc parameters.cc
+          query_handlers.cc routes.cc series_handlers.cc socket.cc status_handlers.cc version.cc write_handlers.cc
   USES kiln_ingest kiln_promql kiln_storage Boost::headers prometheus-cpp::core)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 

@@ -3,11 +3,15 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 
 #include "base/env.h"
+#include "base/time.h"
 #include "ingest/limits.h"
+#include "model/metadata.h"
+#include "promql/engine.h"
 #include "server/http_message.h"
 #include "server/metrics.h"
 #include "server/slots.h"
@@ -15,12 +19,18 @@
 
 namespace kiln::server {
 
+class Monitor;
+
 struct ApiOptions {
   Env* env = &Env::System();
   std::string backend = "cpu";          // For /metrics.
   uint64_t query_memory_bytes_max = 0;  // As promql::Query takes it.
   size_t queries_at_once_max = 20;      // Further ones wait.
   uint64_t decoded_bytes_max = ingest::kDecodedBytesMaxDefault;
+  promql::Features features;
+  int64_t query_timeout_ms = 2 * kMinuteMs;  // A request may ask for less.
+  int64_t lookback_ms = 5 * kMinuteMs;       // Unless a request gives its own.
+  std::map<std::string, std::string> flags;  // For /api/v1/status/flags: names without dashes, and no secrets.
 };
 
 // What the routes share.
@@ -31,7 +41,10 @@ struct Services {
   const ApiOptions options;
   Metrics metrics;
   Slots query_slots;
+  MetadataStore metadata;
   std::atomic<storage::Store*> store = nullptr;
+  std::atomic<Monitor*> monitor = nullptr;
+  std::atomic<int64_t> subquery_step_ms = kMinuteMs;
 };
 
 // Kiln's HTTP API, apart from any socket. Thread-safe.
@@ -41,6 +54,13 @@ class Api {
 
   // Until this is called, routes that need the store answer 503. `store` must outlive every later request.
   void Attach(storage::Store& store) { services_.store = &store; }
+  // Until this is called, there are no targets, rules or alerts to show. `monitor` must outlive every later request.
+  void Attach(Monitor& monitor) { services_.monitor = &monitor; }
+
+  // For a subquery that gives none: the configuration's evaluation interval.
+  void SetSubqueryStep(int64_t step_ms) { services_.subquery_step_ms = step_ms; }
+  // What /api/v1/metadata shows.
+  MetadataStore& metadata() { return services_.metadata; }
 
   // A failure is an answer too.
   Response Handle(const Request& request);

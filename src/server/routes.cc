@@ -6,12 +6,14 @@
 #include <array>
 
 #include "server/handlers.h"
+#include "server/monitor_handlers.h"
 
 namespace kiln::server {
 namespace {
 
 constexpr std::string_view kGet = "GET, HEAD";
 constexpr std::string_view kPost = "POST";
+constexpr std::string_view kPostOrPut = "POST, PUT";
 constexpr std::string_view kGetOrPost = "GET, HEAD, POST";
 
 constexpr auto kRoutes = std::to_array<Route>({
@@ -25,6 +27,14 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/api/v1/admin/flush", kPost, Access::kAdmin, HandleFlush},
     {"/api/v1/status/tiers", kGet, Access::kRead, HandleTiers},
     {"/api/v1/status/buildinfo", kGet, Access::kRead, HandleBuildInfo},
+    {"/api/v1/status/config", kGet, Access::kRead, HandleConfig},
+    {"/api/v1/targets", kGet, Access::kRead, HandleTargets},
+    {"/api/v1/targets/metadata", kGet, Access::kRead, HandleTargetMetadata},
+    {"/api/v1/scrape_pools", kGet, Access::kRead, HandleScrapePools},
+    {"/api/v1/rules", kGet, Access::kRead, HandleRules},
+    {"/api/v1/alerts", kGet, Access::kRead, HandleAlerts},
+    {"/api/v1/alertmanagers", kGet, Access::kRead, HandleAlertmanagers},
+    {"/-/reload", kPostOrPut, Access::kAdmin, HandleReload},
     {"/metrics", kGet, Access::kRead, HandleMetrics},
     {"/-/ready", kGet, Access::kProbe, HandleReady},
     {"/-/healthy", kGet, Access::kProbe, HandleHealthy},
