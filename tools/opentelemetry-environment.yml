@@ -3,5 +3,5 @@ name: opentelemetry
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.13
-  - opentelemetry-sdk=1.45.1
-  - opentelemetry-exporter-otlp-proto-http=1.45.1
+  - opentelemetry-sdk=1.40.0
+  - opentelemetry-exporter-otlp-proto-http=1.40.0
