@@ -151,13 +151,6 @@ class Trial {
     WriteSeries(sink, batch);
   }
 
-  static void KeepFirst(Samples& samples, int64_t time_ms, double value) {
-    const auto place = std::ranges::lower_bound(samples.times_ms, time_ms);
-    if (place != samples.times_ms.end() && *place == time_ms) return;
-    samples.values.insert(samples.values.begin() + (place - samples.times_ms.begin()), value);
-    samples.times_ms.insert(place, time_ms);
-  }
-
   void ExpectSamplesInEveryTier() {
     store_->Settle();
     const storage::Status status = store_->status();

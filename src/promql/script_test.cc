@@ -1,18 +1,19 @@
 // Runs `.test` scripts: the project's own, and Prometheus's from the shared folder (KILN_SHARED, or ../shared).
+// KILN_SCRIPTS names a file or a folder to run in place of the project's own. KILN_QUERIES, which asks for a short run,
+// leaves out the repeats of instant cases.
 
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <fstream>
-#include <set>
 
 #include "promql/parser.h"
 #include "promql/testing/expect_error.h"
 #include "promql/testing/hardware_test.h"
 #include "promql/testing/script_runner.h"
+#include "promql/testing/test_store.h"
 
 namespace kiln::promql {
 namespace {
@@ -21,94 +22,100 @@ namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using ::testing::StartsWith;
 
-constexpr int kOwnCasesMin = 76;
-constexpr int kCoreCasesPassedMin = 318;
+constexpr int kCoreCases = 727;
+constexpr int kExperimentalCases = 98;
+constexpr size_t kRealQueries = 546;
 
-fs::path SharedFolder() {
-  const char* folder = std::getenv("KILN_SHARED");
-  return fs::path(folder != nullptr ? folder : "../shared") / "promql";
+int RunAll(const fs::path& path, Subject& subject) {
+  const Repeats repeats = std::getenv("KILN_QUERIES") != nullptr ? Repeats::kNone : Repeats::kAll;
+  const ScriptOutcome outcome = RunScriptsAt(path, subject, repeats);
+  if (!outcome.failures.empty()) ADD_FAILURE() << fmt::to_string(fmt::join(outcome.failures, "\n"));
+  fmt::print("{}: {} cases passed, {} failed\n", path.string(), outcome.passed, outcome.failures.size());
+  return outcome.passed;
 }
 
-std::set<fs::path> ScriptsIn(const fs::path& folder) {
-  std::set<fs::path> paths;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() == ".test") paths.insert(entry.path());
-  }
-  return paths;
+void RunOwn(Subject& subject) {
+  const char* other = std::getenv("KILN_SCRIPTS");
+  EXPECT_GT(RunAll(other != nullptr ? other : kOwnScripts, subject), 0);
 }
 
-// Without its header.
-std::vector<std::vector<std::string>> ReadTsv(const fs::path& path) {
-  std::vector<std::vector<std::string>> rows;
-  std::ifstream file(path);
-  std::string line;
-  for (std::getline(file, line); std::getline(file, line);) {
-    rows.push_back(absl::StrSplit(line, absl::MaxSplits('\t', 2)));
-  }
-  return rows;
+void RunShared(Subject& subject) {
+  const fs::path folder = SharedFolder() / "scripts";
+  if (!fs::exists(folder)) GTEST_SKIP() << folder << " is absent";
+  std::map<std::string, int> tagged;
+  for (const std::vector<std::string>& row : ReadTsv(folder / "CASES.tsv")) ++tagged[row.at(2)];
+  EXPECT_GE(tagged["core"], kCoreCases);
+  EXPECT_GE(tagged["promql-experimental-functions"], kExperimentalCases);
+  EXPECT_EQ(RunAll(folder, subject), tagged["core"] + tagged["promql-experimental-functions"]);
 }
 
-class Scripts : public HardwareTest {
- protected:
-  // Runs the cases that `wanted(file name, line)` picks, and returns the counts.
-  template <typename Wanted>
-  ScriptOutcome Run(const fs::path& folder, Placement placement, Wanted&& wanted) {
-    ScriptOutcome total;
-    for (const fs::path& path : ScriptsIn(folder)) {
-      std::vector<Command> commands = ReadScript(path);
-      std::erase_if(commands, [&](const Command& command) {
-        const auto* eval = std::get_if<EvalCommand>(&command);
-        return eval && !wanted(path.filename().string(), eval->line);
-      });
-      const ScriptOutcome outcome = RunScript(commands, accelerator(), placement);
-      for (const std::string& failure : outcome.failures) ADD_FAILURE() << path.string() << ", " << failure;
-      total.passed += outcome.passed;
-      total.unsupported += outcome.unsupported;
-      total.unchecked_annotations += outcome.unchecked_annotations;
-    }
-    fmt::print("{} cases passed, {} refused as not supported yet; {} annotation lines unchecked\n", total.passed,
-               total.unsupported, total.unchecked_annotations);
-    return total;
-  }
+using Scripts = HardwareTest;
 
-  void RunOwn(Placement placement) {
-    const ScriptOutcome outcome = Run("src/promql/testdata", placement, [](const std::string&, int) { return true; });
-    EXPECT_GE(outcome.passed, kOwnCasesMin);
-    EXPECT_EQ(outcome.unsupported, 0);
-  }
-
-  void RunCore(Placement placement) {
-    if (!fs::exists(SharedFolder())) GTEST_SKIP() << SharedFolder() << " is absent";
-    std::set<std::pair<std::string, int>> core;
-    for (const std::vector<std::string>& row : ReadTsv(SharedFolder() / "scripts/CASES.tsv")) {
-      if (row.at(2) == "core") core.emplace(row[0], std::stoi(row[1]));
-    }
-    const ScriptOutcome outcome = Run(SharedFolder() / "scripts", placement,
-                                      [&](const std::string& file, int line) { return core.contains({file, line}); });
-    EXPECT_GE(outcome.passed, kCoreCasesPassedMin);
-    EXPECT_EQ(outcome.passed + outcome.unsupported, core.size());
-  }
-};
-
-TEST_P(Scripts, OwnFromTheHead) { RunOwn(Placement::kHead); }
-TEST_P(Scripts, OwnFromBlocks) { RunOwn(Placement::kBlocks); }
-TEST_P(Scripts, PrometheusCoreFromTheHead) { RunCore(Placement::kHead); }
-TEST_P(Scripts, PrometheusCoreFromBlocks) { RunCore(Placement::kBlocks); }
+TEST_P(Scripts, OwnFromTheHead) { RunOwn(*NewStoreSubject(accelerator(), Placement::kHead)); }
+TEST_P(Scripts, OwnFromBlocks) { RunOwn(*NewStoreSubject(accelerator(), Placement::kBlocks)); }
+TEST_P(Scripts, OwnFromBoth) { RunOwn(*NewStoreSubject(accelerator(), Placement::kMixed)); }
+TEST_P(Scripts, PrometheusFromTheHead) { RunShared(*NewStoreSubject(accelerator(), Placement::kHead)); }
+TEST_P(Scripts, PrometheusFromBlocks) { RunShared(*NewStoreSubject(accelerator(), Placement::kBlocks)); }
+TEST_P(Scripts, PrometheusFromBoth) { RunShared(*NewStoreSubject(accelerator(), Placement::kMixed)); }
 
 KILN_TEST_ON_ALL_HARDWARE(Scripts);
 
-TEST(SharedQueries, AllParse) {
+// One series for each selector that names its metric, with the labels that it asks for by `=`.
+void AddSeriesFor(const Expr& expr, std::vector<Series>& all) {
+  if (const auto* selector = std::get_if<Selector>(&expr.node)) {
+    Series series;
+    for (const Matcher& matcher : selector->matchers) {
+      if (matcher.op() == MatchOp::kEqual && !matcher.value().empty()) series.labels[matcher.name()] = matcher.value();
+    }
+    for (int i = 0; i <= 40; ++i) series.samples.Add(i * 15 * kSecondMs, i);
+    if (series.labels.contains("__name__")) all.push_back(std::move(series));
+  } else if (const auto* subquery = std::get_if<Subquery>(&expr.node)) {
+    AddSeriesFor(*subquery->operand, all);
+  } else if (const auto* unary = std::get_if<Unary>(&expr.node)) {
+    AddSeriesFor(*unary->operand, all);
+  } else if (const auto* binary = std::get_if<Binary>(&expr.node)) {
+    AddSeriesFor(*binary->left, all);
+    AddSeriesFor(*binary->right, all);
+  } else if (const auto* call = std::get_if<Call>(&expr.node)) {
+    for (const ExprPtr& argument : call->arguments) AddSeriesFor(*argument, all);
+  }
+}
+
+TEST(RealQueries, AllEvaluateWithoutExperimentalFunctions) {
   if (!fs::exists(SharedFolder())) GTEST_SKIP() << SharedFolder() << " is absent";
-  std::vector<std::string> queries;
-  for (const std::vector<std::string>& row : ReadTsv(SharedFolder() / "real_queries.tsv")) queries.push_back(row.at(2));
-  EXPECT_GE(queries.size(), 546);
-  for (const fs::path& path : ScriptsIn(SharedFolder() / "scripts")) {
-    for (const Command& command : ReadScript(path)) {
-      if (const auto* eval = std::get_if<EvalCommand>(&command)) queries.push_back(eval->query.text);
+  const std::vector<std::vector<std::string>> rows = ReadTsv(SharedFolder() / "real_queries.tsv");
+  ASSERT_GE(rows.size(), kRealQueries);
+  std::vector<Series> series;
+  for (const std::vector<std::string>& row : rows) AddSeriesFor(*Parse(row.at(2)), series);
+  TestStore empty;
+  TestStore filled;
+  WriteSeries(*filled, series);
+  size_t answered = 0;
+  for (const std::vector<std::string>& row : rows) {
+    EXPECT_NO_THROW(Evaluate(*empty, {row[2], 5 * kMinuteMs})) << row[2];
+    try {
+      answered += !Evaluate(*filled, {row[2], 5 * kMinuteMs, 10 * kMinuteMs, kMinuteMs}).order.empty();
+    } catch (const Error& error) {
+      // Made-up series need not match one to one.
+      EXPECT_EQ(error.kind(), ErrorKind::kExecution) << row[2] << ": " << error.what();
     }
   }
-  EXPECT_GE(queries.size(), 546 + 1633);
-  for (const std::string& query : queries) EXPECT_NO_THROW(Parse(query)) << query;
+  EXPECT_GT(answered, rows.size() / 2);
+}
+
+TEST(SharedScripts, EveryQueryParses) {
+  if (!fs::exists(SharedFolder())) GTEST_SKIP() << SharedFolder() << " is absent";
+  size_t queries = 0;
+  for (const fs::path& path : ScriptsAt(SharedFolder() / "scripts")) {
+    for (const Command& command : ReadScript(path)) {
+      const auto* eval = std::get_if<EvalCommand>(&command);
+      if (eval == nullptr) continue;
+      ++queries;
+      if (eval->failure) continue;
+      EXPECT_NO_THROW(Parse(eval->query.text)) << eval->query.text;
+    }
+  }
+  EXPECT_EQ(queries, ReadTsv(SharedFolder() / "scripts/CASES.tsv").size());
 }
 
 TEST(Script, ExpandsValues) {
@@ -120,7 +127,17 @@ TEST(Script, ExpandsValues) {
   EXPECT_EQ(ErrorOf(ErrorKind::kBadInput, [] { ParseScript("clear\nload 1s\n a 1 b"); }), "line 3: bad value: b");
 }
 
+TEST(Script, PinsTheOutermostSelectors) {
+  EXPECT_EQ(PinnedAt("a + b{c='}'} offset 1m + rate({d='e'}[5m]) + f @ 7 + delta((g)[1h:])", -1500),
+            "a @ -1.5 + b { c = '}' } @ -1.5 offset 1m + rate ( { d = 'e' } [ 5m ] @ -1.5 ) + f @ 7 + "
+            "delta ( ( g ) [ 1h : ] @ -1.5 ) ");
+  for (const char* query : {"a - time()", "hour()", "timestamp(-a)", "predict_linear(a[1m], 1)"}) {
+    EXPECT_EQ(PinnedAt(query, 0), std::nullopt) << query;
+  }
+}
+
 TEST(Script, RunnerNoticesEachKindOfWrongAnswer) {
+  const std::unique_ptr<Subject> subject = NewStoreSubject(nullptr, Placement::kHead);
   for (const std::string wrong : {
            "eval instant at 0 a{l='x'}\n a{l='x'} 1.00001",
            "eval instant at 0 a{l='x'}\n {l='x'} 1",
@@ -132,18 +149,43 @@ TEST(Script, RunnerNoticesEachKindOfWrongAnswer) {
            "eval instant at 0 'a'\n expect string 'b'",
            "eval instant at 0 a\n expect fail",
            "eval instant at 0 topk(NaN, a)\n expect fail msg: another",
+           "eval instant at 0 topk(NaN, a)\n expect fail regex: ^value",
            "eval instant at 0 topk(NaN, a)",
+           "eval instant at 0 a anchored\n expect fail",
+           "eval instant at 0 sum(a)\n expect warn\n {} 3",
+           "eval instant at 0 quantile(2, a)\n expect no_warn\n {} Inf",
+           "eval instant at 0 quantile(2, a)\n expect info\n {} Inf",
+           "eval instant at 0 quantile(2, a)\n expect warn msg: PromQL warning: quantile\n {} Inf",
+           "eval instant at 0 quantile(2, a) + quantile(3, a)\n expect warn regex: got 2\n {} Inf",
        }) {
-    const ScriptOutcome outcome =
-        RunScript(ParseScript("load 1m\n a{l='x'} 1\n a{l='y'} 2\n\n" + wrong), nullptr, Placement::kHead);
-    EXPECT_THAT(outcome.failures, ElementsAre(StartsWith("line 5: "))) << wrong;
+    const ScriptOutcome outcome = RunScript(ParseScript("load 1m\n a{l='x'} 1\n a{l='y'} 2\n\n" + wrong), *subject);
+    EXPECT_THAT(outcome.failures, ElementsAre(StartsWith("5: "))) << wrong;
   }
 }
 
-TEST(Script, ARefusalIsNoPassEvenIfFailureIsExpected) {
-  const ScriptOutcome outcome = RunScript(ParseScript("eval_fail instant at 0 abs(a)"), nullptr, Placement::kHead);
-  EXPECT_EQ(outcome.passed, 0);
-  EXPECT_EQ(outcome.unsupported, 1);
+// Right only when asked just as the script asks.
+class Parrot : public Subject {
+ public:
+  explicit Parrot(bool knows_ranges) : knows_ranges_(knows_ranges) {}
+  void Clear() override {}
+  void Load(std::span<const Series>) override {}
+  Answer Ask(const Query& query) override {
+    if (query.step_ms && !knows_ranges_) return {};
+    return {.series = {{{}, {{0}, {1}}}}};
+  }
+
+ private:
+  bool knows_ranges_;
+};
+
+TEST(Script, RunnerRepeatsInstantCases) {
+  const std::vector<Command> commands = ParseScript("eval instant at 0 a\n {} 1");
+  for (const bool knows_ranges : {false, true}) {
+    Parrot parrot(knows_ranges);
+    EXPECT_EQ(RunScript(commands, parrot, Repeats::kNone).passed, 1);
+    EXPECT_THAT(RunScript(commands, parrot).failures,
+                ElementsAre(::testing::HasSubstr(knows_ranges ? "as a @ 0" : "as the middle")));
+  }
 }
 
 }  // namespace

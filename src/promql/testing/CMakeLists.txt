@@ -1,7 +1,11 @@
+kiln_library(promql_printer
+  SOURCES ../printer.cc
+  USES kiln_promql re2::re2)
+
 kiln_library(promql_testing
   SOURCES awkward_fleet.cc oracle.cc random_query.cc script.cc script_runner.cc series.cc
   USES kiln_promql kiln_storage kiln_compute_testing re2::re2)
 
 kiln_test(promql_store
-  SOURCES ../engine_test.cc ../property_test.cc ../script_test.cc
-  USES kiln_promql_testing)
+  SOURCES ../engine_test.cc ../printer_test.cc ../property_test.cc ../script_test.cc
+  USES kiln_promql_testing kiln_promql_printer)

@@ -8,6 +8,8 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 
 #include "base/env.h"
 #include "base/error.h"
@@ -99,7 +101,7 @@ MessagePattern ReadPattern(std::string_view text) {
 
 class ScriptParser {
  public:
-  explicit ScriptParser(std::string_view text) : lines_(absl::StrSplit(text, '\n')) {}
+  explicit ScriptParser(std::string_view text) : lines_(absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {}
 
   std::vector<Command> Parse() {
     std::vector<Command> commands;
@@ -123,13 +125,16 @@ class ScriptParser {
 
   Command ParseCommand(std::string_view line) {
     static const RE2 load(R"(load(?:_with_nhcb)?\s+(\S+))");
-    static const RE2 instant(R"(eval(?:_fail)?\s+instant\s+at\s+(\S+)\s+(.+))");
-    static const RE2 range(R"(eval(?:_fail)?\s+range\s+from\s+(\S+)\s+to\s+(\S+)\s+step\s+(\S+)\s+(.+))");
+    static const RE2 instant(R"(eval(?:_fail|_warn|_info|_ordered)?\s+instant\s+at\s+(\S+)\s+(.+))");
+    static const RE2 range(R"(eval(?:_fail|_warn|_info)?\s+range\s+from\s+(\S+)\s+to\s+(\S+)\s+step\s+(\S+)\s+(.+))");
     std::string start, end, step, text;
     if (line == "clear") return ClearCommand();
     if (RE2::FullMatch(line, load, &step)) return ParseLoad(ReadTime(step));
     EvalCommand eval{.line = static_cast<int>(next_)};
     if (line.starts_with("eval_fail")) eval.failure.emplace();
+    if (line.starts_with("eval_warn")) eval.warnings.emplace(1);
+    if (line.starts_with("eval_info")) eval.infos.emplace(1);
+    eval.ordered = line.starts_with("eval_ordered");
     if (RE2::FullMatch(line, instant, &start, &text)) {
       eval.query = {text, ReadTime(start)};
     } else if (RE2::FullMatch(line, range, &start, &end, &step, &text)) {
@@ -138,6 +143,7 @@ class ScriptParser {
     } else {
       Fail("command", line);
     }
+    eval.query.features.experimental_functions = true;
     ParseExpectations(eval);
     return eval;
   }
@@ -168,6 +174,10 @@ class ScriptParser {
       } else if (absl::ConsumePrefix(&line, "expect string ")) {
         eval.type = ResultType::kString;
         eval.text = ConsumeString(line, Place());
+      } else if (absl::ConsumePrefix(&line, "expected_fail_message ")) {
+        eval.failure = {.text = std::string(line)};
+      } else if (absl::ConsumePrefix(&line, "expected_fail_regexp ")) {
+        eval.failure = {.regex = std::string(line)};
       } else if (RE2::FullMatch(line, range_vector, &first, &second)) {
         eval.type = ResultType::kMatrix;
         start_ms = ReadTime(first);
@@ -178,7 +188,9 @@ class ScriptParser {
       } else if (first == "fail") {
         eval.failure = ReadPattern(second);
       } else {
-        eval.annotations.push_back({first, ReadPattern(second)});
+        std::optional<std::vector<MessagePattern>>& patterns = first.ends_with("warn") ? eval.warnings : eval.infos;
+        if (!patterns) patterns.emplace();
+        if (!first.starts_with("no_")) patterns->push_back(ReadPattern(second));
       }
     }
   }
@@ -196,7 +208,36 @@ bool MessagePattern::Matches(const std::string& message) const {
 std::vector<Command> ParseScript(std::string_view text) { return ScriptParser(text).Parse(); }
 
 std::vector<Command> ReadScript(const std::filesystem::path& path) {
-  return ParseScript(Env::System().Map(path)->bytes());
+  try {
+    return ParseScript(Env::System().Map(path)->bytes());
+  } catch (const Error& error) {
+    throw Error(error.kind(), fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+std::filesystem::path SharedFolder() {
+  const char* folder = std::getenv("KILN_SHARED");
+  return std::filesystem::path(folder != nullptr ? folder : "../shared") / "promql";
+}
+
+std::vector<std::filesystem::path> ScriptsAt(const std::filesystem::path& path) {
+  if (!std::filesystem::is_directory(path)) return {path};
+  std::vector<std::filesystem::path> paths;
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(path)) {
+    if (entry.path().extension() == ".test") paths.push_back(entry.path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::vector<std::vector<std::string>> ReadTsv(const std::filesystem::path& path) {
+  std::vector<std::vector<std::string>> rows;
+  std::ifstream file(path);
+  std::string line;
+  for (std::getline(file, line); std::getline(file, line);) {
+    rows.push_back(absl::StrSplit(absl::StripTrailingAsciiWhitespace(line), absl::MaxSplits('\t', 2)));
+  }
+  return rows;
 }
 
 }  // namespace kiln::promql

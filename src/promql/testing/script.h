@@ -28,11 +28,6 @@ struct MessagePattern {
   bool Matches(const std::string& message) const;
 };
 
-struct AnnotationLine {
-  std::string kind;  // "info", "warn", "no_info" or "no_warn".
-  MessagePattern pattern;
-};
-
 struct EvalCommand {
   int line = 0;
   Query query;
@@ -42,7 +37,9 @@ struct EvalCommand {
   std::string text;            // Of a string.
   std::vector<Series> series;  // A scalar is one without labels.
   bool ordered = false;
-  std::vector<AnnotationLine> annotations;
+  // Each pattern must match an annotation of its kind, and each annotation a pattern. Unset, any will do.
+  std::optional<std::vector<MessagePattern>> warnings;
+  std::optional<std::vector<MessagePattern>> infos;
 };
 
 using Command = std::variant<ClearCommand, LoadCommand, EvalCommand>;
@@ -50,5 +47,15 @@ using Command = std::variant<ClearCommand, LoadCommand, EvalCommand>;
 // Throws kBadInput, naming the line.
 std::vector<Command> ParseScript(std::string_view text);
 std::vector<Command> ReadScript(const std::filesystem::path& path);
+
+// The project's own scripts, from the repository's root.
+inline constexpr std::string_view kOwnScripts = "src/promql/testdata";
+// Prometheus's scripts and real queries, in the folder that KILN_SHARED names or in ../shared. It may be absent.
+std::filesystem::path SharedFolder();
+
+// The file `path`, or the `.test` files of the folder `path`, sorted.
+std::vector<std::filesystem::path> ScriptsAt(const std::filesystem::path& path);
+// The rows of a table of three columns, without its header.
+std::vector<std::vector<std::string>> ReadTsv(const std::filesystem::path& path);
 
 }  // namespace kiln::promql

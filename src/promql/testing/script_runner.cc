@@ -1,17 +1,23 @@
 #include "promql/testing/script_runner.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
+#include "promql/lexer.h"
+#include "promql/parser.h"
 #include "promql/testing/test_store.h"
 
 namespace kiln::promql {
 namespace {
+
+namespace fs = std::filesystem;
 
 bool ValuesAgree(double a, double b) {
   constexpr double kTolerance = 1e-6;
@@ -28,12 +34,16 @@ bool SeriesAgree(const Series& a, const Series& b) {
 }
 
 std::string DescribeAll(std::span<const Series> all) {
-  std::string text;
-  for (const auto& [labels, samples] : all) {
+  constexpr size_t kShownMax = 12;
+  std::string text = all.empty() ? " nothing" : "";
+  for (const auto& [labels, samples] : all.first(std::min(all.size(), kShownMax))) {
     text += "\n    " + Describe(labels);
-    for (size_t i = 0; i < samples.size(); ++i) text += fmt::format(" {}@{}", samples.values[i], samples.times_ms[i]);
+    for (size_t i = 0; i < std::min(samples.size(), kShownMax); ++i) {
+      text += fmt::format(" {}@{}", samples.values[i], static_cast<double>(samples.times_ms[i]) / 1000);
+    }
+    if (samples.size() > kShownMax) text += " ...";
   }
-  return text;
+  return all.size() > kShownMax ? text + "\n    ..." : text;
 }
 
 // These return what is wrong, or nothing.
@@ -47,97 +57,240 @@ std::string Compare(std::vector<Series> expected, std::vector<Series> actual, bo
   return fmt::format("expected{}\n  but got{}", DescribeAll(expected), DescribeAll(actual));
 }
 
-std::string CheckAsMiddleStep(compute::Source& source, const EvalCommand& eval) {
-  const int64_t time_ms = eval.query.start_ms;
-  std::vector<Series> middle;
-  for (const auto& [labels, samples] :
-       SeriesOf(Evaluate(source, {eval.query.text, time_ms - kMinuteMs, time_ms + kMinuteMs, kMinuteMs}))) {
-    for (size_t i = 0; i < samples.size(); ++i) {
-      if (samples.times_ms[i] == time_ms) middle.push_back({labels, {{time_ms}, {samples.values[i]}}});
+std::string CheckAnnotations(const std::optional<std::vector<MessagePattern>>& patterns, std::string_view prefix,
+                             const Answer& answer) {
+  if (!patterns) return "";
+  std::vector<std::string> texts;
+  std::ranges::copy_if(answer.annotations, std::back_inserter(texts),
+                       [&](const std::string& text) { return text.starts_with(prefix); });
+  for (const MessagePattern& pattern : *patterns) {
+    if (std::ranges::any_of(texts, [&](const std::string& text) { return pattern.Matches(text); })) continue;
+    return fmt::format("expected {}\n  but got {}",
+                       pattern.text.value_or(pattern.regex.value_or(fmt::format("{}...", prefix))), texts);
+  }
+  for (const std::string& text : texts) {
+    if (std::ranges::none_of(*patterns, [&](const MessagePattern& pattern) { return pattern.Matches(text); })) {
+      return "did not expect " + text;
     }
   }
-  const std::string fault = Compare(eval.series, std::move(middle), /*in_order=*/false);
-  return fault.empty() ? "" : "as the middle of a range query, " + fault;
+  return "";
 }
 
-std::string Check(compute::Source& source, const EvalCommand& eval) {
-  static const RE2 uses_query_span(R"((?i)\b(step|range|start|end)\(\))");
-  const Result result = Evaluate(source, eval.query);
-  if (eval.failure) return "expected it to fail";
+std::string CheckAnswer(const EvalCommand& eval, const Answer& answer) {
   // A script may write a scalar as a series without labels, and no series for an empty range vector.
-  const bool loosely_typed = eval.type == ResultType::kVector && result.type != ResultType::kString &&
-                             (result.type == ResultType::kScalar || eval.series.empty());
-  if (result.type != eval.type && !loosely_typed) return "the result has another type";
-  if (result.type == ResultType::kString) return result.text == eval.text ? "" : "got the string " + result.text;
-  const std::vector<Series> series = SeriesOf(result);
-  const bool is_matrix = result.type == ResultType::kMatrix;
-  if (is_matrix && !std::ranges::is_sorted(series, {}, &Series::labels)) return "the matrix is not sorted by labels";
-  std::string fault = Compare(eval.series, series, eval.ordered);
-  if (!fault.empty() || is_matrix || RE2::PartialMatch(eval.query.text, uses_query_span)) return fault;
-  return CheckAsMiddleStep(source, eval);
+  const bool loosely_typed = eval.type == ResultType::kVector && answer.type != ResultType::kString &&
+                             (answer.type == ResultType::kScalar || eval.series.empty());
+  if (answer.type != eval.type && !loosely_typed) return "the result has another type";
+  if (answer.text != eval.text) return "got the string " + answer.text;
+  if (answer.type == ResultType::kMatrix && !std::ranges::is_sorted(answer.series, {}, &Series::labels)) {
+    return "the matrix is not sorted by labels";
+  }
+  std::string fault = Compare(eval.series, answer.series, eval.ordered);
+  if (fault.empty()) fault = CheckAnnotations(eval.warnings, kWarningPrefix, answer);
+  return fault.empty() ? CheckAnnotations(eval.infos, kInfoPrefix, answer) : fault;
 }
 
-class ScriptRunner {
+// Whether the points that `query` gives at `time_ms` are those of the instant case.
+std::string CheckRepeat(Subject& subject, const EvalCommand& eval, const Query& query, int64_t time_ms) {
+  std::string fault;
+  try {
+    std::vector<Series> points;
+    for (const auto& [labels, samples] : subject.Ask(query).series) {
+      for (size_t i = 0; i < samples.size(); ++i) {
+        if (samples.times_ms[i] == time_ms) points.push_back({labels, {{eval.query.start_ms}, {samples.values[i]}}});
+      }
+    }
+    fault = Compare(eval.series, std::move(points), eval.ordered && !query.step_ms);
+  } catch (const Error& error) {
+    fault = std::string("failed with: ") + error.what();
+  }
+  if (fault.empty()) return "";
+  if (query.step_ms) return "as the middle of a range query, " + fault;
+  return fmt::format("as {} at {} ms, {}", query.text, time_ms, fault);
+}
+
+std::string CheckRepeats(Subject& subject, const EvalCommand& eval) {
+  static const RE2 uses_query_span(R"((?i)\b(step|range|start|end)\s*\(\s*\))");
+  if (RE2::PartialMatch(eval.query.text, uses_query_span)) return "";
+  const int64_t time_ms = eval.query.start_ms;
+  Query range = eval.query;
+  range.start_ms = time_ms - kMinuteMs;
+  range.end_ms = time_ms + kMinuteMs;
+  range.step_ms = kMinuteMs;
+  std::string fault = CheckRepeat(subject, eval, range, time_ms);
+  const std::optional<std::string> text = PinnedAt(eval.query.text, time_ms);
+  if (!text) return fault;
+  for (const int64_t other_ms : {-10 * time_ms - kSecondMs, 10 * time_ms + kSecondMs}) {
+    if (!fault.empty()) break;
+    Query pinned = eval.query;
+    pinned.text = *text;
+    pinned.start_ms = pinned.end_ms = other_ms;
+    fault = CheckRepeat(subject, eval, pinned, other_ms);
+  }
+  return fault;
+}
+
+std::string Check(Subject& subject, const EvalCommand& eval, Repeats repeats) {
+  Answer answer;
+  try {
+    answer = subject.Ask(eval.query);
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    const bool blames_query = error.kind() == ErrorKind::kExecution ||
+                              (error.kind() == ErrorKind::kBadInput && !message.ends_with(" is not supported yet"));
+    return blames_query && eval.failure && eval.failure->Matches(message) ? "" : "failed with: " + message;
+  }
+  if (eval.failure) return "expected it to fail";
+  std::string fault = CheckAnswer(eval, answer);
+  const bool has_one_step = answer.type == ResultType::kVector || answer.type == ResultType::kScalar;
+  return fault.empty() && has_one_step && repeats == Repeats::kAll ? CheckRepeats(subject, eval) : fault;
+}
+
+class StoreSubject : public Subject {
  public:
-  ScriptRunner(std::shared_ptr<compute::Accelerator> accelerator, Placement placement)
+  StoreSubject(std::shared_ptr<compute::Accelerator> accelerator, Placement placement)
       : accelerator_(std::move(accelerator)), placement_(placement) {}
 
-  const ScriptOutcome& outcome() const { return outcome_; }
+  void Clear() override { store_.reset(); }
 
-  void operator()(const ClearCommand&) {
-    loads_.clear();
-    store_.reset();
+  void Load(std::span<const Series> series) override {
+    std::vector<Series> sealed(series.begin(), series.end());
+    std::vector<Series> fresh;
+    for (size_t i = 0; i < sealed.size() && placement_ != Placement::kBlocks; ++i) {
+      Samples& samples = sealed[i].samples;
+      // Lone samples take turns.
+      const size_t cut = placement_ == Placement::kHead ? 0 : (samples.size() + i % 2) / 2;
+      Samples& rest = fresh.emplace_back(Series{sealed[i].labels}).samples;
+      for (size_t j = cut; j < samples.size(); ++j) rest.Add(samples.times_ms[j], samples.values[j]);
+      samples.Resize(cut);
+    }
+    if (placement_ != Placement::kHead) {
+      WriteSeries(store(), sealed);
+      store().Flush();
+    }
+    WriteSeries(store(), fresh);
   }
 
-  void operator()(const LoadCommand& load) { loads_.push_back(&load); }
-
-  void operator()(const EvalCommand& eval) {
-    storage::Store& store = LoadedStore();
-    std::string fault;
-    try {
-      fault = Check(store, eval);
-    } catch (const Error& error) {
-      const std::string message = error.what();
-      if (error.kind() == ErrorKind::kBadInput && message.ends_with(" is not supported yet")) {
-        ++outcome_.unsupported;
-        return;
-      }
-      const bool blames_query = error.kind() == ErrorKind::kBadInput || error.kind() == ErrorKind::kExecution;
-      if (!blames_query || !eval.failure || !eval.failure->Matches(message)) fault = "failed with: " + message;
-    }
-    if (fault.empty()) {
-      ++outcome_.passed;
-      outcome_.unchecked_annotations += std::ssize(eval.annotations);
-    } else {
-      outcome_.failures.push_back(fmt::format("line {}: {}\n  {}", eval.line, eval.query.text, fault));
-    }
-  }
+  Answer Ask(const Query& query) override { return AnswerOf(Evaluate(store(), query)); }
 
  private:
-  // Loads wait for a case that reads them, so that those of cases left out cost nothing.
-  storage::Store& LoadedStore() {
+  storage::Store& store() {
     if (!store_) store_.emplace(accelerator_);
-    storage::Store& store = **store_;
-    for (const LoadCommand* load : loads_) WriteSeries(store, load->series);
-    if (placement_ == Placement::kBlocks && !loads_.empty()) store.Flush();
-    loads_.clear();
-    return store;
+    return **store_;
   }
 
   std::shared_ptr<compute::Accelerator> accelerator_;
   Placement placement_;
-  std::vector<const LoadCommand*> loads_;
   std::optional<TestStore> store_;
-  ScriptOutcome outcome_;
 };
+
+// Finds where the selectors and subqueries that PinnedAt must pin start.
+class PinFinder {
+ public:
+  // False if `expr` reads the time of evaluation.
+  bool Visit(const Expr& expr) {
+    if (const auto* selector = std::get_if<Selector>(&expr.node)) {
+      if (!selector->time.at) selectors_.insert({{expr.place.line, expr.place.column}, selector->range.has_value()});
+    } else if (const auto* subquery = std::get_if<Subquery>(&expr.node)) {
+      if (!subquery->time.at) selectors_.insert({{subquery->bracket.line, subquery->bracket.column}, true});
+    } else if (const auto* unary = std::get_if<Unary>(&expr.node)) {
+      return Visit(*unary->operand);
+    } else if (const auto* binary = std::get_if<Binary>(&expr.node)) {
+      return Visit(*binary->left) && Visit(*binary->right);
+    } else if (const auto* call = std::get_if<Call>(&expr.node)) {
+      const std::string_view name = call->function->name;
+      const bool is_date_of_now = call->arguments.empty() && call->function->signature == "v?";
+      const bool is_step_time = name == "timestamp" && !std::holds_alternative<Selector>(call->arguments[0]->node);
+      if (is_date_of_now || is_step_time || name == "time" || name == "predict_linear" || name == "info") return false;
+      return std::ranges::all_of(call->arguments, [&](const ExprPtr& argument) { return Visit(*argument); });
+    }
+    return true;
+  }
+
+  // The symbol or word that ends what starts at the next token, if that is to be pinned.
+  std::optional<std::string_view> LastToken(const TokenStream& tokens) const {
+    const Token& first = tokens.Peek();
+    const auto found = selectors_.find({first.place.line, first.place.column});
+    if (found == selectors_.end()) return std::nullopt;
+    if (found->second) return "]";
+    return first.Is("{") || tokens.Peek(1).Is("{") ? "}" : first.text;
+  }
+
+ private:
+  std::map<std::pair<uint32_t, uint32_t>, bool> selectors_;  // By line and column: whether it has brackets.
+};
+
+// The lines of each file's cases that must pass.
+std::map<std::string, std::set<int>> ReadWantedCases(const fs::path& table) {
+  std::map<std::string, std::set<int>> wanted;
+  for (const std::vector<std::string>& row : ReadTsv(table)) {
+    if (row.at(2) == "core" || row[2] == "promql-experimental-functions") wanted[row[0]].insert(std::stoi(row[1]));
+  }
+  return wanted;
+}
 
 }  // namespace
 
-ScriptOutcome RunScript(std::span<const Command> commands, const std::shared_ptr<compute::Accelerator>& accelerator,
-                        Placement placement) {
-  ScriptRunner runner(accelerator, placement);
-  for (const Command& command : commands) std::visit(runner, command);
-  return runner.outcome();
+std::unique_ptr<Subject> NewStoreSubject(std::shared_ptr<compute::Accelerator> accelerator, Placement placement) {
+  return std::make_unique<StoreSubject>(std::move(accelerator), placement);
+}
+
+ScriptOutcome RunScript(std::span<const Command> commands, Subject& subject, Repeats repeats) {
+  ScriptOutcome outcome;
+  // Loads wait for a case that reads them, so that those of cases left out cost nothing.
+  std::vector<const LoadCommand*> loads;
+  subject.Clear();
+  for (const Command& command : commands) {
+    if (const auto* eval = std::get_if<EvalCommand>(&command)) {
+      for (const LoadCommand* load : loads) subject.Load(load->series);
+      loads.clear();
+      const std::string fault = Check(subject, *eval, repeats);
+      outcome.passed += fault.empty();
+      if (!fault.empty()) outcome.failures.push_back(fmt::format("{}: {}\n  {}", eval->line, eval->query.text, fault));
+    } else if (const auto* load = std::get_if<LoadCommand>(&command)) {
+      loads.push_back(load);
+    } else {
+      loads.clear();
+      subject.Clear();
+    }
+  }
+  return outcome;
+}
+
+ScriptOutcome RunScriptsAt(const fs::path& path, Subject& subject, Repeats repeats) {
+  const fs::path table = (fs::is_directory(path) ? path : path.parent_path()) / "CASES.tsv";
+  const bool has_table = fs::exists(table);
+  std::map<std::string, std::set<int>> wanted = ReadWantedCases(table);
+  ScriptOutcome total;
+  for (const fs::path& script : ScriptsAt(path)) {
+    std::set<int>& lines = wanted[script.filename().string()];
+    std::vector<Command> commands = ReadScript(script);
+    std::erase_if(commands, [&](const Command& command) {
+      const auto* eval = std::get_if<EvalCommand>(&command);
+      return has_table && eval && lines.erase(eval->line) == 0;
+    });
+    ScriptOutcome outcome = RunScript(commands, subject, repeats);
+    for (const int line : lines) outcome.failures.push_back(fmt::format("{}: CASES.tsv expects a case here", line));
+    for (const std::string& failure : outcome.failures) total.failures.push_back(script.string() + ':' + failure);
+    total.passed += outcome.passed;
+  }
+  return total;
+}
+
+std::optional<std::string> PinnedAt(const std::string& query, int64_t time_ms) {
+  PinFinder finder;
+  if (!finder.Visit(*Parse(query))) return std::nullopt;
+  std::string pinned;
+  std::optional<std::string_view> last;
+  for (TokenStream tokens(query); tokens.Peek().kind != TokenKind::kEnd;) {
+    if (!last) last = finder.LastToken(tokens);
+    const Token& token = tokens.Next();
+    pinned.append(token.text).append(" ");
+    if (last != token.text) continue;
+    pinned += fmt::format("@ {} ", static_cast<double>(time_ms) / 1000);
+    last.reset();
+  }
+  return pinned;
 }
 
 }  // namespace kiln::promql

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,18 +12,38 @@
 
 namespace kiln::promql {
 
-// Where a script's samples lie when it queries them.
-enum class Placement { kHead, kBlocks };
+// What a script is run against.
+class Subject {
+ public:
+  virtual ~Subject() = default;
+  virtual void Clear() = 0;
+  virtual void Load(std::span<const Series> series) = 0;
+  // Throws as Evaluate does.
+  virtual Answer Ask(const Query& query) = 0;
+};
+
+// Where a script's samples lie when it queries them. kMixed cuts each series in two.
+enum class Placement { kHead, kBlocks, kMixed };
+
+// The engine, over a real store.
+std::unique_ptr<Subject> NewStoreSubject(std::shared_ptr<compute::Accelerator> accelerator, Placement placement);
+
+// With kAll, an instant case must also hold as the middle step of a range query, and at other times if `@` pins it.
+enum class Repeats { kNone, kAll };
 
 struct ScriptOutcome {
   int passed = 0;
-  int unsupported = 0;            // Refused by name, whatever the case expects.
-  int unchecked_annotations = 0;  // Lines in the cases that passed: the engine has no annotations to compare them to.
-  std::vector<std::string> failures;
+  std::vector<std::string> failures;  // Each starts with its line's number and a colon.
 };
 
-// Runs the commands against a real store. An instant case must also hold as the middle step of a range query.
-ScriptOutcome RunScript(std::span<const Command> commands, const std::shared_ptr<compute::Accelerator>& accelerator,
-                        Placement placement);
+ScriptOutcome RunScript(std::span<const Command> commands, Subject& subject, Repeats repeats = Repeats::kAll);
+
+// Runs a script or a folder of them, and puts the file before each failure. If a CASES.tsv lies beside them, it runs
+// only the cases that need no more than floats and the experimental functions, and one that it cannot find fails.
+ScriptOutcome RunScriptsAt(const std::filesystem::path& path, Subject& subject, Repeats repeats = Repeats::kAll);
+
+// The query with `@ time` on each outermost selector and subquery that has none. Empty if its answer would still depend
+// on when it is asked.
+std::optional<std::string> PinnedAt(const std::string& query, int64_t time_ms);
 
 }  // namespace kiln::promql
