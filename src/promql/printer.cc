@@ -258,7 +258,9 @@ class Reader {
     std::string matching = ReadLabelClause("on", "ignoring");
     matching += ReadLabelClause("group_left", "group_right");
     if (matching != " ignoring ()") text += matching;
-    const auto is_fill = [](const Token& word) { return word.Is("fill") || word.Is("fill_left") || word.Is("fill_right"); };
+    const auto is_fill = [](const Token& word) {
+      return word.Is("fill") || word.Is("fill_left") || word.Is("fill_right");
+    };
     while (is_fill(tokens_.Peek()) && tokens_.Peek(1).Is("(")) {
       text += ' ' + NextWord();
       text += fmt::format(" ({})", Line(ReadArguments(/*in_duration=*/false).front()));

@@ -1,8 +1,15 @@
 #include "promql/printer.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
+#include "promql/parser.h"
 #include "promql/testing/expect_error.h"
+#include "promql/testing/random_query.h"
+#include "promql/testing/script.h"
 
 namespace kiln::promql {
 namespace {
@@ -13,6 +20,72 @@ void ExpectFormats(Cases cases) {
   for (const auto& [text, expected] : cases) {
     EXPECT_EQ(FormatQuery(text), expected) << text;
     EXPECT_EQ(FormatQuery(expected), expected);
+  }
+}
+
+std::string Meaning(const std::optional<Duration>& duration) {
+  return fmt::to_string(duration ? duration->ResolveMs({.step_seconds = 7, .range_seconds = 700}) : 0);
+}
+
+std::string Meaning(const TimeModifiers& time) {
+  const At at = time.at.value_or(At{.seconds = NAN});
+  return fmt::format("offset {} at {} {}", Meaning(time.offset), static_cast<int>(at.kind), at.seconds);
+}
+
+std::string Meaning(const LabelFilter& filter) { return fmt::format("{} {}", filter.excludes, filter.names); }
+
+// All that evaluation reads of a tree, with the signs of numbers worked in.
+std::string Meaning(const Expr& expr) {
+  if (const auto* number = std::get_if<Number>(&expr.node)) return fmt::format("#{}", number->value);
+  if (const auto* string = std::get_if<String>(&expr.node)) return fmt::format("{:?}", string->value);
+  if (const auto* selector = std::get_if<Selector>(&expr.node)) {
+    std::multiset<std::tuple<std::string, int, std::string>> matchers;
+    for (const Matcher& m : selector->matchers) matchers.emplace(m.name(), static_cast<int>(m.op()), m.value());
+    return fmt::format("({} {} {} {})", matchers, Meaning(selector->range), Meaning(selector->time),
+                       selector->edge_mode ? selector->edge_mode->keyword : "");
+  }
+  if (const auto* subquery = std::get_if<Subquery>(&expr.node)) {
+    return fmt::format("({} {} {} {})", Meaning(*subquery->operand), Meaning(subquery->range), Meaning(subquery->step),
+                       Meaning(subquery->time));
+  }
+  if (const auto* unary = std::get_if<Unary>(&expr.node)) {
+    const std::string operand = Meaning(*unary->operand);
+    if (!operand.starts_with('#')) return fmt::format("({} {})", unary->negates, operand);
+    return fmt::format("#{}", std::stod(operand.substr(1)) * (unary->negates ? -1 : 1));
+  }
+  if (const auto* call = std::get_if<Call>(&expr.node)) {
+    std::string text = fmt::format("({} {}", call->function->name, Meaning(call->grouping));
+    for (const ExprPtr& argument : call->arguments) text += ' ' + Meaning(*argument);
+    return text + ')';
+  }
+  const auto& binary = std::get<Binary>(expr.node);
+  const Fill fill = binary.fill.value_or(Fill());
+  return fmt::format("({} {} {} {} {} {} {} {} {})", Meaning(*binary.left), binary.op->spelling, binary.returns_bool,
+                     Meaning(binary.matching.signature), static_cast<int>(binary.matching.cardinality),
+                     binary.matching.included, fill.left.value_or(0.125), fill.right.value_or(0.125),
+                     Meaning(*binary.right));
+}
+
+void ExpectRoundTrip(const std::string& query) {
+  const std::string line = FormatQuery(query);
+  EXPECT_EQ(Meaning(*Parse(line)), Meaning(*Parse(query))) << query;
+  EXPECT_EQ(FormatQuery(line), line) << query;
+  EXPECT_EQ(FormatQuery(PrettifyQuery(query)), line) << query;
+}
+
+TEST(Printer, KeepsTheMeaningOfRandomQueries) {
+  Dice dice(Setting("KILN_SEED", 0));
+  for (int i = 0; i < 2000 && !HasFailure(); ++i) ExpectRoundTrip(MakeRandomQuery({-kDayMs, kDayMs}, dice).query.text);
+}
+
+TEST(Printer, KeepsTheMeaningOfSharedQueries) {
+  if (!std::filesystem::exists(SharedFolder())) GTEST_SKIP() << SharedFolder() << " is absent";
+  for (const std::vector<std::string>& row : ReadTsv(SharedFolder() / "real_queries.tsv")) ExpectRoundTrip(row.at(2));
+  for (const std::filesystem::path& path : ScriptsAt(SharedFolder() / "scripts")) {
+    for (const Command& command : ReadScript(path)) {
+      const auto* eval = std::get_if<EvalCommand>(&command);
+      if (eval && !eval->failure) ExpectRoundTrip(eval->query.text);
+    }
   }
 }
 

@@ -1,17 +1,13 @@
 // Random queries over awkward series, through the whole store, against the oracle. KILN_SEED tries other cases, and
 // KILN_QUERIES sets how many are asked in each state of the store.
 
-#include <absl/strings/numbers.h>
-#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
 
 #include "promql/testing/awkward_fleet.h"
-#include "promql/testing/expect_error.h"
 #include "promql/testing/hardware_test.h"
+#include "promql/testing/oracle/oracle.h"
 #include "promql/testing/random_query.h"
 #include "promql/testing/test_store.h"
 #include "storage/bulk_sink.h"
@@ -24,47 +20,7 @@ using compute::Tier;
 // A fleet's oldest samples are not hot. This is just over a block, so that one lies wholly among them.
 constexpr int64_t kWarmSpanMs = 2 * kHourMs + 5 * kMinuteMs;
 
-uint32_t Setting(const char* name, uint32_t value) {
-  const char* text = std::getenv(name);
-  EXPECT_TRUE(text == nullptr || absl::SimpleAtoi(text, &value)) << name << " is not a number";
-  return value;
-}
-
-bool Agrees(const oracle::Cell& cell, double value) {
-  return value == cell.value || (std::isnan(value) && std::isnan(cell.value)) ||
-         std::abs(value - cell.value) <= cell.error;
-}
-
-// What is wrong with `answer`, or nothing.
-std::string FindFault(const RandomQuery& made, const std::vector<Series>& answer) {
-  const int64_t step_ms = made.query.step_ms.value_or(1);
-  oracle::Table unseen = *made.answer;
-  size_t points = 0;
-  for (const auto& [labels, samples] : answer) {
-    const auto row = unseen.find(labels);
-    if (row == unseen.end() || samples.empty()) return "unexpected series " + Describe(labels);
-    points += samples.size();
-    for (size_t i = 0; i < samples.size(); ++i) {
-      std::optional<oracle::Cell>& cell = row->second.at((samples.times_ms[i] - made.query.start_ms) / step_ms);
-      if (!cell || !Agrees(*cell, samples.values[i])) {
-        return fmt::format("{} at {} is {}, expected {}", Describe(labels), samples.times_ms[i], samples.values[i],
-                           cell ? fmt::format("{} ± {}", cell->value, cell->error) : "nothing");
-      }
-      cell.reset();
-    }
-  }
-  for (const auto& [labels, row] : unseen) {
-    for (int64_t step = 0; step < std::ssize(row); ++step) {
-      if (!row[step] || row[step]->tied) continue;
-      return fmt::format("{} at {} is missing, expected {}", Describe(labels), made.query.start_ms + step * step_ms,
-                         row[step]->value);
-    }
-  }
-  if (points != made.points) return fmt::format("{} points, expected {}", points, made.points);
-  const bool ranked =
-      !made.query.step_ms && (made.query.text.starts_with("topk") || made.query.text.starts_with("bottomk"));
-  return ranked || std::ranges::is_sorted(answer, {}, &Series::labels) ? "" : "not sorted by labels";
-}
+constexpr int kFaultsMax = 10;
 
 // Takes a fleet through every state that a store can hold it in, and queries it in each.
 class Trial {
@@ -84,7 +40,7 @@ class Trial {
     const auto queries_per_state = static_cast<int>(Setting("KILN_QUERIES", usual_queries));
     const auto check = [&](const char* state) {
       SCOPED_TRACE(state);
-      for (int i = 0; i < queries_per_state && !::testing::Test::HasFailure(); ++i) CheckOneQuery();
+      for (int i = 0; i < queries_per_state && faults_ < kFaultsMax; ++i) CheckOneQuery();
     };
     WriteUpTo(55);
     check("in the head");
@@ -103,7 +59,7 @@ class Trial {
     WriteLateAndRepeated(bulk, 2);
     bulk.Finish();
     check("after an overlapping import, flushed");
-    EXPECT_TRUE(::testing::Test::HasFailure() || answered_ > 3 * queries_per_state) << "too few answers had points";
+    EXPECT_TRUE(::testing::Test::HasFailure() || tally_.IsTelling()) << tally_.Describe();
   }
 
  private:
@@ -161,16 +117,12 @@ class Trial {
   }
 
   void CheckOneQuery() {
-    const RandomQuery made = MakeRandomQuery(stored_, {times_.min_ms, written_ms_}, dice_);
-    const Query& query = made.query;
-    SCOPED_TRACE(fmt::format("{} from {} to {} step {} lookback {}", query.text, query.start_ms, query.end_ms,
-                             query.step_ms.value_or(0), query.lookback_ms));
-    if (made.answer) {
-      EXPECT_NO_THROW(EXPECT_EQ(FindFault(made, SeriesOf(Evaluate(*store_, query))), ""));
-      answered_ += made.points > 0;
-    } else {
-      EXPECT_NE(ErrorOf(ErrorKind::kExecution, [&] { Evaluate(*store_, query); }), "no error");
-    }
+    const RandomQuery made = MakeRandomQuery({times_.min_ms, written_ms_}, dice_);
+    const oracle::Outcome outcome = oracle::Evaluate(stored_, made.plain);
+    const std::string fault = oracle::FindFault(outcome, [&] { return AnswerOf(Evaluate(*store_, made.query)); });
+    if (!fault.empty()) ADD_FAILURE() << Describe(made.query) << '\n' << fault;
+    faults_ += !fault.empty();
+    tally_.Add(outcome);
   }
 
   TimeRange times_;
@@ -180,7 +132,8 @@ class Trial {
   std::vector<Series> stored_;  // What the oracle reads.
   TestStore store_;
   int64_t written_ms_ = times_.min_ms - kMinuteMs;
-  int answered_ = 0;
+  oracle::Tally tally_;
+  int faults_ = 0;
 };
 
 uint64_t Seed(uint64_t test) { return Setting("KILN_SEED", 0) * 16 + test; }

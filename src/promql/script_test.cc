@@ -7,11 +7,14 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "promql/parser.h"
 #include "promql/testing/expect_error.h"
 #include "promql/testing/hardware_test.h"
+#include "promql/testing/oracle/oracle.h"
+#include "promql/testing/random_query.h"
 #include "promql/testing/script_runner.h"
 #include "promql/testing/test_store.h"
 
@@ -20,6 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
+using ::testing::IsEmpty;
 using ::testing::StartsWith;
 
 constexpr int kCoreCases = 727;
@@ -60,25 +64,68 @@ TEST_P(Scripts, PrometheusFromBoth) { RunShared(*NewStoreSubject(accelerator(), 
 
 KILN_TEST_ON_ALL_HARDWARE(Scripts);
 
-// One series for each selector that names its metric, with the labels that it asks for by `=`.
-void AddSeriesFor(const Expr& expr, std::vector<Series>& all) {
-  if (const auto* selector = std::get_if<Selector>(&expr.node)) {
+TEST(Oracle, PassesOwnScripts) { RunOwn(*oracle::NewSubject()); }
+TEST(Oracle, PassesPrometheusScripts) { RunShared(*oracle::NewSubject()); }
+
+template <typename Visit>
+void ForEachNode(const Expr& expr, Visit&& visit) {
+  visit(expr);
+  if (const auto* subquery = std::get_if<Subquery>(&expr.node)) {
+    ForEachNode(*subquery->operand, visit);
+  } else if (const auto* unary = std::get_if<Unary>(&expr.node)) {
+    ForEachNode(*unary->operand, visit);
+  } else if (const auto* binary = std::get_if<Binary>(&expr.node)) {
+    ForEachNode(*binary->left, visit);
+    ForEachNode(*binary->right, visit);
+  } else if (const auto* call = std::get_if<Call>(&expr.node)) {
+    for (const ExprPtr& argument : call->arguments) ForEachNode(*argument, visit);
+  }
+}
+
+// The functions, aggregators and operators that none of the queries uses.
+std::set<std::string_view> LeftOutOf(std::span<const std::string> queries) {
+  std::set<std::string_view> names = {
+      "+", "-", "*", "/", "%", "^", "atan2", "==", "!=", "<", "<=", ">", ">=", "and", "or", "unless"};
+  for (const Function& function : AllFunctions()) names.insert(function.name);
+  for (const std::string& query : queries) {
+    ForEachNode(*Parse(query), [&](const Expr& expr) {
+      if (const auto* call = std::get_if<Call>(&expr.node)) names.erase(call->function->name);
+      if (const auto* binary = std::get_if<Binary>(&expr.node)) names.erase(binary->op->spelling);
+    });
+  }
+  return names;
+}
+
+TEST(Coverage, EveryFunctionAndOperatorIsInAScript) {
+  std::vector<std::string> queries;
+  for (const fs::path& path : ScriptsAt(kOwnScripts)) {
+    for (const Command& command : ReadScript(path)) {
+      const auto* eval = std::get_if<EvalCommand>(&command);
+      if (eval && !eval->failure) queries.push_back(eval->query.text);
+    }
+  }
+  EXPECT_THAT(LeftOutOf(queries), IsEmpty());
+}
+
+TEST(Coverage, EveryFunctionAndOperatorIsInRandomQueries) {
+  Dice dice(0);
+  std::vector<std::string> queries(10'000);
+  for (std::string& query : queries) query = MakeRandomQuery({0, kDayMs}, dice).query.text;
+  EXPECT_THAT(LeftOutOf(queries), IsEmpty());
+}
+
+// A series for each selector that names its metric, with the labels that it asks for by `=`.
+void AddSeriesFor(const std::string& query, std::vector<Series>& all) {
+  ForEachNode(*Parse(query), [&](const Expr& expr) {
+    const auto* selector = std::get_if<Selector>(&expr.node);
+    if (selector == nullptr) return;
     Series series;
     for (const Matcher& matcher : selector->matchers) {
       if (matcher.op() == MatchOp::kEqual && !matcher.value().empty()) series.labels[matcher.name()] = matcher.value();
     }
     for (int i = 0; i <= 40; ++i) series.samples.Add(i * 15 * kSecondMs, i);
     if (series.labels.contains("__name__")) all.push_back(std::move(series));
-  } else if (const auto* subquery = std::get_if<Subquery>(&expr.node)) {
-    AddSeriesFor(*subquery->operand, all);
-  } else if (const auto* unary = std::get_if<Unary>(&expr.node)) {
-    AddSeriesFor(*unary->operand, all);
-  } else if (const auto* binary = std::get_if<Binary>(&expr.node)) {
-    AddSeriesFor(*binary->left, all);
-    AddSeriesFor(*binary->right, all);
-  } else if (const auto* call = std::get_if<Call>(&expr.node)) {
-    for (const ExprPtr& argument : call->arguments) AddSeriesFor(*argument, all);
-  }
+  });
 }
 
 TEST(RealQueries, AllEvaluateWithoutExperimentalFunctions) {
@@ -86,19 +133,19 @@ TEST(RealQueries, AllEvaluateWithoutExperimentalFunctions) {
   const std::vector<std::vector<std::string>> rows = ReadTsv(SharedFolder() / "real_queries.tsv");
   ASSERT_GE(rows.size(), kRealQueries);
   std::vector<Series> series;
-  for (const std::vector<std::string>& row : rows) AddSeriesFor(*Parse(row.at(2)), series);
+  for (const std::vector<std::string>& row : rows) AddSeriesFor(row.at(2), series);
+  std::ranges::sort(series, {}, &Series::labels);
+  series.erase(std::ranges::unique(series, {}, &Series::labels).begin(), series.end());
   TestStore empty;
   TestStore filled;
   WriteSeries(*filled, series);
   size_t answered = 0;
   for (const std::vector<std::string>& row : rows) {
     EXPECT_NO_THROW(Evaluate(*empty, {row[2], 5 * kMinuteMs})) << row[2];
-    try {
-      answered += !Evaluate(*filled, {row[2], 5 * kMinuteMs, 10 * kMinuteMs, kMinuteMs}).order.empty();
-    } catch (const Error& error) {
-      // Made-up series need not match one to one.
-      EXPECT_EQ(error.kind(), ErrorKind::kExecution) << row[2] << ": " << error.what();
-    }
+    const Query query{row[2], 5 * kMinuteMs, 10 * kMinuteMs, kMinuteMs};
+    const oracle::Outcome outcome = oracle::Evaluate(series, query);
+    EXPECT_EQ(oracle::FindFault(outcome, [&] { return AnswerOf(Evaluate(*filled, query)); }), "") << row[2];
+    answered += !outcome.failure && !outcome.instants.begin()->second.elements.empty();
   }
   EXPECT_GT(answered, rows.size() / 2);
 }
@@ -161,6 +208,41 @@ TEST(Script, RunnerNoticesEachKindOfWrongAnswer) {
     const ScriptOutcome outcome = RunScript(ParseScript("load 1m\n a{l='x'} 1\n a{l='y'} 2\n\n" + wrong), *subject);
     EXPECT_THAT(outcome.failures, ElementsAre(StartsWith("5: "))) << wrong;
   }
+}
+
+TEST(Oracle, AllowsOnlyWhatIsUnspecified) {
+  const std::vector<Series> stored = std::get<LoadCommand>(ParseScript(R"(load 1m
+      a{l="w"} 0.1
+      a{l="x"} 0.2
+      a{l="y"} 0.2
+      a{l="z"} 3)")
+                                                               .at(0))
+                                         .series;
+  // Whether the oracle takes the lines of a script's case as an answer to `query`.
+  const auto allows = [&](const std::string& query, const std::string& lines) {
+    const auto eval = std::get<EvalCommand>(ParseScript("eval instant at 0 " + query + "\n" + lines).at(0));
+    return oracle::FindFault(oracle::Evaluate(stored, eval.query), [&] { return Answer{.series = eval.series}; })
+        .empty();
+  };
+  EXPECT_TRUE(allows("sum(a)", "{} 3.500000001"));
+  EXPECT_FALSE(allows("sum(a)", "{} 3.50000001"));
+  EXPECT_FALSE(allows("max(a)", "{} 3.000000000000001"));
+  EXPECT_FALSE(allows("sum(ceil(a))", "{} 6.000000000000001"));
+  EXPECT_TRUE(allows("sum(a) > 3.5", ""));
+  EXPECT_TRUE(allows("sum(a) > 3.5", "{} 3.500000001"));
+  EXPECT_FALSE(allows("sum(a) > 3.4", ""));
+  EXPECT_TRUE(allows("floor(sum(a) * 2)", "{} 6"));
+  EXPECT_FALSE(allows("floor(sum(a))", "{} 2"));
+  EXPECT_TRUE(allows("topk(2, a)", "a{l='z'} 3\n a{l='x'} 0.2"));
+  EXPECT_TRUE(allows("topk(2, a)", "a{l='z'} 3\n a{l='y'} 0.2"));
+  EXPECT_FALSE(allows("topk(2, a)", "a{l='y'} 0.2\n a{l='z'} 3"));
+  EXPECT_FALSE(allows("topk(2, a)", "a{l='z'} 3\n a{l='w'} 0.1"));
+  EXPECT_FALSE(allows("topk(2, a)", "a{l='x'} 0.2\n a{l='y'} 0.2"));
+  EXPECT_FALSE(allows("topk(2, a)", "a{l='z'} 3"));
+  EXPECT_TRUE(allows("limitk(1, a)", "a{l='z'} 3"));
+  EXPECT_FALSE(allows("limitk(1, a)", "a{l='z'} 4"));
+  EXPECT_FALSE(allows("quantile(2, a)", "{} Inf"));  // It lacks the warning.
+  EXPECT_FALSE(allows("a + on () a", ""));
 }
 
 // Right only when asked just as the script asks.

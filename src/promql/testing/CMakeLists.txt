@@ -3,8 +3,10 @@ kiln_library(promql_printer
   USES kiln_promql re2::re2)
 
 kiln_library(promql_testing
-  SOURCES awkward_fleet.cc oracle.cc random_query.cc script.cc script_runner.cc series.cc
-  USES kiln_promql kiln_storage kiln_compute_testing re2::re2)
+  SOURCES awkward_fleet.cc oracle/aggregations.cc oracle/cell.cc oracle/evaluator.cc oracle/functions.cc
+          oracle/histograms.cc oracle/info.cc oracle/judge.cc oracle/operators.cc oracle/windows.cc random_query.cc
+          script.cc script_runner.cc series.cc
+  USES kiln_promql kiln_storage kiln_compute_testing absl::time re2::re2)
 
 kiln_test(promql_store
   SOURCES ../engine_test.cc ../printer_test.cc ../property_test.cc ../script_test.cc

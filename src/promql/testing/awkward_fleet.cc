@@ -74,16 +74,46 @@ Samples MakeSamples(const FleetShape& shape, bool counter, Dice& dice) {
   return samples;
 }
 
-void AddOwners(const FleetShape& shape, const std::string& host, Dice& dice, std::vector<Series>& fleet) {
+// Series that differ in `label` take turns. Without markers, the lookback makes their turns overlap.
+void AddTurns(const FleetShape& shape, LabelSet labels, const std::string& label,
+              std::initializer_list<const char*> values, bool has_markers, Dice& dice, std::vector<Series>& fleet) {
   const size_t first = fleet.size();
-  for (const char* team : {"a", "b", "c"}) fleet.push_back({{{"__name__", "owner"}, {"host", host}, {"team", team}}});
-  size_t team = 0;
+  for (const char* value : values) {
+    labels[label] = value;
+    fleet.push_back({labels});
+  }
+  size_t turn = 0;
   for (int64_t time_ms = shape.times.min_ms; time_ms <= shape.times.max_ms; time_ms += kMinuteMs) {
     if (dice.OneIn(60)) {
-      fleet[first + team].samples.Add(time_ms, StaleMarker());
-      team = (team + 1) % 3;
+      if (has_markers) fleet[first + turn].samples.Add(time_ms, StaleMarker());
+      turn = (turn + 1) % values.size();
     }
-    fleet[first + team].samples.Add(time_ms, static_cast<double>(team + 1));
+    fleet[first + turn].samples.Add(time_ms, static_cast<double>(turn + 1));
+  }
+}
+
+void AddHistogram(FleetShape shape, LabelSet labels, int host, Dice& dice, std::vector<Series>& fleet) {
+  std::vector<std::string> bounds = {"0.1", "0.5", "1", "2.5", "1e1", "+Inf"};
+  if (host % 4 == 1) bounds.insert(bounds.begin(), {"-1", "0"});
+  if (host % 8 == 2) bounds.emplace_back("1.0");
+  if (host % 8 == 3) bounds.back() = "many";
+  const size_t first = fleet.size();
+  labels["__name__"] = "latency_bucket";
+  for (const std::string& bound : bounds) {
+    labels["le"] = bound;
+    fleet.push_back({labels});
+  }
+  shape.interval_ms_min = std::max(shape.interval_ms_min, 10 * kSecondMs);
+  std::vector<double> counts(bounds.size());
+  for (const int64_t time_ms : MakeTimes(shape, dice)) {
+    if (dice.OneIn(300)) counts.assign(bounds.size(), 0);
+    double observations = 0;
+    for (size_t i = 0; i < bounds.size(); ++i) {
+      if (i != 2) observations += static_cast<double>(dice.Between(0, 3));
+      counts[i] += observations;
+      const double awkward = dice.Pick<double>({StaleMarker(), counts[i] / 2, counts[i] / 2, NAN});
+      fleet[first + i].samples.Add(time_ms, dice.OneIn(600) ? awkward : counts[i]);
+    }
   }
 }
 
@@ -92,8 +122,15 @@ void AddOwners(const FleetShape& shape, const std::string& host, Dice& dice, std
 std::vector<Series> MakeAwkwardFleet(const FleetShape& shape, Dice& dice) {
   std::vector<Series> fleet;
   for (int host = 0; host < shape.hosts; ++host) {
-    LabelSet labels = {{"host", fmt::format("h{}", host)}};
-    AddOwners(shape, labels["host"], dice, fleet);
+    LabelSet labels = {{"instance", fmt::format("h{}", host)}, {"job", "gpus"}};
+    AddTurns(shape, labels, "__name__", {"old_name", "new_name"}, /*has_markers=*/true, dice, fleet);
+    if (host < 8) AddHistogram(shape, labels, host, dice, fleet);
+    labels["__name__"] = "owner";
+    AddTurns(shape, labels, "team", {"a", "b", "c"}, /*has_markers=*/true, dice, fleet);
+    labels["__name__"] = "target_info";
+    if (host % 4 != 2) AddTurns(shape, labels, "version", {"v9", "v10"}, host % 2 == 0, dice, fleet);
+    labels["__name__"] = "build_info";
+    if (host % 2 == 0) AddTurns(shape, labels, "commit", {"c0", "c1"}, /*has_markers=*/true, dice, fleet);
     if (host % 4 != 3) labels["region"] = fmt::format("r{}", host % 3);
     for (int gpu = 0; gpu < shape.gpus_per_host; ++gpu) {
       labels["gpu"] = std::to_string(gpu);

@@ -1,21 +1,28 @@
 #pragma once
 
-#include <optional>
-#include <span>
+#include <cstdint>
+#include <string>
 
+#include "model/sample.h"
 #include "promql/engine.h"
 #include "promql/testing/dice.h"
-#include "promql/testing/oracle.h"
 
 namespace kiln::promql {
 
 struct RandomQuery {
   Query query;
-  std::optional<oracle::Table> answer;  // Empty if the query must fail.
-  size_t points = 0;                    // In a right answer.
+  // The same with its duration arithmetic worked out, so that the oracle need not trust the engine's.
+  Query plain;
 };
 
-// A query over an awkward fleet that has samples in `times`, with the oracle's answer.
-RandomQuery MakeRandomQuery(std::span<const Series> fleet, TimeRange times, Dice& dice);
+// A well-typed query from the whole language, over an awkward fleet that has samples in `times`. Its work is within a
+// small multiple of reading the fleet.
+RandomQuery MakeRandomQuery(TimeRange times, Dice& dice);
+
+// With its times, to repeat it by hand.
+std::string Describe(const Query& query);
+
+// The number in an environment variable, such as KILN_SEED, or `usual`. Throws kBadInput if it holds anything else.
+uint32_t Setting(const char* name, uint32_t usual);
 
 }  // namespace kiln::promql

@@ -101,7 +101,8 @@ MessagePattern ReadPattern(std::string_view text) {
 
 class ScriptParser {
  public:
-  explicit ScriptParser(std::string_view text) : lines_(absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {}
+  explicit ScriptParser(std::string_view text)
+      : lines_(absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {}
 
   std::vector<Command> Parse() {
     std::vector<Command> commands;
