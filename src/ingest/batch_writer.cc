@@ -7,6 +7,30 @@
 #include "ingest/limits.h"
 
 namespace kiln::ingest {
+namespace {
+
+constexpr size_t kMetricSlotsMax = 1 << 16;
+
+// Drops what it gets until it has a destination.
+struct Gate : Sink {
+  void Write(const Batch& batch) override {
+    if (destination != nullptr) return destination->Write(batch);
+    has_dropped = true;
+  }
+
+  Sink* destination = nullptr;
+  bool has_dropped = false;
+};
+
+}  // namespace
+
+MetricSlot& MetricSlots::Get(std::string_view name) {
+  if (const auto known = slots_.find(name); known != slots_.end()) return known->second;
+  CheckMetricName(name);
+  if (slots_.size() == kMetricSlotsMax || name_bytes_ > kBatchTextBytes) *this = {};
+  name_bytes_ += name.size();
+  return slots_[name] = {std::string(name)};
+}
 
 void BatchWriter::SetLabels(std::span<Label> labels) {
   label_key_.clear();
@@ -51,6 +75,19 @@ void BatchWriter::Flush() {
 Report BatchWriter::Finish() {
   Flush();
   return std::move(report_);
+}
+
+Report WriteAllOrNothing(Sink& sink, const std::function<void(BatchWriter&)>& decode) {
+  Gate gate;
+  BatchWriter rehearsal(gate);
+  decode(rehearsal);
+  if (!gate.has_dropped) {
+    gate.destination = &sink;
+    return rehearsal.Finish();
+  }
+  BatchWriter writer(sink);
+  decode(writer);
+  return writer.Finish();
 }
 
 }  // namespace kiln::ingest

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +19,17 @@ struct MetricSlot {
   std::string name;
   uint64_t batch = 0;
   uint32_t position = 0;
+};
+
+// The slots of the names that a request has used lately.
+class MetricSlots {
+ public:
+  // Valid until the next call. Throws kBadInput as CheckMetricName does.
+  MetricSlot& Get(std::string_view name);
+
+ private:
+  absl::flat_hash_map<std::string, MetricSlot> slots_;
+  size_t name_bytes_ = 0;
 };
 
 // Gathers the events of any decoder into batches of bounded size, and keeps their report.
@@ -59,5 +71,9 @@ class BatchWriter {
   uint32_t label_position_ = kUnplaced;
   absl::flat_hash_map<size_t, uint32_t> label_positions_;  // By the hash of the key.
 };
+
+// Runs `decode` so that, if it throws, nothing has reached `sink`. For that it runs it twice, if it fills more than one
+// batch.
+Report WriteAllOrNothing(Sink& sink, const std::function<void(BatchWriter&)>& decode);
 
 }  // namespace kiln::ingest

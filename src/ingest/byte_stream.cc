@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ingest/limits.h"
 
 namespace kiln::ingest {
 namespace {
@@ -166,6 +167,20 @@ bool IsGzip(const Input& input) {
 
 Input Gunzipped(Input input) {
   return [input = std::move(input)] { return std::make_unique<GunzipStream>(input()); };
+}
+
+std::string_view PlainBody(std::string_view body, uint64_t decoded_bytes_max, std::string& storage) {
+  if (const Input input = MemoryInput(body); IsGzip(input)) {
+    GunzipStream stream(input());
+    size_t size = 0;
+    do {
+      storage.resize(size + kBufferBytes);
+      size += stream.Read(std::span(storage).subspan(size));
+    } while (size == storage.size() && size <= decoded_bytes_max);
+    body = std::string_view(storage).substr(0, size);
+  }
+  if (body.size() > decoded_bytes_max) FailDecodedLimit(decoded_bytes_max);
+  return body;
 }
 
 uint64_t CountBytes(const Input& input, uint64_t limit) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace kiln::ingest {
@@ -31,6 +32,10 @@ Input FileInput(const std::filesystem::path& path);
 bool IsGzip(const Input& input);
 // Its streams throw kBadInput where the data is damaged or cut short.
 Input Gunzipped(Input input);
+
+// `body` itself or, if it is gzip, what that holds, which then lies in `storage`. Throws kBadInput if it is damaged,
+// and kLimitExceeded above `decoded_bytes_max`.
+std::string_view PlainBody(std::string_view body, uint64_t decoded_bytes_max, std::string& storage);
 
 // The number of bytes, found by reading them. It stops counting soon after `limit`.
 uint64_t CountBytes(const Input& input, uint64_t limit);

@@ -12,4 +12,11 @@ void FailDecodedLimit(uint64_t decoded_bytes_max) {
                           decoded_bytes_max));
 }
 
+void TextBudget::Fail() const {
+  throw Error(ErrorKind::kLimitExceeded,
+              fmt::format("spelt out for each series, the request's names and labels take more than the limit of {} "
+                          "bytes; send smaller requests",
+                          bytes_max_));
+}
+
 }  // namespace kiln::ingest

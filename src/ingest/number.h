@@ -1,5 +1,6 @@
 #pragma once
 
+#include <charconv>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,15 @@ namespace kiln::ingest {
 // A decimal number with an optional sign and exponent, or NaN, Inf or Infinity in any case: the nearest float64.
 // Empty for other text, and for a number too large for a float64.
 std::optional<double> ParseNumber(std::string_view text);
+
+// Decimal digits, after a minus sign if `Integer` has one. Empty for other text, and for a number out of its range.
+template <typename Integer>
+std::optional<Integer> ParseInteger(std::string_view text) {
+  Integer value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || stop != text.data() + text.size()) return std::nullopt;
+  return value;
+}
 
 // How people write a number: 1,234.5 or 1.234,5. Either may group thousands with spaces or apostrophes instead.
 enum class DecimalMark : char { kPoint = '.', kComma = ',' };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -23,7 +24,7 @@ class ProtobufReader {
     if (at_ == end_) return false;
     tag_ = ReadVarint();
     if (field() == 0) Fail("a field has the number 0");
-    switch (static_cast<WireType>(tag_ & 7)) {
+    switch (type()) {
       case WireType::kVarint:
         number_ = ReadVarint();
         return true;
@@ -46,22 +47,38 @@ class ProtobufReader {
     Expect(WireType::kVarint);
     return static_cast<int64_t>(number_);
   }
-  double Double() const {
+  uint64_t Fixed64() const {
     Expect(WireType::kFixed64);
-    double value = 0;
+    uint64_t value = 0;
     std::memcpy(&value, at_ - sizeof value, sizeof value);
     return value;
   }
+  double Double() const { return std::bit_cast<double>(Fixed64()); }
   std::string_view Bytes() const {
     Expect(WireType::kBytes);
     return {at_ - number_, number_};
   }
 
+  // Each calls `visit(uint64_t)` for the elements of a repeated field that stand here, packed or not.
+  template <typename Visit>
+  void ForEachVarint(Visit&& visit) const {
+    if (type() == WireType::kVarint) return visit(number_);
+    for (ProtobufReader packed(Bytes()); packed.at_ != packed.end_;) visit(packed.ReadVarint());
+  }
+  template <typename Visit>
+  void ForEachFixed64(Visit&& visit) const {
+    if (type() == WireType::kFixed64) return visit(Fixed64());
+    ProtobufReader packed(Bytes());
+    packed.tag_ = static_cast<uint64_t>(WireType::kFixed64);
+    while (packed.at_ != packed.end_ && packed.Advance(8)) visit(packed.Fixed64());
+  }
+
  private:
   [[noreturn]] static void Fail(const char* fault);
 
-  void Expect(WireType type) const {
-    if (static_cast<WireType>(tag_ & 7) != type) Fail("a field has the wrong wire type");
+  WireType type() const { return static_cast<WireType>(tag_ & 7); }
+  void Expect(WireType expected) const {
+    if (type() != expected) Fail("a field has the wrong wire type");
   }
 
   bool Advance(uint64_t bytes) {

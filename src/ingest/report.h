@@ -7,7 +7,8 @@
 
 namespace kiln::ingest {
 
-// What became of one request or file. In remote write, an event is one sample of one series.
+// What became of one request or file. In remote write, an event is one sample of one series; in OTLP, a rejected one
+// is a data point.
 struct Report {
   uint64_t events = 0;  // Written to the sink, which drops those that it already has.
   uint64_t samples = 0;
@@ -16,6 +17,7 @@ struct Report {
   std::string first_bad_reason;
 
   uint64_t skipped_histograms = 0;  // Native histograms, which Kiln does not store.
+  uint64_t skipped_exemplars = 0;
   // Choices that the user should hear of, such as a title row that was passed over. None of them is a failure.
   std::vector<std::string> notes;
 

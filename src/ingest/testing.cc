@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
+#include <snappy.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
+#include "base/bytes.h"
 #include "model/labels.h"
 #include "model/sample.h"
 
@@ -43,13 +44,17 @@ void RecordingSink::Write(const Batch& batch) {
   }
 }
 
-Decoded Decode(std::string_view body, EventOptions options) {
-  options.now_ms = kTestNowMs;
+Decoded DecodeWith(const Decoder& decoder) {
   RecordingSink sink;
-  Report report = DecodeEvents(body, options, sink);
+  Report report = decoder(sink);
   EXPECT_EQ(report.samples, sink.lines.size());
   std::ranges::sort(sink.lines);
   return {std::move(sink.lines), std::move(report)};
+}
+
+Decoded Decode(std::string_view body, EventOptions options) {
+  options.now_ms = kTestNowMs;
+  return DecodeWith([&](Sink& sink) { return DecodeEvents(body, options, sink); });
 }
 
 Lines SamplesOf(std::string_view body, const EventOptions& options) {
@@ -58,15 +63,28 @@ Lines SamplesOf(std::string_view body, const EventOptions& options) {
   return std::move(decoded.lines);
 }
 
-std::string RefusalOf(std::string_view body, const EventOptions& options) {
+std::string RefusalBy(const Decoder& decoder, ErrorKind kind) {
   RecordingSink sink;
   try {
-    return "not refused: " + DecodeEvents(body, options, sink).Summary();
+    return "not refused: " + decoder(sink).Summary();
   } catch (const Error& error) {
-    EXPECT_EQ(error.kind(), ErrorKind::kBadInput);
+    EXPECT_EQ(error.kind(), kind) << error.what();
     EXPECT_EQ(sink.batches, 0);
     return error.what();
   }
+}
+
+std::string RefusalOf(std::string_view body, const EventOptions& options) {
+  return RefusalBy([&](Sink& sink) { return DecodeEvents(body, options, sink); });
+}
+
+bool IsRefused(const Decoder& decoder) {
+  const Decoder checked = [&](Sink& sink) {
+    Report report = decoder(sink);
+    EXPECT_EQ(report.samples, static_cast<RecordingSink&>(sink).lines.size());
+    return report;
+  };
+  return !RefusalBy(checked).starts_with("not refused: ");
 }
 
 std::string Gzip(std::string_view bytes) {
@@ -81,6 +99,33 @@ std::string Gzip(std::string_view bytes) {
   KILN_CHECK(deflate(&zlib, Z_FINISH) == Z_STREAM_END);
   out.resize(zlib.total_out);
   deflateEnd(&zlib);
+  return out;
+}
+
+std::string Snappy(std::string_view bytes) {
+  std::string out;
+  snappy::Compress(bytes.data(), bytes.size(), &out);
+  return out;
+}
+
+std::string BytesField(int number, std::string_view bytes) {
+  std::string out;
+  AppendVarint(out, number << 3 | 2);
+  AppendString(out, bytes);
+  return out;
+}
+
+std::string VarintField(int number, uint64_t value) {
+  std::string out;
+  AppendVarint(out, number << 3);
+  AppendVarint(out, value);
+  return out;
+}
+
+std::string Fixed64Field(int number, uint64_t bits) {
+  std::string out;
+  AppendVarint(out, number << 3 | 1);
+  AppendFixed(out, bits);
   return out;
 }
 

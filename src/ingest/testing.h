@@ -1,14 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <random>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "ingest/events.h"
 
-// For the tests of this folder.
+// For the tests of the ways in.
 namespace kiln::ingest {
 
 inline constexpr int64_t kTestNowMs = 777;
@@ -39,7 +41,20 @@ Lines SamplesOf(std::string_view body, const EventOptions& options = {});
 // The message of the kBadInput that the body must be refused with, before anything is stored.
 std::string RefusalOf(std::string_view body, const EventOptions& options = {});
 
+using Decoder = std::function<Report(Sink& sink)>;
+// As Decode and RefusalOf, for any decoder.
+Decoded DecodeWith(const Decoder& decoder);
+std::string RefusalBy(const Decoder& decoder, ErrorKind kind = ErrorKind::kBadInput);
+// For damaged input: checks that it is either reported on or refused with nothing stored, and says which.
+bool IsRefused(const Decoder& decoder);
+
 std::string Gzip(std::string_view bytes);
+std::string Snappy(std::string_view bytes);
+
+// One field of a protobuf message.
+std::string BytesField(int number, std::string_view bytes);
+std::string VarintField(int number, uint64_t value);
+std::string Fixed64Field(int number, uint64_t bits);
 
 // With a few bytes changed, dropped, repeated or cut off.
 std::string Mutated(std::string bytes, std::mt19937_64& random);

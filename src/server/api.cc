@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "server/compression.h"
 #include "server/errors.h"
 #include "server/routes.h"
 
@@ -38,21 +39,27 @@ Response Dispatch(const RouteMatch& match, const Request& request, Services& ser
     CheckOrigin(route, request);
     return route.handle(Call{request, match.segment, services});
   } catch (const std::exception&) {
-    Response response = CurrentErrorResponse(route.access == Access::kWrite);
-    if (response.status >= 500 && services.store != nullptr) {
-      LogError(fmt::format("{} answered {}: {}", route.pattern, response.status, response.body));
+    const Failure failure = CurrentFailure(route.access == Access::kWrite);
+    if (failure.status >= 500 && !failure.is_timeout && services.store != nullptr) {
+      LogError(fmt::format("{} answered {}: {}", route.pattern, failure.status, failure.message));
     }
-    return response;
+    return route.fail != nullptr ? route.fail(request, failure) : ErrorResponse(failure);
   }
 }
 
 }  // namespace
+
+void Api::NoteReload(bool succeeded) {
+  services_.last_reload_succeeded = succeeded;
+  if (succeeded) services_.configured_ms = services_.options.env->NowMs();
+}
 
 Response Api::Handle(const Request& request) {
   const std::optional<RouteMatch> match = FindRoute(request.path);
   Response response = match ? Dispatch(*match, request, services_)
                             : ErrorResponse(404, fmt::format("there is no route {}", request.path.substr(0, 200)));
   services_.metrics.CountRequest(match ? match->route->pattern : "unknown", response.status);
+  CompressIfAccepted(request, response);
   return response;
 }
 

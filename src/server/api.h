@@ -45,6 +45,11 @@ struct Services {
   std::atomic<storage::Store*> store = nullptr;
   std::atomic<Monitor*> monitor = nullptr;
   std::atomic<int64_t> subquery_step_ms = kMinuteMs;
+
+  const int64_t started_ms = options.env->NowMs();
+  std::atomic<int64_t> configured_ms = started_ms;
+  std::atomic<bool> last_reload_succeeded = true;
+  std::atomic<int64_t> next_loss_warning_ms = 0;
 };
 
 // Kiln's HTTP API, apart from any socket. Thread-safe.
@@ -59,6 +64,8 @@ class Api {
 
   // For a subquery that gives none: the configuration's evaluation interval.
   void SetSubqueryStep(int64_t step_ms) { services_.subquery_step_ms = step_ms; }
+  // For /api/v1/status/runtimeinfo, after each attempt to load the configuration.
+  void NoteReload(bool succeeded);
   // What /api/v1/metadata shows.
   MetadataStore& metadata() { return services_.metadata; }
 

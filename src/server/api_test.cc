@@ -5,11 +5,11 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "ingest/byte_stream.h"
 #include "ingest/events.h"
 #include "ingest/remote_write_sink.h"
-#include "server/http_client.h"
-#include "server/http_server.h"
 #include "server/routes.h"
+#include "server/testing.h"
 
 namespace kiln::server {
 namespace {
@@ -24,42 +24,13 @@ constexpr std::string_view kEvents = R"({"ts": 1000, "region": "eu", "gpu": 0, "
 {"ts": 90000, "zone": "late", "fan": 1}
 )";
 
-std::string Success(std::string_view data) { return fmt::format(R"({{"status":"success","data":{}}})", data); }
-
-std::string Vector(std::string_view time, std::string_view value) {
-  return Success(
-      fmt::format(R"({{"resultType":"vector","result":[{{"metric":{{}},"value":[{},"{}"]}}]}})", time, value));
-}
-
-// The status and the body as one text, so that a failure shows both.
-std::string Shown(const Response& response) { return fmt::format("{} {}", response.status, response.body); }
-
-testing::Matcher<std::string> Fails(int status, std::string_view type, std::string_view cause) {
-  return AllOf(testing::StartsWith(fmt::format(R"({} {{"status":"error","errorType":"{}",)", status, type)),
-               HasSubstr(cause));
-}
-
 std::string PathOf(const Route& route) { return absl::StrReplaceAll(route.pattern, {{"*", "gpu"}}); }
 
-class ApiTest : public testing::Test {
+class ApiTest : public EmptyApiTest {
  protected:
-  explicit ApiTest(ApiOptions options = {}) : api(std::move(options)) {
-    api.Attach(store);
+  explicit ApiTest(ApiOptions options = {}) : EmptyApiTest(std::move(options)) {
     EXPECT_EQ(Shown(client.Post("/api/v1/events", kEvents)), "204 ");
   }
-
-  std::string Query(const std::string& query, const std::string& time) {
-    return client.Get("/api/v1/query", {{"query", query}, {"time", time}}).body;
-  }
-  std::string Get(std::string_view route, const Fields& parameters = {}) {
-    return client.Get(fmt::format("/api/v1/{}", route), parameters).body;
-  }
-
-  TemporaryDirectory directory;
-  storage::Store store{{.directory = directory.path()}};
-  Api api;
-  HttpServer server{{.port = 0}, [this](const Request& request) { return api.Handle(request); }};
-  HttpClient client{server.address().ToString()};
 };
 
 TEST_F(ApiTest, AnswersInstantQueriesByGetAndPost) {
@@ -110,6 +81,7 @@ TEST_F(ApiTest, ListsLabelNamesAndValues) {
             Success(R"(["power","util"])"));
   EXPECT_EQ(Get("label/region/values", {{"match[]", R"({gpu="1"})"}, {"match[]", "fan"}}), Success(R"(["us"])"));
   EXPECT_EQ(Get("label/U__job_2e_name/values"), Success(R"(["a\"b"])"));
+  EXPECT_EQ(Get("labels", {{"start", "1060"}, {"end", "1000"}}), Success("[]"));
   EXPECT_EQ(Get("label/unknown/values"), Success("[]"));
   EXPECT_EQ(Get("label/region/values", {{"limit", "1"}}),
             R"({"status":"success","data":["eu"],"warnings":["results truncated due to limit"]})");
@@ -118,13 +90,13 @@ TEST_F(ApiTest, ListsLabelNamesAndValues) {
 TEST_F(ApiTest, NamesTheBadParameter) {
   for (const auto& [target, cause] : Fields{
            {"query", R"(\"query\")"},
-           {"query?query=sum(", "1:5: parse error"},
+           {"query?query=sum(", R"(\"query\": 1:5: parse error)"},
            {"query?query=%zz", "invalid URL escape"},
            {"query?query=1&time=soon", R"(\"time\")"},
-           {"query?query=1&time=1e300", "time is out of range"},
+           {"query?query=1&time=1e300", R"(\"time\": it is out of range)"},
            {"query?query=1&limit=-1", R"(\"limit\")"},
            {"query?query=1&timeout=x", R"(\"timeout\")"},
-           {"query?query=1&lookback_delta=-5", R"(\"lookback_delta\")"},
+           {"query?query=1&lookback_delta=x", R"(\"lookback_delta\")"},
            {"query_range?query=1&end=1&step=1", R"(\"start\")"},
            {"query_range?query=1&start=2&end=1&step=1", "must not be before start"},
            {"query_range?query=1&start=1&end=2&step=0", "step"},
@@ -132,7 +104,11 @@ TEST_F(ApiTest, NamesTheBadParameter) {
            {"query_range?query=util[5m]&start=1&end=2&step=1", "range vector"},
            {"series", "no match[]"},
            {"series?match[]=sum(util)", R"(\"match[]\")"},
-           {"labels?start=2&end=1", "must not be before start"},
+           {"label/U__/values", "invalid label name"},
+           {"metadata?limit=x", R"(\"limit\")"},
+           {"status/tsdb?limit=0", R"(\"limit\")"},
+           {"query_exemplars?query=sum(", "parse error"},
+           {"format_query?query=sum(", "parse error"},
            {"label/%ff/values", "invalid label name"},
        }) {
     EXPECT_THAT(Shown(client.Get("/api/v1/" + target)), Fails(400, "bad_data", cause)) << target;
@@ -176,23 +152,77 @@ TEST_F(ApiTest, StoresTheGoodEventsAndCountsTheBad) {
   EXPECT_EQ(Query("sum_over_time(v[1m])", "3"), Vector("3", "5"));
 }
 
-TEST_F(ApiTest, TakesRemoteWriteOneAndNothingElse) {
-  std::string body;
-  ingest::RemoteWriteSink encoder([&](std::string_view encoded) { body = encoded; });
-  ingest::DecodeEvents(R"({"ts":7,"v":0.1})", {}, encoder);
-  const auto write = [&](const std::string& type, const std::string& encoding) {
-    return Shown(client.Post("/api/v1/write", body, {{"Content-Type", type}, {"Content-Encoding", encoding}}));
-  };
-  EXPECT_THAT(write("application/x-protobuf;proto=io.prometheus.write.v2.Request", "snappy"),
-              Fails(415, "bad_data", "1.0"));
-  EXPECT_THAT(write("application/json", "snappy"), Fails(415, "bad_data", "application/json"));
-  EXPECT_THAT(write("application/x-protobuf", "zstd"), Fails(415, "bad_data", "zstd"));
-  EXPECT_EQ(Get("series", {{"match[]", "v"}}), Success("[]"));
+TEST_F(ApiTest, ListsMetadata) {
+  api.metadata().Record("power", MetricType::kGauge, "A \"draw\".", "watts");
+  api.metadata().Record("power", MetricType::kUnknown, "Old.", "");
+  api.metadata().Record("energy", MetricType::kCounter, "", "");
+  const std::string energy = R"("energy":[{"type":"counter","help":"","unit":""}])";
+  const std::string power = R"("power":[{"type":"gauge","help":"A \"draw\".","unit":"watts"})";
+  const std::string all = Success("{" + energy + "," + power + R"(,{"type":"unknown","help":"Old.","unit":""}]})");
+  EXPECT_EQ(Get("metadata"), all);
+  EXPECT_EQ(Get("metadata", {{"limit", "-1"}, {"limit_per_metric", "0"}}), all);
+  EXPECT_EQ(Get("metadata", {{"limit", "1"}}), Success("{" + energy + "}"));
+  EXPECT_EQ(Get("metadata", {{"limit", "0"}}), Success("{}"));
+  EXPECT_EQ(Get("metadata", {{"metric", "power"}, {"limit_per_metric", "1"}}), Success("{" + power + "]}"));
+  EXPECT_EQ(Get("metadata", {{"metric", "absent"}}), Success("{}"));
+}
 
-  EXPECT_EQ(write("application/x-protobuf", "snappy"), "204 ");
-  EXPECT_EQ(write("application/x-protobuf; proto=prometheus.WriteRequest", "snappy"), "204 ");
-  EXPECT_EQ(write("", ""), "204 ");
-  EXPECT_EQ(Query("sum_over_time(v[1m])", "7"), Vector("7", "0.1"));
+TEST_F(ApiTest, RanksCardinality) {
+  EXPECT_EQ(Get("status/tsdb", {{"limit", "1"}}),
+            Success(R"({"headStats":{"numSeries":4,"numLabelPairs":9,"chunkCount":0,"minTime":1000000,)"
+                    R"("maxTime":90000000},"seriesCountByMetricName":[{"name":"util","value":2}],)"
+                    R"("labelValueCountByLabelName":[{"name":"__name__","value":3}],)"
+                    R"("memoryInBytesByLabelName":[{"name":"__name__","value":56}],)"
+                    R"("seriesCountByLabelValuePair":[{"name":"__name__=util","value":2}]})"));
+}
+
+// The calls of Grafana's Prometheus data source, as it spells them.
+TEST_F(ApiTest, ServesGrafana) {
+  const auto post = [&](const std::string& route, std::string_view form) {
+    return client.Post("/api/v1/" + route, form, {{"Content-Type", "application/x-www-form-urlencoded"}}).body;
+  };
+  // Save and test, then loading a page.
+  EXPECT_EQ(post("query", "query=1%2B1&time=4"), Success(R"({"resultType":"scalar","result":[4,"2"]})"));
+  EXPECT_THAT(Get("status/buildinfo"), AllOf(HasSubstr(R"("version":"3.)"), Not(HasSubstr("features"))));
+  EXPECT_THAT(Get("rules"), HasSubstr(R"("data":{"groups":[])"));
+  EXPECT_EQ(Get("query_exemplars?query=test&start=1798156800000&end=1798158600000"), Success("[]"));
+  // Panels.
+  EXPECT_EQ(post("query_range", "end=1060.5&query=sum%28util%29&start=1030&step=30.5&timeout=60s"),
+            Success(R"({"resultType":"matrix","result":[{"metric":{},"values":[[1030,"10"],[1060.500,"60"]]}]})"));
+  EXPECT_EQ(post("query_exemplars", "end=1060&query=sum%28util%29&start=1000"), Success("[]"));
+  // Variables and the query builder.
+  const std::string span = "start=900&end=1100&limit=40000";
+  EXPECT_EQ(post("labels", span + "&match%5B%5D=%7B__name__%3D%22power%22%7D"),
+            Success(R"(["__name__","gpu","region"])"));
+  EXPECT_EQ(Get("label/U__job_2e_name/values?match%5B%5D=util&" + span), Success(R"(["a\"b"])"));
+  EXPECT_EQ(Get("label/__name__/values?match%5B%5D=%7B__name__%3D~%22(%3Fi).*OW.*%22%7D&" + span),
+            Success(R"(["power"])"));
+  EXPECT_EQ(post("series", "match%5B%5D=%7B__name__!%3D%22%22%7D&start=900&end=1100&limit=1"),
+            R"({"status":"success","data":[{"__name__":"power","gpu":"0","region":"eu"}],)"
+            R"("warnings":["results truncated due to limit"]})");
+  EXPECT_EQ(Get("metadata?limit=40000"), Success("{}"));
+  EXPECT_EQ(post("format_query", "query=sum(util)by(gpu)"), Success(R"-("sum by (gpu) (util)")-"));
+}
+
+TEST_F(ApiTest, GzipsLargeAnswersForThoseWhoAsk) {
+  const auto ask = [&](const std::string& steps, const std::string& accepted) {
+    return api.Handle({.method = "GET",
+                       .path = "/api/v1/query_range",
+                       .query = "query=1.23456789&start=0&step=1&end=" + steps,
+                       .headers = {{"accept-encoding", accepted}}});
+  };
+  const std::string plain = ask("11000", "").body;
+  for (const char* accepted : {"gzip", "br, GZIP ; q=0.5", "*", "*;q=0, gzip"}) {
+    const Response reply = ask("11000", accepted);
+    EXPECT_EQ(FindField(reply.headers, "Content-Encoding"), "gzip");
+    EXPECT_LT(reply.body.size(), plain.size() / 4);
+    std::string storage;
+    EXPECT_EQ(ingest::PlainBody(reply.body, UINT32_MAX, storage), plain);
+  }
+  for (const char* accepted : {"identity", "br", "gzip;q=0", "*, gzip; q=0.000", "gzipped"}) {
+    EXPECT_EQ(ask("11000", accepted).body, plain) << accepted;
+  }
+  EXPECT_THAT(ask("1", "gzip").body, HasSubstr("success"));
 }
 
 TEST_F(ApiTest, FlushEmptiesTheHead) {
@@ -212,7 +242,10 @@ TEST_F(ApiTest, DescribesItself) {
                     HasSubstr("\nkiln_query_duration_seconds_count 1\n"),
                     HasSubstr("\nkiln_query_samples_total{backend=\"cpu\",tier=\"head\"} 2\n"),
                     HasSubstr("\nkiln_http_requests_total{code=\"404\",handler=\"unknown\"} 1\n")));
-  EXPECT_THAT(Get("status/buildinfo"), testing::ContainsRegex(R"("version":"[0-9]+\.[0-9]+\.[0-9]+")"));
+  EXPECT_THAT(Get("status/buildinfo"), testing::ContainsRegex(R"("kilnVersion":"[0-9]+\.[0-9]+\.[0-9]+")"));
+  EXPECT_THAT(Get("status/runtimeinfo"), HasSubstr(R"("reloadConfigSuccess":true)"));
+  api.NoteReload(false);
+  EXPECT_THAT(Get("status/runtimeinfo"), HasSubstr(R"("reloadConfigSuccess":false)"));
 }
 
 TEST_F(ApiTest, UnknownRoutesAndMethodsAreJsonErrors) {
@@ -255,6 +288,33 @@ TEST_F(SmallApiTest, APassedLimitIsA422ForAQueryAndA413ForAWrite) {
   ingest::RemoteWriteSink encoder([&](std::string_view encoded) { body = encoded; });
   ingest::DecodeEvents(fmt::format(R"({{"v":1,"label":"{}"}})", std::string(2000, 'x')), {}, encoder);
   EXPECT_THAT(Shown(client.Post("/api/v1/write", body, {{"Content-Type", ""}})), Fails(413, "bad_data", "1024"));
+}
+
+class TunedApiTest : public ApiTest {
+ protected:
+  TunedApiTest() : ApiTest({.lookback_ms = 40 * kSecondMs, .flags = {{"data", "a\"b"}, {"threads", ""}}}) {}
+};
+
+TEST_F(TunedApiTest, ShowsAndUsesItsOptions) {
+  EXPECT_EQ(Get("status/flags"), Success(R"({"data":"a\"b","threads":""})"));
+  EXPECT_EQ(Query("sum(util)", "1099"), Vector("1099", "60"));
+  EXPECT_EQ(Query("sum(util)", "1100"), Success(R"({"resultType":"vector","result":[]})"));
+}
+
+// Every query waits for ever.
+class BusyApiTest : public ApiTest {
+ protected:
+  BusyApiTest() : ApiTest({.queries_at_once_max = 0, .query_timeout_ms = 100}) {}
+};
+
+TEST_F(BusyApiTest, TheWaitForASlotEndsWithTheTimeoutOrTheClient) {
+  for (const char* target : {"query?query=1&timeout=1ms", "query?query=1&timeout=1y", "labels", "series?match[]=a"}) {
+    EXPECT_THAT(Shown(client.Get(std::string("/api/v1/") + target)), Fails(503, "timeout", "query queue"));
+  }
+  for (const char* path : {"/api/v1/query", "/api/v1/labels"}) {
+    const Request request = {.method = "GET", .path = path, .query = "query=1", .is_abandoned = [] { return true; }};
+    EXPECT_THAT(Shown(api.Handle(request)), Fails(499, "canceled", "query queue"));
+  }
 }
 
 TEST(StartingApi, IsHealthyButNotReady) {

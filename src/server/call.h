@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/error.h"
+#include "base/time.h"
 #include "server/api.h"
 #include "server/errors.h"
 #include "server/http_message.h"
@@ -21,6 +23,19 @@ struct Call {
     storage::Store* const attached = services.store;
     if (attached == nullptr) throw Refusal(503, "Kiln is starting");
     return *attached;
+  }
+
+  // Throws kTimeout if none is free in time, and kCanceled if the client leaves first.
+  Slots::Held AwaitQuerySlot(int64_t timeout_ms) const {
+    const Stopwatch waiting;
+    return services.query_slots.Take([&] {
+      if (request.is_abandoned && request.is_abandoned()) {
+        throw Error(ErrorKind::kCanceled, "query was canceled in query queue");
+      }
+      if (waiting.Seconds() * kSecondMs >= static_cast<double>(timeout_ms)) {
+        throw Error(ErrorKind::kTimeout, "query timed out in query queue");
+      }
+    });
   }
 };
 

@@ -10,8 +10,8 @@
 namespace kiln::server {
 namespace {
 
-std::string_view ErrorType(int status) {
-  switch (status) {
+std::string_view ErrorType(const Failure& failure) {
+  switch (failure.status) {
     case 403:
       return "forbidden";
     case 404:
@@ -20,10 +20,12 @@ std::string_view ErrorType(int status) {
       return "timeout";
     case 422:
       return "execution";
+    case 499:
+      return "canceled";
     case 500:
       return "internal";
     case 503:
-      return "unavailable";
+      return failure.is_timeout ? "timeout" : "unavailable";
     default:
       return "bad_data";
   }
@@ -51,26 +53,26 @@ int StatusOf(ErrorKind kind, bool is_write) {
 
 }  // namespace
 
-Response ErrorResponse(int status, std::string_view message, std::string_view data) {
-  std::string body = fmt::format(R"({{"status":"error","errorType":"{}","error":)", ErrorType(status));
-  promql::AppendJsonString(body, message);
-  if (!data.empty()) body.append(R"(,"data":)").append(data);
-  body.push_back('}');
-  return {status, std::string(kJsonType), std::move(body)};
-}
-
-Response CurrentErrorResponse(bool is_write) {
+Failure CurrentFailure(bool is_write) {
   try {
     throw;
   } catch (const Refusal& refusal) {
-    return ErrorResponse(refusal.status(), refusal.what());
+    return {refusal.status(), refusal.what()};
   } catch (const Error& error) {
-    return ErrorResponse(StatusOf(error.kind(), is_write), error.what());
+    return {StatusOf(error.kind(), is_write), error.what(), error.kind() == ErrorKind::kTimeout};
   } catch (const std::bad_alloc&) {
-    return ErrorResponse(503, "the server is out of memory");
+    return {503, "the server is out of memory"};
   } catch (const std::exception& error) {
-    return ErrorResponse(500, fmt::format("internal error: {}", error.what()));
+    return {500, fmt::format("internal error: {}", error.what())};
   }
+}
+
+Response ErrorResponse(const Failure& failure, std::string_view data) {
+  std::string body = fmt::format(R"({{"status":"error","errorType":"{}","error":)", ErrorType(failure));
+  promql::AppendJsonString(body, failure.message);
+  if (!data.empty()) body.append(R"(,"data":)").append(data);
+  body.push_back('}');
+  return {failure.status, std::string(kJsonType), std::move(body)};
 }
 
 }  // namespace kiln::server

@@ -18,10 +18,19 @@ class Refusal : public std::runtime_error {
   int status_;
 };
 
-// The API's failure body. `data`, if given, is JSON.
-Response ErrorResponse(int status, std::string_view message, std::string_view data = {});
+struct Failure {
+  int status = 500;
+  std::string message;
+  bool is_timeout = false;  // Which shares its status with a server that is unavailable.
+};
 
-// The answer to the exception being handled. A passed limit is a 413 for a write, and a 422 for a query.
-Response CurrentErrorResponse(bool is_write);
+// What the exception being handled means. A passed limit is a 413 for a write, and a 422 for a query.
+Failure CurrentFailure(bool is_write);
+
+// The API's failure body. `data`, if given, is JSON.
+Response ErrorResponse(const Failure& failure, std::string_view data = {});
+inline Response ErrorResponse(int status, std::string_view message, std::string_view data = {}) {
+  return ErrorResponse({status, std::string(message)}, data);
+}
 
 }  // namespace kiln::server

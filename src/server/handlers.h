@@ -8,20 +8,32 @@ namespace kiln::server {
 // query_handlers.cc
 Response HandleQuery(const Call& call);
 Response HandleQueryRange(const Call& call);
+Response HandleExemplars(const Call& call);
+Response HandleFormatQuery(const Call& call);
 
 // series_handlers.cc
 Response HandleSeries(const Call& call);
 Response HandleLabelNames(const Call& call);
 Response HandleLabelValues(const Call& call);
+Response HandleMetadata(const Call& call);
+Response HandleCardinality(const Call& call);
 
 // write_handlers.cc
 Response HandleRemoteWrite(const Call& call);
+Response FailRemoteWrite(const Request& request, const Failure& failure);
+Response HandleOtlp(const Call& call);
+Response FailOtlp(const Request& request, const Failure& failure);
+Response HandleLineProtocol(const Call& call);
+Response FailLineProtocol(const Request& request, const Failure& failure);
+Response HandlePing(const Call& call);
 Response HandleEvents(const Call& call);
 Response HandleFlush(const Call& call);
 
 // status_handlers.cc
 Response HandleTiers(const Call& call);
 Response HandleBuildInfo(const Call& call);
+Response HandleFlags(const Call& call);
+Response HandleRuntimeInfo(const Call& call);
 Response HandleMetrics(const Call& call);
 Response HandleReady(const Call& call);
 Response HandleHealthy(const Call& call);

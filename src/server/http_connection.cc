@@ -10,7 +10,6 @@
 #include <boost/beast/http/status.hpp>
 #include <utility>
 
-#include "base/time.h"
 #include "server/errors.h"
 
 namespace kiln::server {
@@ -22,6 +21,8 @@ using BeastText = boost::beast::string_view;
 
 constexpr size_t kBufferBytes = 64 << 10;
 constexpr int64_t kLingerMs = 2 * kSecondMs;
+// Tools such as netcat close their side after the request, and still read. They get the answers that come this soon.
+constexpr int64_t kHalfClosedGraceMs = 250;
 // Content-Length is only a claim, so no more than this is set aside before the bytes arrive.
 constexpr uint64_t kBodyReserveBytesMax = 16 << 20;
 
@@ -37,7 +38,7 @@ class HttpConnection::Parser : public http::basic_parser<true> {
   }
   ~Parser() override { all_bodies_bytes_ -= counted_bytes_; }
 
-  const Request& request() const { return request_; }
+  Request& request() { return request_; }
   bool is_http_1_0() const { return version_ == 10; }
 
   // Returns how many of `bytes` it used, which is 0 if it needs more. Throws Refusal.
@@ -110,6 +111,8 @@ void HttpConnection::Serve(const Handler& handler) {
     while (AwaitRequest()) {
       Parser parser(limits_, all_bodies_bytes_);
       ReadRequest(parser);
+      const Stopwatch handling;
+      parser.request().is_abandoned = [&] { return ClientHasLeft(handling); };
       const Response response = handler(parser.request());
       const bool goes_on = parser.keep_alive() && !finishing_;
       const std::string_view connection = !goes_on ? "close" : parser.is_http_1_0() ? "keep-alive" : "";
@@ -117,7 +120,7 @@ void HttpConnection::Serve(const Handler& handler) {
     }
     socket_.ShutWriting();
   } catch (const std::exception&) {
-    Refuse(CurrentErrorResponse(false));
+    Refuse(ErrorResponse(CurrentFailure(false)));
   }
 }
 
@@ -164,6 +167,15 @@ void HttpConnection::ReadRequest(Parser& parser) {
       throw finishing_ ? Refusal(503, "Kiln is stopping") : Refusal(400, "the request ends too early");
     }
   }
+}
+
+bool HttpConnection::ClientHasLeft(const Stopwatch& handling) const {
+  if (handling.Seconds() * kSecondMs < kHalfClosedGraceMs) return false;
+  const Socket::Peer peer = socket_.PeerState();
+  if (peer != Socket::Peer::kDoneSending) return peer == Socket::Peer::kGone;
+  // A client that has sent further requests means to read their answers; and Finish may have ended the input itself.
+  const std::string_view unparsed(buffer_.data() + begin_, end_ - begin_);
+  return !finishing_ && unparsed.find_first_not_of("\r\n") == std::string_view::npos;
 }
 
 std::optional<size_t> HttpConnection::Fill() {

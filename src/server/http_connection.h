@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/time.h"
 #include "server/http_limits.h"
 #include "server/http_message.h"
 #include "server/socket.h"
@@ -35,6 +36,7 @@ class HttpConnection {
   class Parser;
   bool AwaitRequest();
   void ReadRequest(Parser& parser);
+  bool ClientHasLeft(const Stopwatch& handling) const;
   std::optional<size_t> Fill();
   bool Send(const Response& response, bool with_body, std::string_view connection);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,8 @@ struct Request {
   std::string query;  // What follows the `?`.
   Fields headers;     // Names in lower case.
   std::string body;
+  // Whether the client has left, for one thread at a time while the request is handled. May be empty.
+  std::function<bool()> is_abandoned;
 
   // Empty if absent. `name` is in lower case.
   std::string_view Header(std::string_view name) const { return FindField(headers, name).value_or(""); }

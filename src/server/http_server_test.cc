@@ -53,6 +53,44 @@ std::string Exchange(const HttpServer& server, std::string_view bytes) {
 
 std::string UrlOf(const HttpServer& server) { return "http://" + server.address().ToString(); }
 
+// Says whether the client has left within `seconds`.
+bool Leaves(const Request& request, double seconds) {
+  for (const Stopwatch waited; waited.Seconds() < seconds; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+    if (request.is_abandoned()) return true;
+  }
+  return false;
+}
+
+TEST(HttpServer, AHandlerLearnsThatItsClientHasLeft) {
+  std::promise<bool> left;
+  const HttpServer server(kAnyPort, [&](const Request& request) {
+    left.set_value(Leaves(request, 60));
+    return Response();
+  });
+  Connect(server).Send("POST / HTTP/1.1\r\nContent-Length: 1\r\n\r\nx\r\n");
+  EXPECT_TRUE(left.get_future().get());
+}
+
+TEST(HttpServer, AClientThatWaitsOrPipelinesHasNotLeft) {
+  std::latch handling(1);
+  const HttpServer server(kAnyPort, [&](const Request& request) {
+    if (request.path == "/late") handling.count_down();
+    return Response{.body = request.path == "/next" ? "next" : Leaves(request, 0.5) ? "left" : "stayed"};
+  });
+  const std::string next = "GET /next HTTP/1.1\r\n\r\n";
+  const Socket waiting = Connect(server);
+  waiting.Send("GET / HTTP/1.0\r\n\r\n");
+  // The next request is still in the socket, or already in the server's buffer.
+  const Socket late = Connect(server);
+  late.Send("GET /late HTTP/1.1\r\n\r\n");
+  handling.wait();
+  late.Send(next);
+  late.ShutWriting();
+  EXPECT_THAT(Exchange(server, "GET / HTTP/1.1\r\n\r\n" + next), AllOf(HasSubstr("stayed"), EndsWith("next")));
+  EXPECT_THAT(Read(late), AllOf(HasSubstr("stayed"), EndsWith("next")));
+  EXPECT_THAT(Read(waiting), EndsWith("stayed"));
+}
+
 TEST(HttpServer, AnswersPipelinedRequestsHoweverTheBytesAreCut) {
   const HttpServer server(kAnyPort, Echo);
   const std::string_view requests =

@@ -77,6 +77,8 @@ struct Metrics::Families {
   Counters& rejected = AddCounters(registry, "kiln_ingest_rejected_events_total", "Events rejected as invalid.");
   Counters& histograms =
       AddCounters(registry, "kiln_ingest_skipped_histograms_total", "Native histograms received and not stored.");
+  Counters& exemplars =
+      AddCounters(registry, "kiln_ingest_skipped_exemplars_total", "Exemplars received and not stored.");
 };
 
 Metrics::Metrics(std::string_view backend) : families_(std::make_unique<Families>()) {
@@ -108,6 +110,7 @@ void Metrics::CountIngest(std::string_view protocol, const ingest::Report& repor
   families_->samples.Add(labels).Increment(static_cast<double>(report.samples));
   families_->rejected.Add(labels).Increment(static_cast<double>(report.rejected_events));
   families_->histograms.Add(labels).Increment(static_cast<double>(report.skipped_histograms));
+  families_->exemplars.Add(labels).Increment(static_cast<double>(report.skipped_exemplars));
 }
 
 std::string Metrics::Text(const storage::Status& status) const {

@@ -23,6 +23,7 @@ constexpr std::string_view kLatestTime = "292277025-08-18T07:12:54.999999999Z";
 // Beyond every valid time and duration, and still safe to subtract.
 constexpr int64_t kFarMs = int64_t{1} << 61;
 
+constexpr int64_t kSecondUs = 1000 * kSecondMs;
 constexpr size_t kQuotedBytesMax = 100;
 
 template <typename T, typename... Base>
@@ -33,11 +34,17 @@ std::optional<T> ParseWhole(std::string_view text, Base... base) {
   return value;
 }
 
-std::optional<int64_t> ParseSeconds(std::string_view text) {
+std::optional<int64_t> ParseInteger(std::string_view text) { return ParseWhole<int64_t>(absl::StripPrefix(text, "+")); }
+
+// With its fraction rounded to one part in `parts`, and then cut to a millisecond.
+std::optional<int64_t> ParseSeconds(std::string_view text, int64_t parts) {
   const std::optional<double> seconds = ParseWhole<double>(absl::StripPrefix(text, "+"));
   if (!seconds || !std::isfinite(*seconds)) return std::nullopt;
-  constexpr auto kBeyond = static_cast<double>(kFarMs);
-  return std::llround(std::clamp(*seconds * kSecondMs, -kBeyond, kBeyond));
+  constexpr double kBeyond = static_cast<double>(kFarMs) / kSecondMs;
+  double whole = 0;
+  const double fraction = std::modf(std::clamp(*seconds, -kBeyond, kBeyond), &whole);
+  return static_cast<int64_t>(whole) * kSecondMs +
+         std::llround(fraction * static_cast<double>(parts)) * kSecondMs / parts;
 }
 
 std::string PercentDecode(std::string_view text, bool plus_is_space) {
@@ -94,21 +101,22 @@ std::optional<int64_t> Parsed(std::string_view name, std::optional<std::string_v
 std::optional<int64_t> ParseApiTime(std::string_view text) {
   if (text == kEarliestTime) return -kFarMs;
   if (text == kLatestTime) return kFarMs;
-  const std::optional<int64_t> time_ms = ParseSeconds(text);
+  const std::optional<int64_t> time_ms = ParseSeconds(text, kSecondMs);
   return time_ms ? time_ms : ParseRfc3339(text);
 }
 
 std::optional<int64_t> ParseApiDuration(std::string_view text) {
-  const std::optional<int64_t> duration_ms = ParseSeconds(text);
+  const std::optional<int64_t> duration_ms = ParseSeconds(text, kSecondUs);
   return duration_ms ? duration_ms : ParseDuration(text);
 }
 
 std::string DecodeLabelName(std::string_view segment) {
-  const std::string name = PercentDecode(segment, false);
+  std::string name = PercentDecode(segment, false);
+  name = Unescape(name).value_or(name);
   if (name.empty() || !promql::IsUtf8(name)) {
     throw Error(ErrorKind::kBadInput, "invalid label name " + promql::Quoted(name));
   }
-  return Unescape(name).value_or(name);
+  return name;
 }
 
 std::string MediaType(std::string_view content_type) {
@@ -160,8 +168,12 @@ std::optional<int64_t> Parameters::Duration(std::string_view name) const {
   return Parsed(name, Text(name), ParseApiDuration, "a valid duration");
 }
 
+std::optional<int64_t> Parameters::Integer(std::string_view name) const {
+  return Parsed(name, Text(name), ParseInteger, "a whole number");
+}
+
 size_t Parameters::Limit() const {
-  const int64_t limit = Parsed("limit", Text("limit"), ParseWhole<int64_t>, "a whole number").value_or(0);
+  const int64_t limit = Integer("limit").value_or(0);
   if (limit < 0) Reject("limit", "limit must be non-negative");
   return limit;
 }

@@ -7,13 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "server/http_message.h"
 
 namespace kiln::server {
 
 // Epoch seconds, rounded to a millisecond, or RFC 3339. It may lie beyond kTimeMsMax.
 std::optional<int64_t> ParseApiTime(std::string_view text);
-// Seconds, rounded to a millisecond, or the form "1h30m".
+// Seconds, cut to a millisecond, or the form "1h30m".
 std::optional<int64_t> ParseApiDuration(std::string_view text);
 
 // The label name in one segment of a path, with percent-encoding and Prometheus's `U__` escaping undone.
@@ -37,6 +38,7 @@ class Parameters {
   std::vector<std::string_view> All(std::string_view name) const;
   std::optional<int64_t> Time(std::string_view name) const;
   std::optional<int64_t> Duration(std::string_view name) const;
+  std::optional<int64_t> Integer(std::string_view name) const;
   // `limit`; 0 if there is none.
   size_t Limit() const;
 
@@ -45,6 +47,17 @@ class Parameters {
   static T Require(std::string_view name, std::optional<T> value) {
     if (!value) Reject(name, "it is required, in the URL or in a body of type application/x-www-form-urlencoded");
     return *value;
+  }
+
+  // The result of `read()`, whose kBadInput is blamed on the parameter.
+  template <typename Read>
+  static auto Blaming(std::string_view name, Read read) {
+    try {
+      return read();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kBadInput) throw;
+      Reject(name, error.what());
+    }
   }
 
  private:

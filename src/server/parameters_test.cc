@@ -11,6 +11,9 @@ namespace {
 TEST(Parameters, ReadsTimesAndDurations) {
   EXPECT_EQ(ParseApiTime("1798189505.8"), 1798189505800);
   EXPECT_EQ(ParseApiTime("1.0006"), 1001);
+  EXPECT_EQ(ParseApiTime("1.2345"), 1234);
+  EXPECT_EQ(ParseApiDuration("1.001"), 1001);
+  EXPECT_EQ(ParseApiDuration("0.0019"), 1);
   EXPECT_EQ(ParseApiTime("-1.5"), -1500);
   EXPECT_EQ(ParseApiTime("1e3"), 1000000);
   EXPECT_EQ(ParseApiTime("1970-01-01T01:00:02.5+01:00"), 2500);

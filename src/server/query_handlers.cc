@@ -1,25 +1,46 @@
-#include <mutex>
+#include <algorithm>
 
 #include "promql/engine.h"
+#include "promql/printer.h"
 #include "promql/result_json.h"
+#include "promql/text.h"
 #include "server/handlers.h"
 #include "server/parameters.h"
 
 namespace kiln::server {
 namespace {
 
+constexpr int64_t kIntervalsMax = 11'000;
+
+std::string_view QueryText(const Parameters& parameters) {
+  return Parameters::Require("query", parameters.Text("query"));
+}
+
+// Of a time or a duration.
+int64_t InRange(std::string_view name, std::optional<int64_t> given_ms) {
+  const int64_t ms = Parameters::Require(name, given_ms);
+  if (ms < -kTimeMsMax || ms > kTimeMsMax) Parameters::Reject(name, "it is out of range; the unit is seconds");
+  return ms;
+}
+
 // `query` has its times; the rest is the same for both kinds of query.
 Response Answer(const Call& call, const Parameters& parameters, promql::Query query) {
-  query.text = Parameters::Require("query", parameters.Text("query"));
-  query.memory_bytes_max = call.services.options.query_memory_bytes_max;
-  const int64_t lookback_ms = parameters.Duration("lookback_delta").value_or(0);
-  if (lookback_ms < 0) Parameters::Reject("lookback_delta", "it must not be negative");
-  if (lookback_ms > 0) query.lookback_ms = lookback_ms;
-  if (parameters.Duration("timeout").value_or(0) < 0) Parameters::Reject("timeout", "it must not be negative");
+  const ApiOptions& options = call.services.options;
+  query.text = QueryText(parameters);
+  query.memory_bytes_max = options.query_memory_bytes_max;
+  query.subquery_step_ms = call.services.subquery_step_ms;
+  query.features = options.features;
+  query.is_abandoned = call.request.is_abandoned;
+  const int64_t lookback_ms = InRange("lookback_delta", parameters.Duration("lookback_delta").value_or(0));
+  query.lookback_ms = lookback_ms > 0 ? lookback_ms : options.lookback_ms;
+  const int64_t timeout_ms = std::min(parameters.Duration("timeout").value_or(INT64_MAX), options.query_timeout_ms);
   const promql::JsonOptions json = {.stats = parameters.Text("stats").has_value(), .limit = parameters.Limit()};
 
-  const std::scoped_lock slot(call.services.query_slots);
-  const promql::Result result = promql::Evaluate(call.store(), query);
+  const Stopwatch waiting;
+  const Slots::Held slot = call.AwaitQuerySlot(timeout_ms);
+  query.timeout_ms = timeout_ms - static_cast<int64_t>(waiting.Seconds() * kSecondMs);
+  if (query.timeout_ms <= 0) throw Error(ErrorKind::kTimeout, "query timed out in query queue");
+  const promql::Result result = Parameters::Blaming("query", [&] { return promql::Evaluate(call.store(), query); });
   call.services.metrics.CountQuery(result.stats);
   return {200, std::string(kJsonType), promql::ResultJson(result, json)};
 }
@@ -28,16 +49,46 @@ Response Answer(const Call& call, const Parameters& parameters, promql::Query qu
 
 Response HandleQuery(const Call& call) {
   const Parameters parameters = Parameters::OfUrlAndForm(call.request);
-  const int64_t time_ms = parameters.Time("time").value_or(call.services.options.env->NowMs());
+  const int64_t time_ms = InRange("time", parameters.Time("time").value_or(call.services.options.env->NowMs()));
   return Answer(call, parameters, {.start_ms = time_ms, .end_ms = time_ms});
 }
 
+// The engine checks the range too, but cannot name the parameter.
 Response HandleQueryRange(const Call& call) {
   const Parameters parameters = Parameters::OfUrlAndForm(call.request);
-  return Answer(call, parameters,
-                {.start_ms = Parameters::Require("start", parameters.Time("start")),
-                 .end_ms = Parameters::Require("end", parameters.Time("end")),
-                 .step_ms = Parameters::Require("step", parameters.Duration("step"))});
+  const int64_t start_ms = InRange("start", parameters.Time("start"));
+  const int64_t end_ms = InRange("end", parameters.Time("end"));
+  if (end_ms < start_ms) Parameters::Reject("end", "end timestamp must not be before start time");
+  const int64_t step_ms = InRange("step", parameters.Duration("step"));
+  if (step_ms <= 0) {
+    Parameters::Reject("step",
+                       "zero or negative query resolution step widths are not accepted. Try a positive integer");
+  }
+  if ((end_ms - start_ms) / step_ms > kIntervalsMax) {
+    throw Error(ErrorKind::kBadInput,
+                "exceeded maximum resolution of 11,000 points per timeseries. Try decreasing the query resolution "
+                "(?step=XX)");
+  }
+  return Answer(call, parameters, {.start_ms = start_ms, .end_ms = end_ms, .step_ms = step_ms});
+}
+
+// Kiln stores no exemplars, so a valid request finds none.
+Response HandleExemplars(const Call& call) {
+  const Parameters parameters = Parameters::OfUrlAndForm(call.request);
+  if (parameters.Time("end").value_or(INT64_MAX) < parameters.Time("start").value_or(INT64_MIN)) {
+    throw Error(ErrorKind::kBadInput, "end timestamp must not be before start timestamp");
+  }
+  promql::CheckQuery(QueryText(parameters), call.services.options.features);
+  return SuccessResponse("[]");
+}
+
+Response HandleFormatQuery(const Call& call) {
+  const Parameters parameters = Parameters::OfUrlAndForm(call.request);
+  const std::string_view text = QueryText(parameters);
+  return SuccessResponse(promql::Quoted(Parameters::Blaming("query", [&] {
+    promql::CheckQuery(text, call.services.options.features);
+    return promql::PrettifyQuery(text);
+  })));
 }
 
 }  // namespace kiln::server

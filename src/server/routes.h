@@ -16,6 +16,8 @@ struct Route {
   std::string_view methods;  // As the header Allow lists them.
   Access access;
   Response (*handle)(const Call& call);
+  // For a protocol that reports failures in its own way.
+  Response (*fail)(const Request& request, const Failure& failure) = nullptr;
 
   bool Allows(std::string_view method) const;
 };

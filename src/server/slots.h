@@ -1,25 +1,40 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 
 namespace kiln::server {
 
-// A lock that several may hold at once, for std::scoped_lock. libstdc++'s semaphore can miss a wake-up.
+// A lock that several may hold at once. libstdc++'s semaphore can miss a wake-up.
 class Slots {
+  struct Release {
+    void operator()(Slots* slots) const {
+      const std::scoped_lock lock(slots->mutex_);
+      ++slots->free_;
+      slots->freed_.notify_one();
+    }
+  };
+
  public:
+  using Held = std::unique_ptr<Slots, Release>;
+
   explicit Slots(size_t count) : free_(count) {}
 
-  void lock() {
+  // While it waits, it now and then calls `check()`, which may throw to give up.
+  template <typename Check>
+  Held Take(Check check) {
+    constexpr std::chrono::milliseconds kCheckInterval(20);
     std::unique_lock lock(mutex_);
-    freed_.wait(lock, [this] { return free_ > 0; });
+    while (!freed_.wait_for(lock, kCheckInterval, [this] { return free_ > 0; })) {
+      lock.unlock();
+      check();
+      lock.lock();
+    }
     --free_;
-  }
-  void unlock() {
-    const std::scoped_lock lock(mutex_);
-    ++free_;
-    freed_.notify_one();
+    return Held(this);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -127,6 +128,14 @@ bool Socket::Send(std::string_view first, std::string_view second) const {
     second.remove_prefix(sent - of_first);
   }
   return true;
+}
+
+Socket::Peer Socket::PeerState() const {
+  pollfd state = {.fd = descriptor_, .events = POLLRDHUP};
+  if (poll(&state, 1, 0) <= 0) return Peer::kPresent;
+  if ((state.revents & (POLLERR | POLLHUP)) != 0) return Peer::kGone;
+  char next = 0;
+  return recv(descriptor_, &next, 1, MSG_PEEK | MSG_DONTWAIT) == 0 ? Peer::kDoneSending : Peer::kPresent;
 }
 
 void Socket::ShutReading() const { shutdown(descriptor_, SHUT_RD); }

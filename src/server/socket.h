@@ -40,6 +40,14 @@ class Socket {
   // False if the peer has gone, or has stopped reading.
   bool Send(std::string_view first, std::string_view second = {}) const;
 
+  enum class Peer {
+    kPresent,
+    kDoneSending,  // And all that it sent has been read. Only an attempt to send can tell whether it still listens.
+    kGone,
+  };
+  // Does not wait, and consumes nothing.
+  Peer PeerState() const;
+
   void ShutReading() const;
   void ShutWriting() const;
   void ShutDown() const;

@@ -1,8 +1,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
+#include <array>
+#include <climits>
+#include <filesystem>
 #include <vector>
 
+#include "promql/result_json.h"
+#include "promql/text.h"
 #include "server/handlers.h"
 #include "server/version.h"
 
@@ -18,11 +24,34 @@ Response HandleTiers(const Call& call) {
   return SuccessResponse(fmt::format("{{{}}}", fmt::join(tiers, ",")));
 }
 
-// Clients expect each of Prometheus's keys. Kiln's build records no person, place or date, so that it repeats.
+// Clients expect each of Prometheus's keys, and judge by `version` what they may ask for. Kiln's build records no
+// person, place or date, so that it repeats.
 Response HandleBuildInfo(const Call& /*call*/) {
+  return SuccessResponse(
+      fmt::format(R"({{"application":"kiln","kilnVersion":"{0}","version":"{1}",)"
+                  R"("revision":"kiln-{0}","branch":"","buildUser":"","buildDate":"","goVersion":""}})",
+                  Version(), kPrometheusVersion));
+}
+
+Response HandleFlags(const Call& call) {
+  std::vector<Label> flags;
+  for (const auto& [name, value] : call.services.options.flags) flags.push_back({name, value});
+  std::string data;
+  promql::AppendJsonLabels(data, flags);
+  return SuccessResponse(data);
+}
+
+// Without the keys that describe Go's runtime.
+Response HandleRuntimeInfo(const Call& call) {
+  const Services& services = call.services;
+  std::array<char, HOST_NAME_MAX + 1> host = {};
+  gethostname(host.data(), HOST_NAME_MAX);
+  std::error_code unreadable;
   return SuccessResponse(fmt::format(
-      R"({{"application":"kiln","version":"{}","revision":"","branch":"","buildUser":"","buildDate":"","goVersion":""}})",
-      Version()));
+      R"({{"startTime":"{}","CWD":{},"hostname":{},"serverTime":"{}","reloadConfigSuccess":{},"lastConfigTime":"{}"}})",
+      FormatRfc3339(services.started_ms), promql::Quoted(std::filesystem::current_path(unreadable).string()),
+      promql::Quoted(host.data()), FormatRfc3339(services.options.env->NowMs()), services.last_reload_succeeded.load(),
+      FormatRfc3339(services.configured_ms)));
 }
 
 Response HandleMetrics(const Call& call) {
