@@ -281,10 +281,11 @@ class Reader {
 
   std::string ReadDuration() { return DurationText(ReadBinary(Precedence::kSum, /*in_duration=*/true)); }
 
-  // Without parentheses, an offset ends at its first operand.
+  // An offset ends at its first operand, unless it starts with a parenthesis or with two signs.
   std::string ReadOffset() {
     const bool has_sign = tokens_.Peek().Is("-") || tokens_.Peek().Is("+");
-    if (tokens_.Peek(has_sign ? 1 : 0).kind == TokenKind::kSymbol) {
+    const Token& first = tokens_.Peek(has_sign ? 1 : 0);
+    if (first.kind == TokenKind::kSymbol && !(has_sign && first.Is("("))) {
       const Piece duration = ReadBinary(Precedence::kSum, /*in_duration=*/true);
       const std::string text = DurationText(duration);
       const bool stands_alone = duration.kind != kInfix || text.starts_with('(');
@@ -292,7 +293,8 @@ class Reader {
     }
     const std::string sign = has_sign ? NextWord() : "";
     Piece operand = ReadPrimary(/*in_duration=*/true);
-    return DurationText(has_sign ? Signed(sign, std::move(operand)) : std::move(operand));
+    if (has_sign) operand = Signed(sign, std::move(operand));
+    return DurationText(operand);
   }
 
   std::string ReadAt() {

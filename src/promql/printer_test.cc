@@ -122,6 +122,7 @@ TEST(Printer, KeepsTheMeaningWherePrometheusLosesIt) {
       {"Inf^0", "Inf ^ 0"},
       {"a[(-2)^2]", "a[(-2) ^ 2]"},
       {"a offset (1+1) @ 5 + 2", "a offset (1 + 1) @ 5.000 + 2"},
+      {"a offset -(1m)+2", "a offset -1m + 2"},
       {"a offset - -1m+2", "a offset (1m + 2)"},
   });
 }

@@ -66,7 +66,7 @@ Samples MakeSamples(const FleetShape& shape, bool counter, Dice& dice) {
       if (texture != Texture::kBinary) total = std::round(total * 1000) / 1000;
       value = total;
     }
-    if (has_outliers && dice.OneIn(150)) value = dice.Pick({808334905.0, -1.0, 1.0 / 3, 1e-12});
+    if (has_outliers && dice.OneIn(150)) value = dice.Pick({808334905.0, -1.0, 1.0 / 3, 1e-12, 1e18, -0.0});
     if (has_non_finite && dice.OneIn(500)) value = dice.Pick<double>({NAN, NAN, HUGE_VAL, -HUGE_VAL});
     if (has_markers && dice.OneIn(100)) value = StaleMarker();
     samples.Add(time_ms, value);

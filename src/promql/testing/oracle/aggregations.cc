@@ -179,6 +179,7 @@ Steps EvaluateAggregation(Evaluator& evaluator, const Call& call, Times times) {
         Rank(name, parameter, members, result[step]);
       } else {
         std::vector<Cell> cells;
+        cells.reserve(members.size());
         for (const Element& member : members) cells.push_back(member.cell);
         result[step].elements.push_back(
             {labels, name == "quantile" ? Quantile(parameter, cells) : Reduce(name, cells)});

@@ -13,6 +13,7 @@ namespace {
 
 void CheckUnique(const Instant& instant) {
   std::vector<Labels> labels;
+  labels.reserve(instant.elements.size());
   for (const Element& element : instant.elements) labels.push_back(element.labels);
   std::ranges::sort(labels);
   if (std::ranges::adjacent_find(labels) != labels.end()) FailSameLabels();
