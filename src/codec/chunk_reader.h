@@ -62,6 +62,23 @@ class ChunkReader {
     return chunk_.first_ms + EarliestOffset(group, index) + static_cast<int32_t>(Planes::Remainder(group, index & 63));
   }
 
+  // Gives the times of one group of 64 samples. Places beyond the chunk's end get no meaningful ones.
+  KILN_HOST_DEVICE void UnpackTimes(int group, int64_t* times_ms) const {
+    const int first = group * kGroupSamples;
+    if (chunk_.Has(Chunk::kPackedTimes)) {
+      Planes::Unpack(times().GroupAt(group), times_ms);
+      const TimeLine time_line = line();
+      const int64_t origin_ms = chunk_.first_ms + time_line.floor_ms;
+      for (int i = 0; i < kGroupSamples; ++i) times_ms[i] += origin_ms + int64_t{time_line.period_ms} * (first + i);
+    } else if (chunk_.Has(Chunk::kPlainTimes)) {
+      for (int i = first; i < chunk_.count; ++i) times_ms[i - first] = TimeAt(i);
+    } else {
+      const int64_t first_ms = chunk_.first_ms;
+      const int64_t period_ms = period_ms_;
+      for (int i = 0; i < kGroupSamples; ++i) times_ms[i] = first_ms + period_ms * (first + i);
+    }
+  }
+
   // How many samples lie at or before `time_ms`.
   KILN_HOST_DEVICE int CountThrough(int64_t time_ms) const {
     return CountThroughOffset(static_cast<int32_t>(std::clamp<int64_t>(time_ms - chunk_.first_ms, -1, chunk_.span_ms)));
@@ -109,6 +126,16 @@ class ChunkReader {
     const Group group = column().GroupAt(index >> 6);
     if (chunk_.encoding == Encoding::kDecimal) return SumOf(1, group.base + Planes::Remainder(group, index & 63));
     return SumOf(1, Anchor(index >> 6) + group.base * (index & 63) + Planes::Sum(group, MaskThrough(index)));
+  }
+
+  // Gives the decimals of one group of 64 samples.
+  KILN_HOST_DEVICE void UnpackDecimals(int group, int64_t* decimals) const {
+    Planes::Unpack(flat() ? Group{} : column().GroupAt(group), decimals);
+    if (chunk_.encoding == Encoding::kDelta && !flat()) {
+      decimals[0] = static_cast<int64_t>(Anchor(group));
+      for (int i = 1; i < kGroupSamples; ++i) decimals[i] += decimals[i - 1];
+    }
+    for (int i = 0; i < kGroupSamples; ++i) decimals[i] = SumOf(1, decimals[i]);
   }
 
   // The sum of `count` decimals whose codes add up to `codes`.

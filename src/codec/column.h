@@ -170,6 +170,51 @@ struct WordPlanes {
     });
     return above;
   }
+
+  // The positions whose code differs from that of the next position. The last position's bit means nothing.
+  KILN_HOST_DEVICE static uint64_t Differs(const Group& group) {
+    uint64_t differs = 0;
+    WeighPlanes(group, [&](uint64_t plane) {
+      differs |= plane ^ (plane >> 1);
+      return 0U;
+    });
+    return differs;
+  }
+
+  // The positions whose remainder is at most `limit`, which is below 2^width.
+  KILN_HOST_DEVICE static uint64_t AtMost(const Group& group, uint64_t limit) {
+    uint64_t at_most = ~uint64_t{0};
+    for (int k = 0; k < group.width; ++k) {
+      const uint64_t zeros = ~group.planes[k];
+      at_most = ((limit >> k) & 1) != 0 ? at_most | zeros : at_most & zeros;
+    }
+    return at_most;
+  }
+
+  // Gives the 64 codes, base included. Eight planes and eight positions make a square of bits, which is transposed.
+  KILN_HOST_DEVICE static void Unpack(const Group& group, int64_t* codes) {
+    KILN_NO_UNROLL
+    for (int i = 0; i < kGroupSamples; ++i) codes[i] = static_cast<int64_t>(group.base);
+    KILN_NO_UNROLL
+    for (int low = 0; low < group.width; low += 8) {
+      uint64_t planes[8];
+      for (int k = 0; k < 8; ++k) planes[k] = low + k < group.width ? group.planes[low + k] : 0;
+      KILN_NO_UNROLL
+      for (int first = 0; first < kGroupSamples; first += 8) {
+        uint64_t square = 0;
+        for (int k = 0; k < 8; ++k) square |= ((planes[k] >> first) & 0xff) << (8 * k);
+        square = SwapBits(SwapBits(SwapBits(square, 0x00aa00aa00aa00aa, 7), 0x0000cccc0000cccc, 14), 0xf0f0f0f0, 28);
+        for (int i = 0; i < 8; ++i) codes[first + i] += static_cast<int64_t>(((square >> (8 * i)) & 0xff) << low);
+      }
+    }
+  }
+
+ private:
+  // Exchanges the bits of `mask` with those `distance` above them.
+  KILN_HOST_DEVICE static uint64_t SwapBits(uint64_t word, uint64_t mask, int distance) {
+    const uint64_t differing = (word ^ (word >> distance)) & mask;
+    return word ^ differing ^ (differing << distance);
+  }
 };
 
 }  // namespace kiln::codec

@@ -9,38 +9,22 @@
 namespace kiln::codec {
 namespace {
 
-using Reader = ChunkReader<WordPlanes>;
+struct VectorPlanes : WordPlanes {
+  static void Unpack(const Group& group, int64_t* codes) { UnpackGroup(group, codes); }
+};
+using Reader = ChunkReader<VectorPlanes>;
 
 // Each of these fills in at least the samples in [begin, end), at their indexes in the chunk.
 
 void DecodeTimes(const Reader& reader, int begin, int end, int64_t* times_ms) {
-  const Chunk& chunk = reader.chunk();
-  if (chunk.Has(Chunk::kPlainTimes)) {
-    for (int i = begin; i < end; ++i) times_ms[i] = reader.TimeAt(i);
-  } else if (chunk.Has(Chunk::kPackedTimes)) {
-    for (int g = begin >> 6; g < GroupsFor(end); ++g) {
-      UnpackGroup(reader.times().GroupAt(g), times_ms + g * kGroupSamples);
-    }
-    const TimeLine line = reader.line();
-    const int64_t origin_ms = chunk.first_ms + line.floor_ms;
-    for (int i = begin; i < end; ++i) times_ms[i] += origin_ms + int64_t{line.period_ms} * i;
-  } else {
-    const int64_t first_ms = chunk.first_ms;
-    const int64_t period_ms = reader.TimeAt(1) - first_ms;
-    for (int i = begin; i < end; ++i) times_ms[i] = first_ms + period_ms * i;
-  }
+  for (int g = begin >> 6; g < GroupsFor(end); ++g) reader.UnpackTimes(g, times_ms + g * kGroupSamples);
 }
 
 void DecodeColumn(const Reader& reader, int begin, int end, double* values) {
-  std::array<int64_t, kGroupSamples> numbers;
+  std::array<int64_t, kGroupSamples> decimals;
   for (int g = begin >> 6; g < GroupsFor(end); ++g) {
-    UnpackGroup(reader.column().GroupAt(g), numbers.data());
-    if (reader.chunk().encoding == Encoding::kDelta) {
-      numbers[0] = static_cast<int64_t>(reader.Anchor(g));
-      for (int i = 1; i < kGroupSamples; ++i) numbers[i] += numbers[i - 1];
-    }
-    for (int64_t& number : numbers) number = reader.SumOf(1, number);
-    FromDecimals(numbers.data(), 1, PowerOfTen(reader.chunk().exponent), values + g * kGroupSamples);
+    reader.UnpackDecimals(g, decimals.data());
+    FromDecimals(decimals.data(), 1, PowerOfTen(reader.chunk().exponent), values + g * kGroupSamples);
   }
 }
 

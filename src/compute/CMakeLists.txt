@@ -1,6 +1,6 @@
 kiln_library(compute
-  SOURCES accelerator.cc panes.cc cuda/cuda_backend.cu simd/row_kernels.cc simd/simd_backend.cc
-  USES kiln_codec kiln_gpu)
+  SOURCES accelerator.cc memory_budget.cc panes.cc cuda/cuda_backend.cu simd/row_kernels.cc simd/simd_backend.cc
+  USES kiln_codec kiln_gpu fmt::fmt)
 
 kiln_library(compute_testing SOURCES emulated_accelerator.cc test_hardware.cc USES kiln_compute)
 

@@ -15,7 +15,7 @@ class Accelerator {
   virtual ~Accelerator() = default;
   virtual gpu::Device& device() = 0;
   // A back end for one query. It sees every copy to the device that was started before this call.
-  virtual std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) = 0;
+  virtual std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) = 0;
 };
 
 enum class DeviceChoice { kAuto, kCpu, kCuda };

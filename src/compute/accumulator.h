@@ -76,6 +76,7 @@ struct Accumulator {
     if (count == 0) return Absent();
     if (aggregation == Aggregation::kSum) return total.Total();
     if (aggregation == Aggregation::kAvg) return total.Mean(count);
+    if (aggregation == Aggregation::kGroup) return 1;
     return aggregation == Aggregation::kCount ? count : total.sum;
   }
 };

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "compute/operations.h"
 #include "model/grouping.h"
 
@@ -36,12 +37,24 @@ struct Operand {
   std::span<const uint32_t> rows;
 };
 
+// Classic histograms: each is a group of rows, which hold the counts of its buckets.
+struct Buckets {
+  Grouping histograms;         // Its rows ascend by their bounds, and need not be all of a matrix's.
+  std::vector<double> bounds;  // One for each of `histograms.rows`. Equal ones may repeat.
+};
+
+struct QueryLimits {
+  uint64_t memory_bytes_max = 0;  // For the matrices alive at one time. 0 takes a quarter of the back end's memory.
+  Interrupt interrupt;
+};
+
 struct ScanInput;
 struct ScanSpec;
 struct ScanCounts;
 
 // The operators of one query, on the CPU or on a GPU. Not thread-safe; its matrices must not outlive it.
-// A method throws kLimitExceeded if the matrices alive would pass the query's memory budget.
+// A method throws kLimitExceeded if the matrices alive would pass the query's memory budget, and whatever its
+// interrupt throws.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -55,8 +68,15 @@ class Backend {
 
   // Decodes, computes a function of each window and, if asked to, aggregates, all in one pass. Storage calls this.
   virtual Matrix Scan(const ScanInput& input, const ScanSpec& spec, ScanCounts& counts) = 0;
+  // The same over a matrix, whose cells stand for samples at `times`.
+  virtual Matrix ScanMatrix(const Matrix& matrix, const Steps& times, const ScanSpec& spec) = 0;
+
   // The steps of `left`, then those of `right`.
   virtual Matrix JoinSteps(const Matrix& left, const Matrix& right) = 0;
+  // The rows of each part in turn. There is at least one part.
+  virtual Matrix JoinRows(std::span<const Matrix> parts) = 0;
+  // The only step of `matrix`, again and again.
+  virtual Matrix RepeatStep(const Matrix& matrix, uint32_t steps) = 0;
 
   // A row for each group.
   virtual Matrix Aggregate(const Matrix& matrix, const Grouping& grouping, Aggregation aggregation) = 0;
@@ -64,9 +84,30 @@ class Backend {
   // way, and of equal values the earlier row wins.
   virtual Matrix TopK(const Matrix& matrix, const Grouping& grouping, std::span<const uint32_t> k, bool largest) = 0;
 
-  // A cell is absent where either operand is.
+  // A row for each group, with its quantile `q[step]`.
+  virtual Matrix Quantile(const Matrix& matrix, const Grouping& grouping, std::span<const double> q) = 0;
+
+  struct GroupValue {
+    uint64_t bits;
+    uint64_t group;
+  };
+  struct ValueCounts {
+    Matrix counts;
+    std::vector<GroupValue> rows;  // Ascending by group. All NaNs are one value.
+  };
+  // A row for each value that a group has at some step, with the number of its rows that have it.
+  virtual ValueCounts CountValues(const Matrix& matrix, const Grouping& grouping) = 0;
+
+  struct OfHistograms {
+    Matrix matrix;
+    std::vector<uint32_t> mended;  // The histograms whose counts fell from one bucket to the next, ascending.
+  };
+  // A row for each histogram. `arguments` is by step.
+  virtual OfHistograms ReadHistograms(HistogramFunction function, const Matrix& matrix, const Buckets& buckets,
+                                      std::span<const Arguments> arguments) = 0;
+
   virtual Matrix Combine(Arithmetic op, const Operand& left, const Operand& right, size_t rows) = 0;
-  virtual Matrix Negate(const Matrix& matrix) = 0;
+  virtual Matrix Apply(CellFunction function, const Matrix& matrix) = 0;
 
   // The rows that have a value at some step, ascending.
   virtual std::vector<uint32_t> RowsWithValues(const Matrix& matrix) = 0;

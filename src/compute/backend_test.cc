@@ -1,16 +1,19 @@
 #include "compute/backend.h"
 
+#include <absl/time/civil_time.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <random>
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "compute/scan_input.h"
 #include "compute/simd/simd_backend.h"
 #include "compute/test_hardware.h"
 
@@ -41,6 +44,7 @@ double Reduce(Aggregation aggregation, Cells values) {
   if (values.empty()) return Absent();
   const auto count = static_cast<double>(values.size());
   if (aggregation == Aggregation::kCount) return count;
+  if (aggregation == Aggregation::kGroup) return 1;
   if (aggregation == Aggregation::kFirst) return values.front();
   if (aggregation == Aggregation::kSum || aggregation == Aggregation::kAvg) {
     const auto sum = static_cast<double>(std::accumulate(values.begin(), values.end(), __float128{0}));
@@ -51,8 +55,31 @@ double Reduce(Aggregation aggregation, Cells values) {
   return aggregation == Aggregation::kMin ? std::ranges::min(values) : std::ranges::max(values);
 }
 
+Cells ValuesOf(const Cells& cells, uint32_t steps, std::span<const uint32_t> rows, uint32_t step) {
+  Cells values;
+  for (const size_t row : rows) values.push_back(cells[row * steps + step]);
+  std::erase_if(values, IsAbsent);
+  return values;
+}
+
+double SortedQuantile(double q, Cells values) {
+  if (values.empty()) return Absent();
+  if (!(q >= 0 && q <= 1)) return q * kInfinity;
+  std::ranges::sort(values, {},
+                    [](double value) { return std::isnan(value) ? std::pair(0, 0.0) : std::pair(1, value); });
+  const double rank = q * static_cast<double>(values.size() - 1);
+  const auto lower = static_cast<size_t>(rank);
+  const double weight = rank - std::floor(rank);
+  return values[lower] * (1 - weight) + values[std::min(lower + 1, values.size() - 1)] * weight;
+}
+
 double Apply(Arithmetic op, double a, double b) {
+  if (op == Arithmetic::kIfAbsent) return IsAbsent(b) ? a : Absent();
   if (IsAbsent(a) || IsAbsent(b)) return Absent();
+  const std::array holds = {a == b, a != b, a<b, a <= b, a> b, a >= b, true};
+  const auto after = [&](Arithmetic first) { return static_cast<size_t>(op) - static_cast<size_t>(first); };
+  if (op >= Arithmetic::kIfEqual) return holds[after(Arithmetic::kIfEqual)] ? a : Absent();
+  if (op >= Arithmetic::kIsEqual) return holds[after(Arithmetic::kIsEqual)] ? 1 : 0;
   const std::array results = {a + b, a - b, a * b, a / b, std::fmod(a, b), std::pow(a, b), std::atan2(a, b)};
   return results[static_cast<size_t>(op)];
 }
@@ -72,7 +99,7 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
 
   std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) {
     const auto& accelerator = hardware_.accelerator();
-    return accelerator ? accelerator->NewBackend(memory_bytes_max) : NewSimdBackend(pool_, memory_bytes_max);
+    return accelerator ? accelerator->NewBackend({memory_bytes_max}) : NewSimdBackend(pool_, {memory_bytes_max});
   }
 
   Backend& backend() { return *backend_; }
@@ -135,13 +162,10 @@ TEST_P(BackendTest, AggregatesGroupsOfEveryShape) {
     const Grouping grouping = ShuffledGroups(shape.group_sizes);
     const Cells cells = RandomCells(grouping.rows.size(), shape.steps);
     const Matrix matrix = backend().Upload(cells, shape.steps);
-    for (const Aggregation aggregation : {kSum, kAvg, kMin, kMax, kCount, kFirst}) {
+    for (const Aggregation aggregation : {kSum, kAvg, kMin, kMax, kCount, kFirst, kGroup}) {
       SCOPED_TRACE(static_cast<int>(aggregation));
       const auto expected = [&](size_t group, uint32_t step) {
-        Cells values;
-        for (const size_t row : grouping.RowsOf(group)) values.push_back(cells[row * shape.steps + step]);
-        std::erase_if(values, IsAbsent);
-        return Reduce(aggregation, values);
+        return Reduce(aggregation, ValuesOf(cells, shape.steps, grouping.RowsOf(group), step));
       };
       ExpectCells(backend().Aggregate(matrix, grouping, aggregation), grouping.groups(), shape.steps, expected,
                   aggregation == kAvg ? 1e-13 : 0);
@@ -227,6 +251,98 @@ TEST_P(BackendTest, KeepsTheTopOfEachGroup) {
   }
 }
 
+TEST_P(BackendTest, FindsExactQuantiles) {
+  for (const Shape& shape : Shapes()) {
+    const Grouping grouping = ShuffledGroups(shape.group_sizes);
+    const uint32_t steps = std::min(shape.steps, 45U);
+    Cells cells = RandomCells(grouping.rows.size(), steps);
+    // Values over hundreds of magnitudes defeat every guess of where a rank lies.
+    for (size_t i = 4; i < cells.size(); i += 5)
+      cells[i] = std::ldexp(Below(2) == 0 ? 1.5 : -1.25, static_cast<int>(Below(2090)) - 1070);
+    constexpr std::array kRanks = {0.5, 0.0, 1.0, 0.99, 0.07, 0.25, -1.0, kNan, 2.0};
+    Cells q(steps);
+    for (uint32_t step = 0; step < steps; ++step) q[step] = kRanks[step % kRanks.size()];
+    ExpectCells(backend().Quantile(backend().Upload(cells, steps), grouping, q), grouping.groups(), steps,
+                [&](size_t group, uint32_t step) {
+                  return SortedQuantile(q[step], ValuesOf(cells, steps, grouping.RowsOf(group), step));
+                });
+  }
+}
+
+TEST_P(BackendTest, CountsEachValueOfEachGroup) {
+  for (const Shape& shape : Shapes()) {
+    const Grouping grouping = ShuffledGroups(shape.group_sizes);
+    const uint32_t steps = std::min(shape.steps, 10U);
+    const Cells cells = RandomCells(grouping.rows.size(), steps);
+    std::map<std::pair<uint64_t, uint64_t>, std::vector<int>> expected;
+    const auto key_of = [](double value) { return BitsOf(std::isnan(value) ? kNan : value); };
+    for (size_t i = 0; i < grouping.groups() * steps; ++i) {
+      for (const double value : ValuesOf(cells, steps, grouping.RowsOf(i / steps), i % steps)) {
+        ++expected.try_emplace({i / steps, key_of(value)}, steps).first->second[i % steps];
+      }
+    }
+    const Backend::ValueCounts counted = backend().CountValues(backend().Upload(cells, steps), grouping);
+    ExpectCells(counted.counts, expected.size(), steps, [&](size_t row, uint32_t step) {
+      const int count = expected.at({counted.rows[row].group, key_of(FromBits(counted.rows[row].bits))})[step];
+      return count == 0 ? Absent() : count;
+    });
+  }
+}
+
+TEST_P(BackendTest, KnowsTheCalendar) {
+  Cells seconds = {0, -1, 951'782'400, 4'107'542'400, -62'167'219'201, 1e15, -1e15};
+  for (int i = 0; i < 5000; ++i) seconds.push_back((Below(2'000'000) - 1e6) * 20'011);
+  const Matrix matrix = backend().Upload(seconds, 1);
+  using enum CellFunction;
+  for (const CellFunction field : {kMinute, kHour, kDayOfWeek, kDayOfMonth, kDayOfYear, kDaysInMonth, kMonth, kYear}) {
+    ExpectCells(backend().Apply(field, matrix), seconds.size(), 1, [&](size_t row, uint32_t /*step*/) {
+      const absl::CivilSecond time = absl::CivilSecond(1970) + static_cast<int64_t>(seconds[row]);
+      const absl::CivilMonth month(time);
+      const std::array<int64_t, 8> fields = {time.minute(),
+                                             time.hour(),
+                                             (static_cast<int>(absl::GetWeekday(time)) + 1) % 7,
+                                             time.day(),
+                                             absl::GetYearDay(time),
+                                             absl::CivilDay(month + 1) - absl::CivilDay(month),
+                                             time.month(),
+                                             time.year()};
+      return static_cast<double>(fields[static_cast<size_t>(field) - static_cast<size_t>(kMinute)]);
+    });
+  }
+}
+
+// Steps of a second fill chunks, those of an hour are cut short by a chunk's span, and those of a week stand alone.
+TEST_P(BackendTest, ScansAMatrixAsSamples) {
+  constexpr uint32_t kSteps = 2500;
+  const Cells cells = RandomCells(70, kSteps);
+  for (const int64_t step_ms : {1000, 3'600'000, 604'800'000}) {
+    const Steps times = {-7 * step_ms, step_ms, kSteps};
+    const Windows windows = {times[0], 250 * step_ms, 1100 * step_ms, 11};
+    const Matrix counts =
+        backend().ScanMatrix(backend().Upload(cells, kSteps), times, {WindowFunction::kCount, windows});
+    ExpectCells(counts, 70, windows.steps, [&](size_t row, uint32_t step) {
+      int count = 0;
+      for (uint32_t i = 0; i < kSteps; ++i)
+        count += windows[step].Overlaps({times[i], times[i]}) && !IsAbsent(cells[row * kSteps + i]) ? 1 : 0;
+      return count == 0 ? Absent() : count;
+    });
+  }
+}
+
+// More blocks than one wave of a GPU has.
+TEST_P(BackendTest, ScansWholeWindowsInWaves) {
+  constexpr uint32_t kSteps = 17'000;
+  const Cells cells = RandomCells(1, kSteps);
+  const std::vector<Arguments> medians(kSteps, {0.5});
+  const ScanSpec spec = {.function = WindowFunction::kQuantile, .windows = {0, 1, 3, kSteps}, .arguments = medians};
+  ExpectCells(backend().ScanMatrix(backend().Upload(cells, kSteps), {0, 1, kSteps}, spec), 1, kSteps,
+              [&](size_t /*row*/, uint32_t step) {
+                Cells values(cells.begin() + (std::max(step, 2U) - 2), cells.begin() + step + 1);
+                std::erase_if(values, IsAbsent);
+                return SortedQuantile(0.5, values);
+              });
+}
+
 TEST_P(BackendTest, CombinesRowsPickedInEveryWay) {
   using enum Arithmetic;
   for (const size_t rows : {0, 1, 70}) {
@@ -238,7 +354,11 @@ TEST_P(BackendTest, CombinesRowsPickedInEveryWay) {
       const Operand in_order = {backend().Upload(all, steps)};
       const Operand repeated = {backend().Upload(one, steps)};
       const Operand picked = {backend().Upload(few, steps), picks};
-      for (const Arithmetic op : {kAdd, kSubtract, kMultiply, kDivide, kModulo, kPower, kAtan2}) {
+      for (const Arithmetic op : {kAdd,           kSubtract,      kMultiply,         kDivide,           kModulo,
+                                  kPower,         kAtan2,         kIsEqual,          kIsNotEqual,       kIsLess,
+                                  kIsLessOrEqual, kIsGreater,     kIsGreaterOrEqual, kIfEqual,          kIfNotEqual,
+                                  kIfLess,        kIfLessOrEqual, kIfGreater,        kIfGreaterOrEqual, kIfPresent,
+                                  kIfAbsent}) {
         SCOPED_TRACE(static_cast<int>(op));
         const double tolerance = op == kPower || op == kAtan2 ? 1e-14 : 0;
         ExpectCells(
@@ -260,7 +380,7 @@ TEST_P(BackendTest, NegatesTakesJoinsAndFindsRows) {
       const Cells later = RandomCells(rows, 3);
       const Matrix matrix = backend().Upload(cells, steps);
       const auto at = [&](size_t row, uint32_t step) { return cells[row * steps + step]; };
-      ExpectCells(backend().Negate(matrix), rows, steps,
+      ExpectCells(backend().Apply(CellFunction::kNegate, matrix), rows, steps,
                   [&](size_t row, uint32_t step) { return Apply(Arithmetic::kMultiply, at(row, step), -1); });
       for (const Rows& picks : {Rows(), RandomRows(2 * rows, rows)}) {
         ExpectCells(backend().Take(matrix, picks), picks.size(), steps,
@@ -284,11 +404,11 @@ TEST_P(BackendTest, ChargesOnlyTheMatricesAlive) {
   const Cells cells(1000, 1);
   const auto backend = NewBackend(20000);
   const Matrix first = backend->Upload(cells, 10);
-  Matrix second = backend->Negate(first);
-  EXPECT_THAT([&] { backend->Negate(first); },
+  Matrix second = backend->Apply(CellFunction::kNegate, first);
+  EXPECT_THAT([&] { backend->Apply(CellFunction::kNegate, first); },
               ::testing::Throws<Error>(::testing::Property(&Error::kind, ErrorKind::kLimitExceeded)));
   second = {};
-  EXPECT_EQ(backend->Download(backend->Negate(first)).Row(99)[9], -1);
+  EXPECT_EQ(backend->Download(backend->Apply(CellFunction::kNegate, first)).Row(99)[9], -1);
 }
 
 TEST_P(BackendTest, ADownloadOutlivesItsBackend) {

@@ -21,12 +21,7 @@ class LoopGrid {
   static int Trace(const char* /*name*/) { return 0; }
   static std::shared_ptr<void> Allocate(size_t bytes) { return AllocateGarbage(bytes); }
   static void CopyIn(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
-
-  static std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) {
-    auto copy = AllocateRam(bytes);
-    std::memcpy(copy.get(), from, bytes);
-    return copy;
-  }
+  static std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) { return CopyToRam(from, bytes); }
 
   template <typename Job>
   static void Map(size_t rows, size_t columns, const Job& job) {
@@ -36,10 +31,10 @@ class LoopGrid {
   }
 
   template <typename State>
-  static void Scan(const WindowJob<State>& job) {
+  static void Scan(const WindowJob<State>& job, size_t blocks) {
     ThreadCounts counts;
     CellTile tile;
-    for (uint32_t block = 0; block < job.tiling.blocks(); ++block) {
+    for (uint32_t block = job.first_block; block < job.first_block + blocks; ++block) {
       for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.ScanRow(block, thread, tile, counts);
       for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.FoldSlices(block, thread, tile);
     }
@@ -63,7 +58,8 @@ class LoopGrid {
     }
   }
 
-  static void FindCutoffs(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
+  template <typename Job>
+  static void MapByBlocks(const Job& job, const uint32_t* groups, size_t count, uint32_t steps) {
     Map(count, steps, [&](uint32_t i, uint32_t step) { job.FindAlone(groups[i], step); });
   }
 
@@ -77,8 +73,8 @@ class LoopGrid {
 class EmulatedAccelerator : public Accelerator, public gpu::Device {
  public:
   gpu::Device& device() override { return *this; }
-  std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) override {
-    return std::make_unique<GridBackend<LoopGrid>>(memory_bytes_max == 0 ? kMemoryBytes / 4 : memory_bytes_max);
+  std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) override {
+    return std::make_unique<GridBackend<LoopGrid>>(limits, kMemoryBytes);
   }
 
   std::string name() const override { return "an emulated GPU"; }

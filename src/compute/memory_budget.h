@@ -2,31 +2,30 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <memory>
-#include <string>
-
-#include "base/error.h"
 
 namespace kiln::compute {
 
-// The bytes that one query may hold in matrices and scratch. Thread-safe.
+// The bytes that one query may hold. Thread-safe.
 class MemoryBudget {
  public:
-  explicit MemoryBudget(uint64_t bytes_max) : bytes_max_(bytes_max) {}
+  // All queries' budgets in RAM also share half of the machine's, so that together they cannot exhaust it.
+  enum class Place { kRam, kDevice };
+
+  MemoryBudget(uint64_t bytes_max, Place place) : bytes_max_(bytes_max), place_(place) {}
 
   uint64_t bytes_max() const { return bytes_max_; }
 
-  // Charges `count` elements until the pointer from `allocate(bytes)` is dropped, which may be after the budget is.
+  // Charges `bytes` until the result is dropped, which may be after the budget is. Throws kLimitExceeded if they pass
+  // this budget, and kUnavailable if other queries leave no room for them.
+  std::shared_ptr<void> Reserve(uint64_t bytes) { return NewCharge(bytes); }
+
+  // The same for `count` elements, which `allocate(bytes)` provides. Null if there are none.
   template <typename T, typename Allocate>
   std::shared_ptr<T> Charge(uint64_t count, Allocate&& allocate) {
-    const uint64_t bytes = count * sizeof(T);
-    const auto charge = std::make_shared<Charged>(held_, bytes);
-    if (const uint64_t held = held_->load(); held > bytes_max_) {
-      throw Error(ErrorKind::kLimitExceeded, "query needs at least " + std::to_string(held) +
-                                                 " bytes of memory, limit is " + std::to_string(bytes_max_) +
-                                                 "; select fewer series, use a longer step or raise --query-memory");
-    }
-    if (bytes > 0) charge->memory = allocate(bytes);
+    const std::shared_ptr<Charged> charge = NewCharge(count * sizeof(T));
+    if (count > 0) charge->memory = allocate(count * sizeof(T));
     return {charge, static_cast<T*>(charge->memory.get())};
   }
 
@@ -34,23 +33,33 @@ class MemoryBudget {
   using Counter = std::shared_ptr<std::atomic<uint64_t>>;
 
   struct Charged {
-    Charged(Counter counter, uint64_t size) : held(std::move(counter)), bytes(size) { *held += bytes; }
+    Charged(Counter of_query, Counter of_all, uint64_t size);
     Charged(const Charged&) = delete;
     Charged& operator=(const Charged&) = delete;
-    ~Charged() { *held -= bytes; }
+    ~Charged();
 
     Counter held;
+    Counter held_by_all;  // May be null.
     uint64_t bytes;
     std::shared_ptr<void> memory;
   };
 
+  std::shared_ptr<Charged> NewCharge(uint64_t bytes);
+
   uint64_t bytes_max_;
+  Place place_;
   Counter held_ = std::make_shared<std::atomic<uint64_t>>(0);
 };
 
 // Uninitialised RAM, for MemoryBudget::Charge.
 inline std::shared_ptr<void> AllocateRam(uint64_t bytes) {
   return {::operator new(bytes), [](void* memory) { ::operator delete(memory); }};
+}
+
+inline std::shared_ptr<void> CopyToRam(const void* from, uint64_t bytes) {
+  auto copy = AllocateRam(bytes);
+  std::memcpy(copy.get(), from, bytes);
+  return copy;
 }
 
 }  // namespace kiln::compute

@@ -87,6 +87,16 @@ struct ScanSpec {
   Windows windows;
   const Grouping* grouping = nullptr;  // If null, the result has a row for each series.
   Aggregation aggregation = Aggregation::kSum;
+  std::span<const Arguments> arguments;  // By step, if the function takes any.
+
+  // The same scan for the steps [first, end).
+  ScanSpec Part(uint32_t first, uint32_t end) const {
+    ScanSpec part = *this;
+    part.windows.first_end_ms = windows.End(first);
+    part.windows.steps = end - first;
+    if (!arguments.empty()) part.arguments = arguments.subspan(first, end - first);
+    return part;
+  }
 };
 
 struct ScanCounts {

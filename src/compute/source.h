@@ -11,6 +11,7 @@
 
 #include "compute/backend.h"
 #include "compute/operations.h"
+#include "compute/scan_input.h"
 #include "compute/tier.h"
 #include "model/label_table.h"
 #include "model/matcher.h"
@@ -38,6 +39,7 @@ struct ScanRequest {
   WindowFunction function = WindowFunction::kInstant;
   Windows windows;
   std::optional<GroupBy> group_by;
+  std::vector<Arguments> arguments;  // By step, if the function takes any.
 };
 
 // Rows may be wholly absent.
@@ -45,6 +47,19 @@ struct LabelledMatrix {
   LabelTable labels;
   Matrix values;
 };
+
+// Answers `request` for rows with `labels`, with `scan(spec)` doing the work.
+template <typename Scan>
+LabelledMatrix ScanRows(const ScanRequest& request, const LabelTable& labels, Scan&& scan) {
+  ScanSpec spec = {.function = request.function, .windows = request.windows, .arguments = request.arguments};
+  if (!request.group_by) return {labels, scan(spec)};
+  const auto& [aggregation, names, without] = *request.group_by;
+  const LabelTable keys = without ? labels.Drop(names) : labels.Keep(names);
+  const Grouping grouping = keys.GroupEqualRows();
+  spec.grouping = &grouping;
+  spec.aggregation = aggregation;
+  return {keys.Take(grouping.FirstRows()), scan(spec)};
+}
 
 // The scans that one back end has run for a query.
 struct ScanStats {
@@ -76,8 +91,7 @@ class Source {
   virtual ~Source() = default;
 
   // All selections see the same moment, which includes every write acknowledged before the call.
-  // `memory_bytes_max` bounds the query's matrices; 0 takes a share of the memory of the back end that runs it.
-  virtual std::unique_ptr<Snapshot> Open(std::span<const Selection> selections, uint64_t memory_bytes_max) = 0;
+  virtual std::unique_ptr<Snapshot> Open(std::span<const Selection> selections, const QueryLimits& limits) = 0;
 
   // The labels of the series that any of `selections` picks, each series once, without touching samples.
   // The table must not outlive the source.

@@ -6,46 +6,41 @@
 
 #include "base/host_device.h"
 #include "codec/chunk_reader.h"
+#include "compute/change_states.h"
+#include "compute/moment_state.h"
 #include "compute/series_walk.h"
+#include "compute/whole_windows.h"
 #include "compute/window_states.h"
 
 // Feeds stored samples to window states, and turns the states into cells. Shared by the CPU and the GPU.
 namespace kiln::compute {
 
+// Stands for the state of the functions that have none, and whose windows are each read by a WholeWindow.
+struct NoState {};
+
+// Calls `use` with an empty state of the family that computes `function`.
+template <typename Use>
+decltype(auto) WithState(WindowFunction function, const Windows& windows, Use&& use) {
+  using enum WindowFunction;
+  if (function <= kLastTime) return use(LastState{});
+  if (function <= kInstantDelta) return use(EndState{});
+  if (function <= kPresent) return use(CountState{});
+  if (function <= kAvg) return use(SumState{});
+  if (function <= kMax) return use(ExtremumState{});
+  if (function <= kDelta) return use(ChangeState{});
+  if (function <= kResets) return use(TransitionState{});
+  if (function <= kPrediction && windows.step_ms > 0) return use(MomentState{});
+  return use(NoState{});
+}
+
 // Whether the windows must be cut into panes, and put together again by sweeps. Carrying a LastState needs none of
 // that, but each thread then walks back over a whole window, which is cheap only while that is short.
 inline bool NeedsSweeps(WindowFunction function, const Windows& windows) {
   constexpr int64_t kCarriedRangeMsMax = 3'600'000;
-  const bool is_carried = function == WindowFunction::kInstant || function == WindowFunction::kLast;
-  return windows.steps > 1 && windows.range_ms > windows.step_ms &&
-         !(is_carried && windows.range_ms <= kCarriedRangeMsMax);
-}
-
-// Adds the samples [begin, end) of a chunk, cutting the range at exceptions.
-template <typename State, typename Kernels>
-KILN_HOST_DEVICE void AddSamples(State& state, WindowFunction function, const codec::ChunkReader<Kernels>& reader,
-                                 int begin, int end) {
-  KILN_NO_UNROLL
-  while (begin < end) {
-    codec::Floats floats = reader.floats();
-    int stop = end;
-    if (reader.chunk().packed()) {
-      if (reader.chunk().Has(codec::Chunk::kExceptions)) {
-        const codec::Exceptions exceptions = reader.exceptions();
-        const int slot = exceptions.FirstFrom(begin);
-        if (slot < exceptions.count) stop = std::min<int>(end, exceptions.indexes[slot]);
-        floats = {exceptions.values + slot, 0};
-      }
-      if (stop > begin) {
-        state.AddPacked(function, reader, begin, stop);
-        begin = stop;
-        continue;
-      }
-      ++stop;
-    }
-    state.AddFloats(function, reader, floats, begin, stop);
-    begin = stop;
-  }
+  return WithState(function, windows, [&]<typename State>(State /*empty*/) {
+    const bool is_carried = std::is_same_v<State, LastState> && windows.range_ms <= kCarriedRangeMsMax;
+    return windows.steps > 1 && windows.range_ms > windows.step_ms && !is_carried && !std::is_same_v<State, NoState>;
+  });
 }
 
 // Walks one series once, dealing its chunks out to `panes[first]` up to `panes[end]`, which ascend, and calls
@@ -99,54 +94,23 @@ KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, WindowFuncti
   for (; pane < end; ++pane) close_pane();
 }
 
-// Computes a sum, a mean or a counter's increase one value at a time, as Prometheus does.
-KILN_HOST_DEVICE __attribute__((noinline)) inline double ScanInSequence(ScanView view, uint32_t row,
-                                                                        WindowFunction function, TimeRange window) {
-  const bool counter = function == WindowFunction::kRate || function == WindowFunction::kIncrease;
-  SequentialSum sum(function == WindowFunction::kAvg);
-  ChangeState ends;
-  double change = 0;
-  // A counter needs a second pass, since its falls are added to the difference of its ends.
-  KILN_NO_UNROLL
-  for (int pass = 0; pass < (counter ? 2 : 1); ++pass) {
-    change = ends.last - ends.first;
-    double previous = -HUGE_VAL;
-    ForEachChunk(view, row, window,
-                 [&](const codec::Chunk& chunk, const uint64_t* words, TimeRange part, Tier /*tier*/) {
-                   const codec::ChunkReader<codec::WordPlanes> reader(chunk, words);
-                   const int end = reader.CountThrough(part.max_ms);
-                   KILN_NO_UNROLL
-                   for (int i = reader.CountThrough(part.min_ms - 1); i < end; ++i) {
-                     const double value = reader.ValueAt(i);
-                     if (IsStale(value)) continue;
-                     if (!counter) {
-                       sum.Add(value);
-                     } else if (pass == 0) {
-                       const int64_t time_ms = reader.TimeAt(i);
-                       ends.Merge(WindowFunction::kDelta, {value, value, time_ms, time_ms, 0, 0, 1});
-                     } else if (value < previous) {
-                       change += previous;
-                     }
-                     previous = value;
-                   }
-                 });
-  }
-  return counter ? ends.Extrapolate(function, window, change) : sum.Result();
-}
-
 template <typename State>
-KILN_HOST_DEVICE bool NeedsSequence(const State& state) {
-  if constexpr (requires { state.NeedsSequence(); }) {
-    return state.NeedsSequence();
+KILN_HOST_DEVICE bool NeedsSequence(const State& state, const Window& window) {
+  if constexpr (requires { state.NeedsSequence(window); }) {
+    return state.NeedsSequence(window);
   } else {
     return false;
   }
 }
 
+// Computes a window one sample at a time, as Prometheus does, for a state that NeedsSequence.
 template <typename State>
-KILN_HOST_DEVICE double FinishWindow(const State& state, const ScanView& view, uint32_t row, WindowFunction function,
-                                     TimeRange window) {
-  return NeedsSequence(state) ? ScanInSequence(view, row, function, window) : state.Result(function, window);
+KILN_HOST_DEVICE __attribute__((noinline)) double ScanInSequence(ScanView view, uint32_t row, Window window) {
+  const WholeWindow<codec::WordPlanes> whole(view, row, window);
+  if constexpr (std::is_same_v<State, SumState>) return whole.Sum();
+  if constexpr (std::is_same_v<State, ChangeState>) return whole.Increase();
+  if constexpr (std::is_same_v<State, MomentState>) return whole.Moments();
+  return Absent();
 }
 
 }  // namespace kiln::compute

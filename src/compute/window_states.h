@@ -9,6 +9,7 @@
 #include "codec/chunk_reader.h"
 #include "compute/accumulator.h"
 #include "compute/operations.h"
+#include "compute/quantile.h"
 
 // The families of window functions, written once for the CPU and the GPU. A state starts empty and takes the samples of
 // one series in time order, as ranges [begin, end) of a chunk that are never empty:
@@ -16,9 +17,9 @@
 //   AddPacked(function, reader, begin, end)          decimals, with no exception among them
 //   AddFloats(function, reader, floats, begin, end)  plain values, perhaps with stale markers
 //   Merge(function, later)                           the state of the time that follows
-//   Result(function, window)
+//   Result(window)
 //
-// A state with NeedsSequence() may say that the order of additions would show in its result; see window_scan.h.
+// A state with NeedsSequence(window) may say that the order of additions would show in its result; see whole_windows.h.
 // States have no padding: HBM must first read any 32 bytes that are only partly written.
 namespace kiln::compute {
 
@@ -45,6 +46,13 @@ struct ScalarKernels : codec::WordPlanes {
       extreme = largest ? std::fmax(extreme, floats[i]) : std::fmin(extreme, floats[i]);
     }
     return extreme;
+  }
+
+  // This one takes any values.
+  KILN_HOST_DEVICE static Split SplitFloats(codec::Floats floats, int begin, int end, double pivot) {
+    Split split;
+    for (int i = begin; i < end; ++i) split.Add(floats[i], pivot);
+    return split;
   }
 };
 
@@ -115,13 +123,13 @@ struct alignas(16) SumState {
     count += later.count;
   }
 
-  KILN_HOST_DEVICE bool NeedsSequence() const {
+  KILN_HOST_DEVICE bool NeedsSequence(const Window& /*window*/) const {
     return rounded == HUGE_VAL || std::fabs(total.sum) < kCancellationLimit * rounded;
   }
 
-  KILN_HOST_DEVICE double Result(WindowFunction function, TimeRange /*window*/) const {
+  KILN_HOST_DEVICE double Result(const Window& window) const {
     if (count == 0) return Absent();
-    return function == WindowFunction::kAvg ? total.Mean(static_cast<double>(count)) : total.Total();
+    return window.function == WindowFunction::kAvg ? total.Mean(static_cast<double>(count)) : total.Total();
   }
 };
 
@@ -143,8 +151,9 @@ struct CountState {
   }
 
   KILN_HOST_DEVICE void Merge(WindowFunction /*function*/, const CountState& later) { count += later.count; }
-  KILN_HOST_DEVICE double Result(WindowFunction /*function*/, TimeRange /*window*/) const {
-    return count == 0 ? Absent() : count;
+  KILN_HOST_DEVICE double Result(const Window& window) const {
+    if (count == 0) return Absent();
+    return window.function == WindowFunction::kPresent ? 1 : count;
   }
 };
 
@@ -192,7 +201,7 @@ struct ExtremumState {
   KILN_HOST_DEVICE void Merge(WindowFunction function, const ExtremumState& later) {
     if (!IsAbsent(later.value) && Displaces(later.value, value, function == WindowFunction::kMax)) value = later.value;
   }
-  KILN_HOST_DEVICE double Result(WindowFunction /*function*/, TimeRange /*window*/) const { return value; }
+  KILN_HOST_DEVICE double Result(const Window& /*window*/) const { return value; }
 };
 
 // It may reach back beyond its window, so that the state of one window can be carried on into the next.
@@ -208,145 +217,45 @@ struct alignas(16) LastState {
   template <typename Reader>
   KILN_HOST_DEVICE void AddFloats(WindowFunction function, const Reader& reader, codec::Floats floats, int begin,
                                   int end) {
-    while (function != WindowFunction::kInstant && end > begin && IsStale(floats[end - 1])) --end;
+    while (function > WindowFunction::kInstantTime && end > begin && IsStale(floats[end - 1])) --end;
     if (end > begin) *this = {floats[end - 1], reader.TimeAt(end - 1)};
   }
 
   KILN_HOST_DEVICE void Merge(WindowFunction /*function*/, const LastState& later) {
     if (later.time_ms > time_ms) *this = later;
   }
-  KILN_HOST_DEVICE double Result(WindowFunction /*function*/, TimeRange window) const {
-    return time_ms >= window.min_ms ? value : Absent();
+  KILN_HOST_DEVICE double Result(const Window& window) const {
+    if (time_ms < window.times.min_ms || IsAbsent(value)) return Absent();
+    const bool timed = window.function == WindowFunction::kInstantTime || window.function == WindowFunction::kLastTime;
+    return timed ? Seconds(time_ms) : value;
   }
 };
 
-// rate, increase and delta.
-struct ChangeState {
-  double first = 0;
-  double last = 0;
-  int64_t first_ms = 0;
-  int64_t last_ms = 0;
-  double resets = 0;       // The sum of the values after which a counter fell.
-  double resets_size = 0;  // Bounds the sum of their sizes.
-  uint64_t count = 0;
-
-  template <typename Kernels>
-  KILN_HOST_DEVICE void AddPacked(WindowFunction function, const codec::ChunkReader<Kernels>& reader, int begin,
-                                  int end) {
-    const codec::Chunk& chunk = reader.chunk();
-    ChangeState part = {reader.Scale(reader.DecimalAt(begin)), reader.Scale(reader.DecimalAt(end - 1))};
-    if (function != WindowFunction::kDelta && !chunk.Has(codec::Chunk::kAscending)) {
-      int falls = 0;
-      uint64_t codes = 0;
-      uint64_t previous = 0;
-      reader.column().ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) {
-        const uint64_t before_fall = Kernels::Falls(group) & mask & (mask >> 1);
-        falls += codec::CountBits(before_fall);
-        if (before_fall != 0) codes += group.base * codec::CountBits(before_fall) + Kernels::Sum(group, before_fall);
-        if (previous > group.base && previous > group.base + Kernels::Remainder(group, 0)) {
-          ++falls;
-          codes += previous;
-        }
-        previous = group.base + Kernels::Remainder(group, codec::kGroupSamples - 1);
-      });
-      part.resets = reader.Scale(reader.SumOf(falls, codes));
-      part.resets_size = chunk.min < 0 ? reader.Scale(std::max(-chunk.min, chunk.max)) * falls : part.resets;
+// Adds the samples [begin, end) of a chunk, cutting the range at exceptions.
+template <typename State, typename Kernels>
+KILN_HOST_DEVICE void AddSamples(State& state, WindowFunction function, const codec::ChunkReader<Kernels>& reader,
+                                 int begin, int end) {
+  KILN_NO_UNROLL
+  while (begin < end) {
+    codec::Floats floats = reader.floats();
+    int stop = end;
+    if (reader.chunk().packed()) {
+      if (reader.chunk().Has(codec::Chunk::kExceptions)) {
+        const codec::Exceptions exceptions = reader.exceptions();
+        const int slot = exceptions.FirstFrom(begin);
+        if (slot < exceptions.count) stop = std::min<int>(end, exceptions.indexes[slot]);
+        floats = {exceptions.values + slot, 0};
+      }
+      if (stop > begin) {
+        state.AddPacked(function, reader, begin, stop);
+        begin = stop;
+        continue;
+      }
+      ++stop;
     }
-    part.count = end - begin;
-    AddPart(function, reader, part, begin, end - 1);
+    state.AddFloats(function, reader, floats, begin, stop);
+    begin = stop;
   }
-
-  template <typename Reader>
-  KILN_HOST_DEVICE void AddFloats(WindowFunction function, const Reader& reader, codec::Floats floats, int begin,
-                                  int end) {
-    ChangeState part;
-    int first_index = 0;
-    int last_index = 0;
-    KILN_NO_UNROLL
-    for (int i = begin; i < end; ++i) {
-      const double value = floats[i];
-      if (IsStale(value)) continue;
-      if (part.count == 0) first_index = i;
-      last_index = i;
-      part.Merge(function, {.first = value, .last = value, .count = 1});
-    }
-    if (part.count != 0) AddPart(function, reader, part, first_index, last_index);
-  }
-
-  template <typename Reader>
-  KILN_HOST_DEVICE void AddPart(WindowFunction function, const Reader& reader, ChangeState& part, int first_index,
-                                int last_index) {
-    if (count == 0) part.first_ms = reader.TimeAt(first_index);
-    part.last_ms = reader.TimeAt(last_index);
-    Merge(function, part);
-  }
-
-  KILN_HOST_DEVICE void Merge(WindowFunction function, const ChangeState& later) {
-    if (later.count == 0) return;
-    if (count == 0) {
-      first = later.first;
-      first_ms = later.first_ms;
-    } else if (function != WindowFunction::kDelta && later.first < last) {
-      resets += last;
-      resets_size += std::fabs(last);
-    }
-    last = later.last;
-    last_ms = later.last_ms;
-    resets += later.resets;
-    resets_size += later.resets_size;
-    count += later.count;
-  }
-
-  KILN_HOST_DEVICE double change() const { return last - first + resets; }
-  KILN_HOST_DEVICE bool NeedsSequence() const {
-    return resets_size >= codec::kOrdinaryLimit || std::fabs(change()) < 1e2 * kCancellationLimit * resets_size;
-  }
-
-  KILN_HOST_DEVICE double Result(WindowFunction function, TimeRange window) const {
-    return Extrapolate(function, window, change());
-  }
-
-  // Stretches `change` toward the window's edges, by Prometheus's rule.
-  KILN_HOST_DEVICE double Extrapolate(WindowFunction function, TimeRange window, double change) const {
-    if (count < 2) return Absent();
-    const int64_t start_ms = window.min_ms - 1;
-    const double span = static_cast<double>(last_ms - first_ms) / 1000;
-    const double interval = span / static_cast<double>(count - 1);
-    double before = static_cast<double>(first_ms - start_ms) / 1000;
-    double after = static_cast<double>(window.max_ms - last_ms) / 1000;
-    if (before >= interval * 1.1) before = interval / 2;
-    if (after >= interval * 1.1) after = interval / 2;
-    if (function != WindowFunction::kDelta && change > 0 && first >= 0) {
-      const double to_zero = span * (first / change);
-      if (to_zero < before) before = to_zero;
-    }
-    double factor = (span + before + after) / span;
-    if (function == WindowFunction::kRate) factor /= static_cast<double>(window.max_ms - start_ms) / 1000;
-    return change * factor;
-  }
-};
-
-// Calls `use` with an empty state of the family that computes `function`.
-template <typename Use>
-decltype(auto) WithState(WindowFunction function, Use&& use) {
-  switch (function) {
-    case WindowFunction::kInstant:
-    case WindowFunction::kLast:
-      return use(LastState{});
-    case WindowFunction::kCount:
-      return use(CountState{});
-    case WindowFunction::kSum:
-    case WindowFunction::kAvg:
-      return use(SumState{});
-    case WindowFunction::kMin:
-    case WindowFunction::kMax:
-      return use(ExtremumState{});
-    case WindowFunction::kRate:
-    case WindowFunction::kIncrease:
-    case WindowFunction::kDelta:
-      break;
-  }
-  return use(ChangeState{});
 }
 
 }  // namespace kiln::compute

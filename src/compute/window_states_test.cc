@@ -19,7 +19,7 @@ bool SumNeedsSequence(const std::vector<std::vector<double>>& chunks) {
     const codec::Chunk chunk = codec::EncodeChunk(times_ms, values, words);
     AddSamples(state, WindowFunction::kSum, codec::ChunkReader<ScalarKernels>(chunk, words.data()), 0, chunk.count);
   }
-  return state.NeedsSequence();
+  return state.NeedsSequence({});
 }
 
 TEST(SumStateTest, IsRecomputedWhereTheOrderOfAdditionsShows) {

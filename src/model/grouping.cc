@@ -38,4 +38,12 @@ std::vector<uint32_t> Grouping::FirstRows() const {
   return first;
 }
 
+std::vector<uint32_t> Grouping::GroupOfEachRow() const {
+  std::vector<uint32_t> group_of_row(rows.size());
+  for (uint32_t group = 0; group < groups(); ++group) {
+    for (const uint32_t row : RowsOf(group)) group_of_row[row] = group;
+  }
+  return group_of_row;
+}
+
 }  // namespace kiln

@@ -20,6 +20,7 @@ struct Grouping {
   }
   // The first row of each group.
   std::vector<uint32_t> FirstRows() const;
+  std::vector<uint32_t> GroupOfEachRow() const;
 };
 
 }  // namespace kiln

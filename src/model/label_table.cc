@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/column_builder.h"
+
 namespace kiln {
 namespace {
 
@@ -73,22 +75,11 @@ LabelColumn ConcatenateColumns(LabelColumn top, const LabelColumn& bottom) {
     top.codes.insert(top.codes.end(), bottom.codes.begin(), bottom.codes.end());
     return top;
   }
-  auto dictionary = std::make_shared<Dictionary>();
-  absl::flat_hash_map<std::string_view, uint32_t> code_of = {{"", 0}};
+  ColumnBuilder builder;
   std::vector<uint32_t> codes;
-  for (const LabelColumn* column : {&std::as_const(top), &bottom}) {
-    absl::flat_hash_map<uint32_t, uint32_t> recoded;  // So that each string is looked up once.
-    for (const uint32_t old : column->codes) {
-      const auto [known, is_first] = recoded.try_emplace(old);
-      if (is_first) {
-        const auto [entry, is_new] = code_of.try_emplace((*column->dictionary)[old]);
-        if (is_new) entry->second = dictionary->Add(entry->first);
-        known->second = entry->second;
-      }
-      codes.push_back(known->second);
-    }
-  }
-  return {std::move(codes), std::move(dictionary)};
+  builder.Recode(top, codes, std::identity());
+  builder.Recode(bottom, codes, std::identity());
+  return builder.Column(std::move(codes));
 }
 
 }  // namespace
@@ -191,6 +182,15 @@ void LabelRows::Get(size_t row, std::vector<Label>& labels) const {
   for (size_t i = 0; i < names_.size(); ++i) {
     if (columns_[i].codes[row] != 0) labels.push_back({names_[i], columns_[i][row]});
   }
+}
+
+uint64_t LabelRows::TextBytes() const {
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < names_.size(); ++i) {
+    for (size_t row = 0; row < rows_; ++row)
+      bytes += columns_[i].codes[row] == 0 ? 0 : names_[i].size() + columns_[i][row].size();
+  }
+  return bytes;
 }
 
 std::vector<uint32_t> LabelRows::SortedRows() const {

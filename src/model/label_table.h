@@ -73,6 +73,8 @@ class LabelRows {
 
   // Replaces `labels` with those of `row`, sorted by name. They borrow from this object.
   void Get(size_t row, std::vector<Label>& labels) const;
+  // The length of all rows' names and values.
+  uint64_t TextBytes() const;
   // The rows in Prometheus's order of label sets.
   std::vector<uint32_t> SortedRows() const;
 

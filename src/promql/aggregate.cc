@@ -1,57 +1,78 @@
 #include "promql/aggregate.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
 
-#include "base/error.h"
 #include "compute/cell_math.h"
+#include "model/column_builder.h"
+#include "promql/builtins.h"
 #include "promql/number_format.h"
+#include "promql/text.h"
 
 namespace kiln::promql {
-namespace {
 
-uint32_t RowsToKeep(double k, size_t rows) {
-  if (std::isnan(k)) throw Error(ErrorKind::kExecution, "Parameter value is NaN");
-  if (k >= 0x1p63) throw Error(ErrorKind::kExecution, fmt::format("Scalar value {} overflows int64", ValueText(k)));
-  return static_cast<uint32_t>(std::clamp(k, 0.0, static_cast<double>(rows)));
-}
-
-// `chosen` has one step, and a value in every row.
-Vector InRankOrder(compute::Backend& backend, const RankOp& op, const Vector& chosen) {
-  const compute::HostMatrix values = backend.Download(chosen.values);
-  const auto rank_of = [&](uint32_t row) {
-    return compute::RankOf(values.Row(row)[0], row, op.ranking == Ranking::kLargest);
-  };
-  const LabelTable group_labels = ApplyFilter(chosen.labels, op.grouping);
-  const Grouping grouping = group_labels.GroupEqualRows();
-  std::vector<uint32_t> order;
-  order.reserve(chosen.rows());
-  for (const uint32_t group : LabelRows(group_labels.Take(grouping.FirstRows())).SortedRows()) {
-    const std::span<const uint32_t> rows = grouping.RowsOf(group);
-    const auto first = order.insert(order.end(), rows.begin(), rows.end());
-    std::ranges::sort(first, order.end(), {}, rank_of);
-  }
-  Vector ranked = TakeRows(backend, chosen, std::move(order));
-  ranked.ranked = true;
-  return ranked;
-}
-
-}  // namespace
+using compute::Aggregation;
+using compute::Arithmetic;
 
 Vector Aggregate(compute::Backend& backend, const AggregateOp& op, const Vector& input) {
-  const LabelTable labels = ApplyFilter(input.labels, op.grouping);
-  const Grouping grouping = labels.GroupEqualRows();
-  return {labels.Take(grouping.FirstRows()), backend.Aggregate(input.values, grouping, op.aggregation)};
+  const Groups groups(input.labels, op.grouping);
+  return {groups.labels, backend.Aggregate(input.values, groups.grouping, op.aggregation)};
 }
 
-Vector Rank(compute::Backend& backend, const RankOp& op, const Vector& input) {
-  const std::vector<uint32_t> k(input.values.steps, RowsToKeep(op.k, input.rows()));
-  const Grouping grouping = ApplyFilter(input.labels, op.grouping).GroupEqualRows();
-  const Vector chosen = WithoutAbsentRows(
-      backend, {input.labels, backend.TopK(input.values, grouping, k, op.ranking == Ranking::kLargest)});
-  return input.values.steps == 1 ? InRankOrder(backend, op, chosen) : chosen;
+Extremes::Extremes(const Scalar& parameter) : min(std::ranges::min(parameter)), max(std::ranges::max(parameter)) {
+  if (std::ranges::any_of(parameter, compute::IsNan)) min = max = NAN;
+}
+
+// Taking each group's first value off before its mean makes the variance of equal values exactly 0.
+Vector builtins::Variance(Invocation& call) {
+  compute::Backend& backend = call.backend;
+  const Groups groups(call.vectors[0].labels, call.call.grouping);
+  const std::vector<uint32_t> group_of_row = groups.grouping.GroupOfEachRow();
+  compute::Matrix values = std::move(call.vectors[0].values);
+  for (const Aggregation centre : {Aggregation::kFirst, Aggregation::kAvg}) {
+    const compute::Operand centres = {backend.Aggregate(values, groups.grouping, centre), group_of_row};
+    values = backend.Combine(Arithmetic::kSubtract, {values}, centres, values.rows);
+  }
+  values = backend.Combine(Arithmetic::kMultiply, {values}, {values}, values.rows);
+  return {groups.labels, backend.Aggregate(values, groups.grouping, Aggregation::kAvg)};
+}
+
+Vector builtins::Deviation(Invocation& call) {
+  Vector variance = Variance(call);
+  return {std::move(variance.labels), call.backend.Apply(compute::CellFunction::kSqrt, variance.values)};
+}
+
+Vector builtins::Quantile(Invocation& call) {
+  const Extremes q(call.scalars[0]);
+  if (!(q.max <= 1)) call.annotations.WarnUnlessQuantile(call.PlaceOf(0), q.max);
+  if (q.min < 0) call.annotations.WarnUnlessQuantile(call.PlaceOf(0), q.min);
+  const Groups groups(call.vectors[0].labels, call.call.grouping);
+  return {groups.labels, call.backend.Quantile(call.vectors[0].values, groups.grouping, call.scalars[0])};
+}
+
+Vector builtins::CountValues(Invocation& call) {
+  // Its entry in the list, its label's text and code, and their places in hash tables.
+  constexpr uint64_t kBytesPerValue = 128;
+  const std::string name(call.strings[0]);
+  if (!IsLabelName(name)) FailExecution("invalid label name " + QuotedBytes(name));
+  const Vector& input = call.vectors[0];
+  const LabelFilter& filter = call.call.grouping;
+  if (filter.excludes && std::ranges::count(FilteredNames(filter), name) != 0) {
+    return Aggregate(call.backend, {Aggregation::kCount, filter}, input);
+  }
+  const Groups groups(input.labels.Drop({&name, 1}), filter);
+  auto [counts, values] = call.backend.CountValues(input.values, groups.grouping);
+  call.budget.Hold(values.size() * kBytesPerValue, "the labels of count_values");
+  ColumnBuilder texts;
+  std::vector<uint32_t> codes;
+  std::vector<uint32_t> group_of_row;
+  for (const auto [bits, group] : values) {
+    call.interrupt.Check();
+    codes.push_back(texts.CodeOf(ScalarValueText(FromBits(bits))));
+    group_of_row.push_back(static_cast<uint32_t>(group));
+  }
+  LabelTable labels = groups.labels.Take(std::move(group_of_row));
+  labels.Set(name, texts.Column(std::move(codes)));
+  return {std::move(labels), std::move(counts)};
 }
 
 }  // namespace kiln::promql

@@ -8,8 +8,12 @@ namespace kiln::promql {
 
 Vector Aggregate(compute::Backend& backend, const AggregateOp& op, const Vector& input);
 
-// topk and bottomk. Only the rows chosen at some step are left; if there is one step, they are ranked: groups by their
-// labels, and each group's rows by value. Throws kExecution if k is NaN or too large.
-Vector Rank(compute::Backend& backend, const RankOp& op, const Vector& input);
+// What Prometheus checks of an aggregator's parameter. Both are NaN if it is at any step.
+struct Extremes {
+  explicit Extremes(const Scalar& parameter);
+
+  double min;
+  double max;
+};
 
 }  // namespace kiln::promql

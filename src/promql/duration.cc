@@ -26,7 +26,8 @@ Duration Duration::Parse(TokenStream& tokens) {
 Duration Duration::ParseOffset(TokenStream& tokens) {
   const bool negative = tokens.Peek().Is("-");
   const bool has_sign = negative || tokens.Peek().Is("+");
-  if (tokens.Peek(has_sign ? 1 : 0).kind == TokenKind::kSymbol) return Parse(tokens);
+  const Token& first = tokens.Peek(has_sign ? 1 : 0);
+  if (first.kind == TokenKind::kSymbol && !(has_sign && first.Is("("))) return Parse(tokens);
   Duration duration(tokens.Peek().place);
   if (has_sign) tokens.Next();
   duration.ParseOperand(tokens);

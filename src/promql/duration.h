@@ -9,10 +9,12 @@
 
 namespace kiln::promql {
 
-// What `step()` and `range()` stand for. Both are 0 in an instant query.
+// What `step()`, `range()`, `start()` and `end()` stand for. The first two are 0 in an instant query.
 struct QuerySpan {
   double step_seconds = 0;
   double range_seconds = 0;
+  int64_t start_ms = 0;
+  int64_t end_ms = 0;
 };
 
 // A range, a subquery's step or an offset: arithmetic over durations, which only the query's span can resolve.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "promql/clauses.h"
 #include "promql/evaluator.h"
@@ -13,6 +14,11 @@
 namespace kiln::promql {
 namespace {
 
+// A time and a value of the usual length, with their punctuation.
+constexpr uint64_t kJsonBytesPerPoint = 40;
+// For scalars, arguments and the plan of overlapping windows.
+constexpr uint64_t kBytesPerStep = 80;
+
 std::vector<uint32_t> RowsWithValues(const compute::HostMatrix& values) {
   std::vector<uint32_t> rows;
   rows.reserve(values.rows);
@@ -22,25 +28,40 @@ std::vector<uint32_t> RowsWithValues(const compute::HostMatrix& values) {
   return rows;
 }
 
-std::vector<uint32_t> SortedByLabels(const LabelTable& labels, const std::vector<uint32_t>& rows) {
-  std::vector<uint32_t> order = LabelRows(labels.Take(rows)).SortedRows();
-  for (uint32_t& position : order) position = rows[position];
-  return order;
+// Takes from the budget what the JSON of `rows` will need, and puts them in order.
+void SetOrder(std::vector<uint32_t> rows, uint64_t points, bool sorts, HostBudget& budget, Result& result) {
+  const LabelRows labels(result.labels.Take(rows));
+  budget.Hold(points * kJsonBytesPerPoint + 2 * labels.TextBytes(), "the answer");
+  result.order = sorts ? labels.SortedRows() : rows;
+  if (!sorts) return;
+  for (uint32_t& position : result.order) position = rows[position];
 }
 
-void SetScalar(double value, uint32_t steps, Result& result) {
-  const auto cells = std::make_shared<const std::vector<double>>(steps, value);
-  result.values = {.cells = {cells, cells->data()}, .rows = 1, .steps = steps};
+void SetScalar(Scalar scalar, Result& result) {
+  const auto cells = std::make_shared<const Scalar>(std::move(scalar));
+  result.values = {.cells = {cells, cells->data()}, .rows = 1, .steps = static_cast<uint32_t>(cells->size())};
   result.labels = LabelTable(1);
   result.order = {0};
 }
 
-void SetVector(compute::Backend& backend, const Vector& vector, Result& result) {
-  result.values = backend.Download(vector.values);
+void SetVector(const Context& context, Vector vector, Result& result) {
+  const auto cells = [&] { return vector.rows() * vector.values.steps; };
+  // Most answers would fit even with every cell filled, and then need not be counted.
+  const bool fits_whole = context.budget.HasRoomFor(2 * cells() * kJsonBytesPerPoint);
+  uint64_t points = cells();
+  if (!fits_whole) {
+    vector = WithoutAbsentRows(context.backend, vector);
+    points = 0;
+    for (const double count : AggregateAll(context.backend, vector.values, compute::Aggregation::kCount)) {
+      if (!compute::IsAbsent(count)) points += static_cast<uint64_t>(count);
+    }
+    context.budget.Check(points * kJsonBytesPerPoint, "the answer");
+  }
+  context.budget.Hold(cells() * sizeof(double), "the answer");
+  result.values = context.backend.Download(vector.values);
   result.labels = vector.labels;
-  result.order = RowsWithValues(result.values);
-  const bool keeps_order = vector.ranked && result.type == ResultType::kVector;
-  if (!keeps_order) result.order = SortedByLabels(result.labels, result.order);
+  SetOrder(RowsWithValues(result.values), points, !vector.ranked || result.type != ResultType::kVector, context.budget,
+           result);
 }
 
 Samples WithoutStaleMarkers(const Samples& samples) {
@@ -53,21 +74,28 @@ Samples WithoutStaleMarkers(const Samples& samples) {
   return kept;
 }
 
-void SetRawSamples(compute::Snapshot& snapshot, const HostBudget& budget, Result& result) {
-  const LabelTable& labels = snapshot.Labels(0);
+void SetRawSamples(const Context& context, Result& result) {
+  constexpr uint64_t kBytesPerSample = sizeof(int64_t) + sizeof(double);
+  constexpr uint64_t kUnheldBytesMax = 1 << 20;
+  const LabelTable& labels = context.snapshot.Labels(0);
   std::vector<uint32_t> rows;
-  uint64_t bytes = 0;
+  uint64_t points = 0;
+  uint64_t unheld_bytes = 0;
   Samples stored;
   for (uint32_t row = 0; row < labels.rows(); ++row) {
-    snapshot.ReadSamples(0, row, stored);
+    context.interrupt.Check();
+    context.snapshot.ReadSamples(0, row, stored);
     if (std::ranges::all_of(stored.values, IsStale)) continue;
-    bytes += sizeof(Samples) + stored.size() * (sizeof(int64_t) + sizeof(double));
-    budget.Check(bytes, "the samples of the range selector");
+    points += stored.size();
+    unheld_bytes += sizeof(Samples) + stored.size() * kBytesPerSample;
+    context.budget.Check(unheld_bytes + points * kJsonBytesPerPoint, "the samples of the range selector");
+    if (unheld_bytes > kUnheldBytesMax) context.budget.Hold(std::exchange(unheld_bytes, 0), "the answer");
     result.raw_samples.push_back(WithoutStaleMarkers(stored));
     rows.push_back(row);
   }
-  result.labels = labels.Take(std::move(rows));
-  result.order = LabelRows(result.labels).SortedRows();
+  result.labels = labels.Take(rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  SetOrder(std::move(rows), points, /*sorts=*/true, context.budget, result);
 }
 
 ResultType ResultTypeOf(ValueType type, bool is_range_query) {
@@ -86,31 +114,38 @@ uint64_t QueryStats::samples() const {
 
 Result Evaluate(compute::Source& source, const Query& query) {
   const Stopwatch stopwatch;
+  const Interrupt interrupt(query.timeout_ms, query.is_abandoned);
   Plan plan = MakePlan(query);
+  const ValueType type = plan.root->type;
+  const auto budget = std::make_shared<HostBudget>(query.memory_bytes_max);
+  budget->Hold(plan.steps_max * kBytesPerStep, "the steps of the query or a subquery");
   Result result;
-  result.type = ResultTypeOf(plan.type, query.step_ms.has_value());
-  result.start_ms = query.start_ms;
-  result.step_ms = query.step_ms.value_or(0);
-  if (plan.type == ValueType::kString) {
-    result.text = std::move(plan.text);
-  } else if (plan.type == ValueType::kScalar) {
-    SetScalar(plan.scalar, plan.grid.steps, result);
-  } else {
-    const HostBudget budget(query.memory_bytes_max);
-    const std::unique_ptr<compute::Snapshot> snapshot = source.Open(plan.selections, query.memory_bytes_max);
-    if (plan.type == ValueType::kVector) {
-      SetVector(snapshot->backend(), RunOperations(*snapshot, plan.operations, budget), result);
-    } else {
-      SetRawSamples(*snapshot, budget, result);
-    }
-    result.stats.scans = snapshot->stats();
+  result.type = ResultTypeOf(type, query.step_ms.has_value());
+  result.start_ms = plan.steps.first_ms;
+  result.step_ms = plan.steps.step_ms;
+  result.memory = budget;
+  const auto snapshot = source.Open(plan.selections, {query.memory_bytes_max, interrupt});
+  const Context context = {*snapshot, snapshot->backend(), *budget, interrupt, plan.annotations, plan.span};
+  if (type == ValueType::kString) {
+    result.text = std::get<String>(plan.root->node).value;
+  } else if (type == ValueType::kScalar) {
+    SetScalar(std::get<Scalar>(RunOperations(context, plan.operations)), result);
+  } else if (!plan.operations.empty()) {
+    SetVector(context, std::get<Vector>(RunOperations(context, plan.operations)), result);
+  } else if (std::holds_alternative<Selector>(plan.root->node)) {
+    SetRawSamples(context, result);
   }
+  result.warnings = plan.annotations.warnings.Texts();
+  result.infos = plan.annotations.infos.Texts();
+  result.stats.scans = snapshot->stats();
   result.stats.seconds = stopwatch.Seconds();
   return result;
 }
 
-ResultType CheckQuery(std::string_view text, const Features& /*features*/) {
-  return ResultTypeOf(Parse(text)->type, false);
+ResultType CheckQuery(std::string_view text, const Features& features) {
+  const ExprPtr root = Parse(text, features);
+  CheckSupported(*root);
+  return ResultTypeOf(root->type, false);
 }
 
 std::vector<Matcher> ParseSelector(std::string_view text) {

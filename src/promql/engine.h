@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,13 +13,9 @@
 #include "model/label_table.h"
 #include "model/matcher.h"
 #include "model/sample.h"
+#include "promql/features.h"
 
 namespace kiln::promql {
-
-// Syntax that is refused unless it is turned on.
-struct Features {
-  bool experimental_functions = false;  // --enable-feature=promql-experimental-functions
-};
 
 // Evaluated at `start_ms` alone or, given a step, at start + i * step up to `end_ms`.
 struct Query {
@@ -27,7 +24,7 @@ struct Query {
   int64_t end_ms = 0;
   std::optional<int64_t> step_ms;
   int64_t lookback_ms = 5 * kMinuteMs;
-  uint64_t memory_bytes_max = 0;  // As compute::Source::Open takes it.
+  uint64_t memory_bytes_max = 0;         // As compute::Source::Open takes it.
   int64_t subquery_step_ms = kMinuteMs;  // For a subquery that gives none.
   Features features;
 
@@ -64,6 +61,7 @@ struct Result {
   std::vector<std::string> warnings;
   std::vector<std::string> infos;
   QueryStats stats;
+  std::shared_ptr<void> memory;  // Counts this result, and the JSON to be made of it, as in use.
 
   // Calls `visit(time_ms, value)` for each point of a row, oldest first.
   template <typename Visit>

@@ -22,9 +22,10 @@ class RecordingSource : public compute::Source {
  public:
   explicit RecordingSource(compute::Source& source) : source_(source) {}
 
-  std::unique_ptr<compute::Snapshot> Open(std::span<const compute::Selection> selections, uint64_t bytes) override {
+  std::unique_ptr<compute::Snapshot> Open(std::span<const compute::Selection> selections,
+                                          const compute::QueryLimits& limits) override {
     calls.push_back(fmt::format("open {}", selections.size()));
-    return std::make_unique<Snapshot>(source_.Open(selections, bytes), calls);
+    return std::make_unique<Snapshot>(source_.Open(selections, limits), calls);
   }
   LabelTable Series(std::span<const compute::Selection> selections) override { return source_.Series(selections); }
 
@@ -89,7 +90,8 @@ TEST_F(Engine, OpensOneSnapshotAndFusesWhereItIsRight) {
   Write("c", {{"l", "x"}}, 0, 10, 1);
   EXPECT_THAT(CallsOf("sum by (l) ((rate(a[1m]))) / max(b) + c"),
               ElementsAre("open 3", "fused scan", "fused scan", "scan"));
-  EXPECT_THAT(CallsOf("sum(rate({__name__=~'a|b'}[1m]))"), ElementsAre("open 1", "fused scan"));
+  EXPECT_THAT(CallsOf("sum(delta({__name__=~'a|b'}[1m]))"), ElementsAre("open 1", "fused scan"));
+  EXPECT_THAT(CallsOf("group(quantile_over_time(0.9, a[1m] @ 5))"), ElementsAre("open 1", "fused scan"));
   EXPECT_THAT(CallsOf("sum({l='x'})"), ElementsAre("open 1", "fused scan"));
   // Only the samples can tell that these do not collide: no window has two of them.
   EXPECT_THAT(CallsOf("sum(rate({l='x'}[2s]))"), ElementsAre("open 1", "scan"));
@@ -97,7 +99,7 @@ TEST_F(Engine, OpensOneSnapshotAndFusesWhereItIsRight) {
 
 TEST_F(Engine, RefusesBeforeItReads) {
   RecordingSource source(*store_);
-  EXPECT_THAT(ErrorOf(ErrorKind::kBadInput, [&] { Evaluate(source, {"sum(a) + abs(a)"}); }), HasSubstr("abs"));
+  EXPECT_THAT(ErrorOf(ErrorKind::kBadInput, [&] { Evaluate(source, {"sum(a) + a smoothed"}); }), HasSubstr("smoothed"));
   EXPECT_THAT(source.calls, IsEmpty());
 }
 
@@ -115,12 +117,57 @@ TEST_F(Engine, EvaluatesTheLongestChains) {
 
 TEST_F(Engine, KeepsToTheMemoryBudget) {
   for (int i = 0; i < 100; ++i) Write("a", {{"l", std::to_string(i)}}, 0, 1000, i);
-  for (Query query : std::vector<Query>{{"a[1h]", 1'000'000}, {"a * 2", 0, 1'000'000, 1000}}) {
+  for (Query query : std::vector<Query>{{"a[1h]", 1'000'000},
+                                        {"a * 2", 0, 1'000'000, 1000},
+                                        {"a[15m:1s]", 1'000'000},
+                                        {"max_over_time(a[15m:1s])", 1'000'000},
+                                        {"count_values('v', a)", 0, 1'000'000, 1000}}) {
     query.memory_bytes_max = 100'000;
     EXPECT_THAT(ErrorOf(ErrorKind::kLimitExceeded, [&] { Evaluate(*store_, query); }), HasSubstr("--query-memory"));
     query.memory_bytes_max = 100'000'000;
     EXPECT_EQ(Evaluate(*store_, query).order.size(), 100);
   }
+}
+
+TEST_F(Engine, RefusesLabelsAndAnswersThatOutgrowTheBudget) {
+  for (int i = 0; i < 100; ++i) Write("a", {{"l", std::to_string(i)}}, 0, 1, i);
+  std::string replaced = "a";
+  std::string joined = "a";
+  for (int i = 0; i < 40; ++i) {
+    replaced = fmt::format("label_replace({}, 'l', '$1$1$1$1', 'l', '(.*)')", replaced);
+    joined = fmt::format("label_join({}, 'l', '', 'l', 'l', 'l', 'l')", joined);
+  }
+  const std::string spread =
+      fmt::format("a * on () group_left (m) label_replace(vector(1), 'm', '{}', '', '')", std::string(50'000, 'x'));
+  for (const std::string& text : {replaced, joined, spread, std::string("sum_over_time(vector(1)[1d:1ms])")}) {
+    EXPECT_THAT(
+        ErrorOf(ErrorKind::kLimitExceeded, [&] { Evaluate(*store_, {.text = text, .memory_bytes_max = 1'000'000}); }),
+        HasSubstr("--query-memory"));
+  }
+}
+
+// It would read a trillion samples.
+TEST_F(Engine, StopsAtItsTimeLimitOrWhenAbandoned) {
+  const Query endless = {
+      .text = "mad_over_time(vector(time())[30d:1s])", .end_ms = 11'000, .step_ms = 1, .features = {true}};
+  Query query = endless;
+  query.timeout_ms = 50;
+  EXPECT_THAT(ErrorOf(ErrorKind::kTimeout, [&] { Evaluate(*store_, query); }), HasSubstr("timed out"));
+  query = endless;
+  query.is_abandoned = [asked = 0]() mutable { return ++asked == 20; };
+  EXPECT_THAT(ErrorOf(ErrorKind::kCanceled, [&] { Evaluate(*store_, query); }), HasSubstr("canceled"));
+}
+
+TEST_F(Engine, ShowsTenAnnotationsOfAKindWithTheirPlaces) {
+  for (int i = 0; i < 12; ++i) Write(fmt::format("m{}", i), {{"l", std::to_string(i)}}, 0, 3, i);
+  const Result result = Evaluate(*store_, {"quantile(2,\n rate({l!=''}[1m]))", 2000});
+  ASSERT_EQ(result.infos.size(), 11);
+  EXPECT_EQ(result.infos[10], "2 more info annotations omitted");
+  EXPECT_THAT(
+      ResultJson(result),
+      HasSubstr(
+          R"x(},"warnings":["PromQL warning: quantile value should be between 0 and 1, got 2 (1:10)"],)x"
+          R"x("infos":["PromQL info: metric might not be a counter, name does not end in _total/_sum/_count/_bucket: \"m0\" (2:7)",)x"));
 }
 
 TEST_F(Engine, CountsTheSeriesOfAllSelectorsAgainstTheBudget) {

@@ -1,68 +1,152 @@
 #include "promql/evaluator.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "compute/cell_math.h"
 #include "promql/aggregate.h"
+#include "promql/builtins.h"
 #include "promql/join.h"
 #include "promql/scan.h"
 
 namespace kiln::promql {
 namespace {
 
+using compute::Arithmetic;
+using compute::CellFunction;
+
+Scalar CombineScalars(Arithmetic op, Scalar left, const Scalar& right) {
+  for (size_t step = 0; step < left.size(); ++step) left[step] = compute::Calculate(op, left[step], right[step]);
+  return left;
+}
+
+Vector ApplyToCells(compute::Backend& backend, CellFunction function, Vector vector) {
+  vector.values = backend.Apply(function, vector.values);
+  return DropName(backend, std::move(vector));
+}
+
+// Runs each kind of entry that the table of functions can have.
+struct Invoker {
+  Invocation& call;
+
+  Value operator()(Vector (*builtin)(Invocation&)) const { return builtin(call); }
+  Value operator()(Scalar (*builtin)(Invocation&)) const { return builtin(call); }
+
+  Value operator()(CellFunction function) const {
+    if (!call.vectors.empty()) return ApplyToCells(call.backend, function, std::move(call.vectors[0]));
+    return ApplyToCells(call.backend, function, {LabelTable(1), UploadRow(call.backend, builtins::Time(call))});
+  }
+
+  Value operator()(Arithmetic op) const {
+    if (call.vectors.empty()) return CombineScalars(op, std::move(call.scalars[0]), call.scalars[1]);
+    if (call.scalars.empty()) call.scalars.emplace_back(call.steps.count, 1.0);
+    Vector& vector = call.vectors[0];
+    vector.values =
+        call.backend.Combine(op, {vector.values}, {UploadRow(call.backend, call.scalars[0])}, vector.rows());
+    return DropName(call.backend, std::move(vector));
+  }
+
+  // The planner makes other operations of these.
+  Value operator()(compute::WindowFunction /*function*/) const { FailCheck("planned", __FILE_NAME__, __LINE__); }
+  Value operator()(compute::Aggregation /*aggregation*/) const { FailCheck("planned", __FILE_NAME__, __LINE__); }
+};
+
 class Evaluator {
  public:
-  Evaluator(compute::Snapshot& snapshot, const HostBudget& budget)
-      : snapshot_(snapshot), backend_(snapshot.backend()), budget_(budget) {}
+  explicit Evaluator(const Context& context) : context_(context) {}
 
-  Vector Run(std::span<const Operation> operations) {
+  Value Run(std::span<const Operation> operations) {
     for (const Operation& operation : operations) {
-      stack_.push_back(std::visit([this](const auto& op) { return Apply(op); }, operation));
+      context_.interrupt.Check();
+      Value value = std::visit([this](const auto& op) -> Value { return Apply(op); }, operation);
+      scalar_bytes_ += BytesOf(value);
+      context_.budget.Check(scalar_bytes_, "the scalars of the query");
+      stack_.push_back(std::move(value));
     }
     KILN_CHECK(stack_.size() == 1);
     return Pop();
   }
 
  private:
-  Vector Pop() {
-    Vector top = std::move(stack_.back());
+  static uint64_t BytesOf(const Value& value) {
+    const auto* scalar = std::get_if<Scalar>(&value);
+    return scalar == nullptr ? 0 : scalar->size() * sizeof(double);
+  }
+
+  Value Pop() {
+    Value top = std::move(stack_.back());
     stack_.pop_back();
+    scalar_bytes_ -= BytesOf(top);
     return top;
   }
 
-  Vector Apply(const ScanOp& op) { return Scan(snapshot_, op); }
-  Vector Apply(const AggregateOp& op) { return Aggregate(backend_, op, Pop()); }
-  Vector Apply(const RankOp& op) { return Rank(backend_, op, Pop()); }
-
-  Vector Apply(const NegateOp&) {
-    Vector vector = Pop();
-    vector.values = backend_.Negate(vector.values);
-    return DropName(backend_, std::move(vector));
+  static Scalar Apply(const NumberOp& op) {
+    Scalar scalar(op.steps, op.value);
+    return scalar;
   }
 
-  Vector Apply(const ScalarOp& op) {
-    Vector vector = Pop();
-    const uint32_t steps = vector.values.steps;
-    compute::Operand left{backend_.Upload(std::vector<double>(steps, op.scalar), steps)};
-    compute::Operand right{vector.values};
-    if (!op.scalar_on_left) std::swap(left, right);
-    vector.values = backend_.Combine(op.op, left, right, vector.rows());
-    return DropName(backend_, std::move(vector));
+  Vector Apply(const AggregateOp& op) { return Aggregate(context_.backend, op, std::get<Vector>(Pop())); }
+
+  Value Apply(const NegateOp& /*op*/) {
+    Value value = Pop();
+    if (auto* vector = std::get_if<Vector>(&value))
+      return ApplyToCells(context_.backend, CellFunction::kNegate, std::move(*vector));
+    for (double& cell : std::get<Scalar>(value)) cell = -cell;
+    return value;
   }
 
-  Vector Apply(const JoinOp& op) {
-    Vector right = Pop();
-    return Join(backend_, op, Pop(), std::move(right), budget_);
+  Value Apply(const BinaryOp& op) {
+    const Binary& binary = *op.binary;
+    Value right = Pop();
+    Value left = Pop();
+    if (std::holds_alternative<Scalar>(left)) {
+      if (const auto* scalar = std::get_if<Scalar>(&right)) {
+        return CombineScalars(OperationOf(binary), std::get<Scalar>(std::move(left)), *scalar);
+      }
+      std::swap(left, right);
+    }
+    auto& vector = std::get<Vector>(left);
+    if (const auto* scalar = std::get_if<Scalar>(&right))
+      return CombineWithScalar(context_.backend, binary, std::move(vector), *scalar);
+    return Join(context_, binary, std::move(vector), std::get<Vector>(std::move(right)));
   }
 
-  compute::Snapshot& snapshot_;
-  compute::Backend& backend_;
-  const HostBudget& budget_;
-  std::vector<Vector> stack_;
+  Value Apply(const CallOp& op) {
+    Invocation call = {context_, *op.call, op.steps};
+    for (size_t i = 0; i < op.operands; ++i) {
+      Value operand = Pop();
+      if (auto* scalar = std::get_if<Scalar>(&operand)) {
+        call.scalars.push_back(std::move(*scalar));
+      } else {
+        call.vectors.push_back(std::get<Vector>(std::move(operand)));
+      }
+    }
+    std::ranges::reverse(call.scalars);
+    std::ranges::reverse(call.vectors);
+    for (const ExprPtr& argument : op.call->arguments) {
+      if (const auto* string = std::get_if<String>(&argument->node)) call.strings.emplace_back(string->value);
+    }
+    return std::visit(Invoker{call}, op.call->function->evaluation);
+  }
+
+  Vector Apply(const ScanOp& op) {
+    const bool has_subquery = op.subquery && op.subquery->count > 0;
+    const Vector subquery = has_subquery ? std::get<Vector>(Pop()) : Vector();
+    std::vector<Scalar> scalars(op.call == nullptr ? 0 : op.call->arguments.size() - 1);
+    for (size_t i = scalars.size(); i-- > 0;) scalars[i] = std::get<Scalar>(Pop());
+    if (op.subquery && !has_subquery) return NoSeries(op.steps.count);
+    return Scan(context_, op, scalars, has_subquery ? &subquery : nullptr);
+  }
+
+  const Context& context_;
+  std::vector<Value> stack_;
+  uint64_t scalar_bytes_ = 0;  // Of those on the stack.
 };
 
 }  // namespace
 
-Vector RunOperations(compute::Snapshot& snapshot, std::span<const Operation> operations, const HostBudget& budget) {
-  return Evaluator(snapshot, budget).Run(operations);
+Value RunOperations(const Context& context, std::span<const Operation> operations) {
+  return Evaluator(context).Run(operations);
 }
 
 }  // namespace kiln::promql

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <span>
+#include <variant>
 
-#include "compute/source.h"
-#include "promql/host_budget.h"
+#include "promql/context.h"
 #include "promql/plan.h"
-#include "promql/vector.h"
 
 namespace kiln::promql {
 
-// Runs a plan's operations on the snapshot of its selections. The values stay in the back end.
-Vector RunOperations(compute::Snapshot& snapshot, std::span<const Operation> operations, const HostBudget& budget);
+using Value = std::variant<Scalar, Vector>;
+
+// Runs a plan's operations, and returns the one value that they leave.
+Value RunOperations(const Context& context, std::span<const Operation> operations);
 
 }  // namespace kiln::promql

@@ -8,7 +8,6 @@
 namespace kiln::promql {
 namespace {
 
-// Leaves room for the answer's JSON, which is about twice the size of its samples.
 uint64_t DefaultBytes() {
   static const uint64_t bytes = UsableMemoryBytes() / 8;
   return bytes;
@@ -16,14 +15,21 @@ uint64_t DefaultBytes() {
 
 }  // namespace
 
-HostBudget::HostBudget(uint64_t bytes_max) : bytes_max_(bytes_max != 0 ? bytes_max : DefaultBytes()) {}
+HostBudget::HostBudget(uint64_t bytes_max)
+    : budget_(bytes_max != 0 ? bytes_max : DefaultBytes(), compute::MemoryBudget::Place::kRam) {}
 
 void HostBudget::Check(uint64_t bytes, std::string_view what) const {
-  if (bytes <= bytes_max_) return;
+  if (HasRoomFor(bytes)) return;
   throw Error(ErrorKind::kLimitExceeded,
               fmt::format("{} would pass the query's memory budget of {} bytes; select fewer series or less time, or "
                           "raise --query-memory",
-                          what, bytes_max_));
+                          what, budget_.bytes_max()));
+}
+
+void HostBudget::Hold(uint64_t bytes, std::string_view what) {
+  Check(bytes, what);
+  held_.push_back(budget_.Reserve(bytes));
+  held_bytes_ += bytes;
 }
 
 }  // namespace kiln::promql

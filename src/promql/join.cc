@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
-#include "base/error.h"
+#include "compute/cell_math.h"
 #include "promql/text.h"
 
 namespace kiln::promql {
@@ -32,13 +33,51 @@ bool IsIdentity(std::span<const uint32_t> rows, size_t count) {
   return rows.size() == count && std::ranges::all_of(rows, [&](uint32_t row) { return row == next++; });
 }
 
+bool DropsName(const Binary& binary) { return binary.op->arithmetic || binary.returns_bool; }
+
+// The filter that holds for the operands the other way round.
+Arithmetic Mirrored(Arithmetic filter) {
+  using enum Arithmetic;
+  if (filter == kIfLess || filter == kIfGreater) return filter == kIfLess ? kIfGreater : kIfLess;
+  if (filter == kIfLessOrEqual) return kIfGreaterOrEqual;
+  return filter == kIfGreaterOrEqual ? kIfLessOrEqual : filter;
+}
+
+// `left` at the steps where a row of `right` with its signature has a value or, for kIfAbsent, where none has.
+Vector Sift(compute::Backend& backend, Arithmetic op, const LabelFilter& signature, Vector left, const Vector& right) {
+  const std::vector<uint32_t> signatures =
+      LabelTable::Concatenate(ApplyFilter(right.labels, signature), ApplyFilter(left.labels, signature))
+          .Classify()
+          .of_row;
+  const auto of_right = std::span(signatures).first(right.rows());
+  const uint32_t known = of_right.empty() ? 0 : std::ranges::max(of_right) + 1;
+  // A row for each signature of `right`, and an empty one for all others.
+  const std::array parts = {
+      backend.Aggregate(right.values, Grouping::From(of_right, known), compute::Aggregation::kGroup),
+      UploadRow(backend, Scalar(left.values.steps, compute::Absent()))};
+  std::vector<uint32_t> rows(signatures.begin() + std::ssize(of_right), signatures.end());
+  for (uint32_t& row : rows) row = std::min(row, known);
+  left.values = backend.Combine(op, {left.values}, {backend.JoinRows(parts), rows}, left.rows());
+  return WithoutAbsentRows(backend, left);
+}
+
+Vector ApplySetOperator(compute::Backend& backend, const Binary& binary, const Vector& left, const Vector& right) {
+  const LabelFilter& signature = binary.matching.signature;
+  if (binary.op->spelling != "or") {
+    return Sift(backend, binary.op->spelling == "and" ? Arithmetic::kIfPresent : Arithmetic::kIfAbsent, signature, left,
+                right);
+  }
+  const std::array parts = {left, Sift(backend, Arithmetic::kIfAbsent, signature, right, left)};
+  return parts[1].rows() == 0 ? left : MergeEqualRows(backend, Concatenate(backend, parts));
+}
+
 // Each side is called by its role: a one-to-one match is many-to-one from left to right, with a further check.
 class Joiner {
  public:
-  Joiner(compute::Backend& backend, const JoinOp& op, Vector left, Vector right)
+  Joiner(compute::Backend& backend, const Binary& binary, Vector left, Vector right)
       : backend_(backend),
-        op_(op.op),
-        matching_(op.matching),
+        binary_(binary),
+        matching_(binary.matching),
         one_on_left_(matching_.cardinality == Cardinality::kOneToMany),
         one_(std::move(left)),
         many_(std::move(right)) {
@@ -54,10 +93,14 @@ class Joiner {
       NumberSignatures();
     }
     PairRows(budget);
-    Vector result{ResultLabels(), ResultValues(), many_.ranked};
+    Vector result{ResultLabels(), CombinePairs(OperationOf(binary_)), many_.ranked};
     if (!ResultsMayCollide()) return result;
-    return MergeEqualRows(backend_, result,
-                          [this](uint32_t earlier, uint32_t later) { FailCollision(earlier, later); });
+    const auto fail = [this](uint32_t earlier, uint32_t later) { FailCollision(earlier, later); };
+    if (binary_.op->arithmetic) return MergeEqualRows(backend_, result, fail);
+    // A match is ambiguous even where the comparison then drops it.
+    const LabelTable matches = IsOneToOne() ? Signatures(many_).Take(many_rows_) : result.labels;
+    MergeEqualRows(backend_, {matches, CombinePairs(Arithmetic::kIfPresent)}, fail);
+    return MergeEqualRows(backend_, result);
   }
 
  private:
@@ -78,8 +121,7 @@ class Joiner {
     // Prometheus does not look at a step where either side is empty.
     const Grouping everything = LabelTable(many_.rows()).GroupEqualRows();
     const compute::Matrix counts = backend_.Aggregate(many_.values, everything, compute::Aggregation::kCount);
-    const compute::Matrix ones = backend_.Combine(Arithmetic::kDivide, {counts}, {counts}, 1);
-    one_.values = backend_.Combine(Arithmetic::kMultiply, {one_.values}, {ones}, one_.rows());
+    one_.values = backend_.Combine(Arithmetic::kIfPresent, {one_.values}, {counts}, one_.rows());
     one_ = WithoutAbsentRows(backend_, one_);
 
     const auto fail = [this](uint32_t earlier, uint32_t later) { FailDuplicate(earlier, later); };
@@ -112,20 +154,21 @@ class Joiner {
   }
 
   LabelTable ResultLabels() const {
-    LabelTable labels = many_.labels.Drop(MetadataLabels());
-    if (IsOneToOne()) labels = ApplyFilter(labels, matching_.signature);
+    LabelTable labels = DropsName(binary_) ? many_.labels.Drop(MetadataLabels()) : many_.labels;
+    const auto& [names, excludes] = matching_.signature;
+    if (IsOneToOne()) labels = excludes ? labels.Drop(names) : labels.Keep(names);
     // In a long sum every row matches at each term, and a Take for each would make reading the labels quadratic.
     if (!IsIdentity(many_rows_, many_.rows())) labels = labels.Take(many_rows_);
     if (matching_.included.empty()) return labels;
     const LabelTable included = one_.labels.Keep(matching_.included).Take(one_rows_);
     for (const std::string& name : matching_.included) labels.SetFrom(included, name);
-    return labels;
+    return binary_.returns_bool ? labels.Drop(MetadataLabels()) : labels;
   }
 
-  compute::Matrix ResultValues() {
+  compute::Matrix CombinePairs(Arithmetic op) {
     const compute::Operand one{one_.values, one_rows_};
     const compute::Operand many{many_.values, many_rows_};
-    return backend_.Combine(op_, one_on_left_ ? one : many, one_on_left_ ? many : one, many_rows_.size());
+    return backend_.Combine(op, one_on_left_ ? one : many, one_on_left_ ? many : one, many_rows_.size());
   }
 
   bool ResultsMayCollide() const {
@@ -136,23 +179,22 @@ class Joiner {
   }
 
   [[noreturn]] void FailDuplicate(uint32_t earlier_row, uint32_t later_row) const {
-    throw Error(ErrorKind::kExecution,
-                fmt::format("found duplicate series for the match group {} on the {} hand-side of the operation: "
-                            "[{}, {}];many-to-many matching not allowed: matching labels must be unique on one side",
-                            DescribeRow(Signatures(one_), later_row), one_on_left_ ? "left" : "right",
-                            DescribeRow(one_.labels, later_row), DescribeRow(one_.labels, earlier_row)));
+    FailExecution(
+        fmt::format("found duplicate series for the match group {} on the {} hand-side of the operation: "
+                    "[{}, {}];many-to-many matching not allowed: matching labels must be unique on one side",
+                    DescribeRow(Signatures(one_), later_row), one_on_left_ ? "left" : "right",
+                    DescribeRow(one_.labels, later_row), DescribeRow(one_.labels, earlier_row)));
   }
 
   [[noreturn]] void FailCollision(uint32_t earlier_pair, uint32_t later_pair) const {
     if (one_rows_[earlier_pair] != one_rows_[later_pair]) FailSameLabels();
-    throw Error(ErrorKind::kExecution,
-                IsOneToOne()
-                    ? "multiple matches for labels: many-to-one matching must be explicit (group_left/group_right)"
-                    : "multiple matches for labels: grouping labels must ensure unique matches");
+    FailExecution(IsOneToOne()
+                      ? "multiple matches for labels: many-to-one matching must be explicit (group_left/group_right)"
+                      : "multiple matches for labels: grouping labels must ensure unique matches");
   }
 
   compute::Backend& backend_;
-  Arithmetic op_;
+  const Binary& binary_;
   const VectorMatching& matching_;
   bool one_on_left_;
   Vector one_;
@@ -166,8 +208,30 @@ class Joiner {
 
 }  // namespace
 
-Vector Join(compute::Backend& backend, const JoinOp& op, Vector left, Vector right, const HostBudget& budget) {
-  return Joiner(backend, op, std::move(left), std::move(right)).Run(budget);
+Arithmetic OperationOf(const Binary& binary) {
+  if (binary.op->arithmetic) return *binary.op->arithmetic;
+  return binary.returns_bool ? *binary.op->comparison : compute::FilterOf(*binary.op->comparison);
+}
+
+Vector Join(const Context& context, const Binary& binary, Vector left, Vector right) {
+  if (binary.op->IsSet()) return ApplySetOperator(context.backend, binary, left, right);
+  return Joiner(context.backend, binary, std::move(left), std::move(right)).Run(context.budget);
+}
+
+Vector CombineWithScalar(compute::Backend& backend, const Binary& binary, Vector vector, const Scalar& scalar) {
+  compute::Operand left{vector.values};
+  compute::Operand right{UploadRow(backend, scalar)};
+  Arithmetic op = OperationOf(binary);
+  if (binary.left->type == ValueType::kScalar) {
+    // A filter keeps the vector's value, on whichever side that stands.
+    if (DropsName(binary)) {
+      std::swap(left, right);
+    } else {
+      op = Mirrored(op);
+    }
+  }
+  vector.values = backend.Combine(op, left, right, vector.rows());
+  return DropsName(binary) ? DropName(backend, std::move(vector)) : WithoutAbsentRows(backend, vector);
 }
 
 }  // namespace kiln::promql

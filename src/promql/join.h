@@ -1,14 +1,17 @@
 #pragma once
 
 #include "compute/backend.h"
-#include "promql/host_budget.h"
-#include "promql/plan.h"
-#include "promql/vector.h"
+#include "promql/context.h"
 
+// Binary operators.
 namespace kiln::promql {
 
-// Arithmetic between two vectors. Rows are paired once, by their labels; whether a match is ambiguous is judged step by
-// step, and throws kExecution.
-Vector Join(compute::Backend& backend, const JoinOp& op, Vector left, Vector right, const HostBudget& budget);
+// What an operator other than a set operator does to two cells.
+compute::Arithmetic OperationOf(const Binary& binary);
+
+// Rows are paired once, by their labels; whether a match is ambiguous is judged step by step, and throws kExecution.
+Vector Join(const Context& context, const Binary& binary, Vector left, Vector right);
+
+Vector CombineWithScalar(compute::Backend& backend, const Binary& binary, Vector vector, const Scalar& scalar);
 
 }  // namespace kiln::promql

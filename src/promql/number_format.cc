@@ -60,6 +60,13 @@ std::string ValueText(double value) {
   return {buffer.data(), WriteValue(buffer.data(), value)};
 }
 
+std::string ShortText(double value) {
+  const double magnitude = std::abs(value);
+  if (!std::isfinite(value) || value == 0 || (magnitude >= 1e-4 && magnitude < 1e6)) return ValueText(value);
+  std::array<char, kNumberBytesMax> buffer;
+  return {buffer.data(), WriteScientific(buffer.data(), value)};
+}
+
 char* WriteTime(char* out, int64_t time_ms) {
   if (time_ms < 0) *out++ = '-';
   const uint64_t magnitude_ms = std::abs(time_ms);

@@ -16,11 +16,12 @@ struct BinaryOperator {
   std::string_view spelling;
   Precedence precedence;
   std::optional<compute::Arithmetic> arithmetic;
+  std::optional<compute::Arithmetic> comparison;  // As it is with `bool`.
 
   bool IsSet() const { return precedence < Precedence::kComparison; }
   // `</` and `>/` cut buckets off a native histogram.
   bool IsTrim() const { return precedence == Precedence::kComparison && spelling.ends_with('/'); }
-  bool IsComparison() const { return precedence == Precedence::kComparison && !IsTrim(); }
+  bool IsComparison() const { return comparison.has_value(); }
   // The loosest operator that its right operand may hold outside parentheses.
   Precedence RightPrecedence() const;
 };

@@ -11,7 +11,7 @@ namespace {
 // Recursive descent, with precedence climbing for operators. Every cycle of calls passes through ParseBinary.
 class Parser {
  public:
-  explicit Parser(std::string_view text) : tokens_(text) {}
+  Parser(std::string_view text, const Features& features) : tokens_(text), features_(features) {}
 
   ExprPtr ParseQuery() {
     if (tokens_.Peek().kind == TokenKind::kEnd) FailParse(Place(), "no expression found in input");
@@ -101,6 +101,11 @@ class Parser {
     const bool aggregates = function.Has(Function::kAggregator);
     const std::string_view context = aggregates ? "aggregation" : "function call";
     const Place place = tokens_.Next().place;
+    if (function.Has(Function::kExperimental) && !features_.experimental_functions) {
+      FailParse(place, (aggregates ? std::string(function.name) + "() is experimental and must be enabled with"
+                                   : "function " + Quoted(function.name) + " is not enabled; it needs") +
+                           " --enable-feature=promql-experimental-functions");
+    }
     std::optional<LabelFilter> grouping = ParseGrouping(tokens_);
     std::vector<ExprPtr> arguments;
     tokens_.Expect("(", context);
@@ -116,10 +121,11 @@ class Parser {
   }
 
   TokenStream tokens_;
+  Features features_;
 };
 
 }  // namespace
 
-ExprPtr Parse(std::string_view text) { return Parser(text).ParseQuery(); }
+ExprPtr Parse(std::string_view text, const Features& features) { return Parser(text, features).ParseQuery(); }
 
 }  // namespace kiln::promql

@@ -11,7 +11,7 @@ void FailParse(Place place, std::string_view message) {
 }
 
 void FailUnsupported(Place place, std::string_view what) {
-  throw Error(ErrorKind::kBadInput, fmt::format("{}:{}: {} is not supported yet", place.line, place.column, what));
+  throw Error(ErrorKind::kBadInput, fmt::format("{}:{}: {} is not supported", place.line, place.column, what));
 }
 
 }  // namespace kiln::promql

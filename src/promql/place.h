@@ -14,7 +14,7 @@ struct Place {
 // Throws kBadInput: "1:12: parse error: <message>".
 [[noreturn]] void FailParse(Place place, std::string_view message);
 
-// For valid PromQL that Kiln does not evaluate. Throws kBadInput: "1:12: <what> is not supported yet".
+// For valid PromQL that Kiln does not evaluate. Throws kBadInput: "1:12: <what> is not supported".
 [[noreturn]] void FailUnsupported(Place place, std::string_view what);
 
 }  // namespace kiln::promql

@@ -5,7 +5,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+#include <fstream>
 #include <map>
+#include <sstream>
 
 #include "promql/testing/expect_error.h"
 
@@ -21,25 +24,15 @@ std::string PlanError(const Query& query) {
 
 TEST(Plan, RefusesByNameAndPlace) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"sum(abs(a))", R"(1:5: function "abs")"},
-      {"topk(time(), a)", R"(1:6: function "time")"},
-      {"1 + STDDEV(a)", R"(1:5: aggregator "stddev")"},
-      {"limitk(1, a)", R"(1:1: experimental aggregator "limitk")"},
-      {"a > 1", R"(1:3: comparison operator ">")"},
-      {"1 == bool 1", R"(1:3: comparison operator "==")"},
       {"a </ 1", R"(1:3: histogram trim operator "</")"},
-      {"a\n  OR b", R"(2:3: set operator "or")"},
-      {"rate(a[5m:1m])", "1:7: a subquery"},
-      {"a[5m:]", "1:2: a subquery"},
-      {"a[5m] @ 1", "1:7: the @ modifier"},
       {"rate(a[5m] anchored)", R"(1:12: experimental modifier "anchored")"},
       {"a smoothed", R"(1:3: experimental modifier "smoothed")"},
       {"a + fill_left(0) b", R"(1:5: experimental modifier "fill_left")"},
   };
-  for (const auto& [text, what] : cases) EXPECT_EQ(PlanError({text}), what + " is not supported yet");
+  for (const auto& [text, what] : cases) EXPECT_EQ(PlanError({text}), what + " is not supported");
 }
 
-TEST(Plan, EveryFunctionIsPlannedOrRefusedByName) {
+TEST(Plan, TakesEveryFunctionButTheExperimentalOnesUnasked) {
   const std::map<ValueType, std::string> examples = {{ValueType::kScalar, "1"},
                                                      {ValueType::kString, "'a'"},
                                                      {ValueType::kVector, "a"},
@@ -48,17 +41,52 @@ TEST(Plan, EveryFunctionIsPlannedOrRefusedByName) {
     ASSERT_EQ(FindFunction(function.name), &function);
     std::vector<std::string> arguments(function.ArgumentsMin());
     for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = examples.at(function.ArgumentType(i));
-    const bool refused = std::holds_alternative<Function::NotEvaluated>(function.evaluation);
-    EXPECT_THAT(PlanError({fmt::format("{}({})", function.name, fmt::join(arguments, ","))}),
-                HasSubstr(refused ? fmt::format("\"{}\" is not supported yet", function.name) : "no error"));
+    const std::string text = fmt::format("{}({})", function.name, fmt::join(arguments, ","));
+    EXPECT_THAT(PlanError({text}),
+                HasSubstr(function.Has(Function::kExperimental) ? "--enable-feature=promql-experimental-functions"
+                                                                : "no error"));
+    EXPECT_THAT(PlanError({.text = text, .features = {.experimental_functions = true}}), HasSubstr("no error"));
   }
+}
+
+std::string FunctionsPage() {
+  std::string page =
+      "# PromQL functions\n\nAll that Kiln evaluates. Those marked \\* need "
+      "`--enable-feature=promql-experimental-functions`.\nAggregators take `by` or `without`. The table in "
+      "`src/promql/functions.cc` makes this page:\n`KILN_WRITE_DOCS=1 build/release/bin/promql_test`.\n\n"
+      "| Call | Kind | Gives | Keeps the metric's name |\n| --- | --- | --- | --- |\n";
+  for (const Function& function : AllFunctions()) {
+    std::vector<std::string> types;
+    for (const char letter : function.signature) {
+      if (letter == '?' || letter == '*') {
+        types.back() = fmt::format("[{}{}]", types.back(), letter == '*' ? "..." : "");
+      } else {
+        types.emplace_back(TypeName(static_cast<ValueType>(letter)));
+      }
+    }
+    page += fmt::format("| `{}({})`{} | {} | {} | {} |\n", function.name, fmt::join(types, ", "),
+                        function.Has(Function::kExperimental) ? " \\*" : "",
+                        function.Has(Function::kAggregator)      ? "aggregator"
+                        : function.Has(Function::kReturnsScalar) ? "scalar"
+                                                                 : "vector",
+                        function.result, function.Has(Function::kKeepsName) ? "yes" : "");
+  }
+  return page;
+}
+
+TEST(Functions, StandInTheDocs) {
+  constexpr const char* kPath = "docs/promql-functions.md";
+  if (std::getenv("KILN_WRITE_DOCS") != nullptr) std::ofstream(kPath) << FunctionsPage();
+  std::ostringstream page;
+  page << std::ifstream(kPath).rdbuf();
+  EXPECT_EQ(page.str(), FunctionsPage());
 }
 
 TEST(Plan, ChecksTheRange) {
   EXPECT_EQ(PlanError({"a", 2, 1, 1}), "end timestamp must not be before start time");
   EXPECT_THAT(PlanError({"a", 1, 2, 0}), HasSubstr("zero or negative query resolution step"));
   EXPECT_THAT(PlanError({"a", 1, 2, -1}), HasSubstr("zero or negative query resolution step"));
-  EXPECT_EQ(MakePlan({"a", 0, 110'009, 10}).grid.steps, 11'001);
+  EXPECT_EQ(MakePlan({"a", 0, 110'009, 10}).steps.count, 11'001);
   EXPECT_THAT(PlanError({"a", 0, 110'010, 10}), HasSubstr("exceeded maximum resolution of 11,000 points"));
   EXPECT_EQ(PlanError({"a[1m]", 0, 1, 1}),
             R"(invalid expression type "range vector" for range query, must be Scalar or instant Vector)");
@@ -76,6 +104,7 @@ TEST(Plan, RefusesTimesThatWouldOverflow) {
                                                {"a offset -1ms", kQueryMsMax},
                                                {"a offset 1e10"},
                                                {"a[Inf]"},
+                                               {"a @ 2e15"},
                                                {"rate(a[range()])", 0, kQueryMsMax, kQueryMsMax}}) {
     EXPECT_THAT(PlanError(query), HasSubstr("out of range")) << query.text << " at " << query.start_ms;
   }
@@ -106,12 +135,22 @@ TEST(Plan, SelectsJustTheTimesThatItsWindowsHold) {
   EXPECT_EQ(plan.selections[1].range.max_ms, 131'000);
 }
 
+TEST(Plan, PutsASubqueryOnTheMultiplesOfItsStep) {
+  const Plan plan = MakePlan({"max_over_time(a[30s:10s] offset 1s)", -5'000, 21'000, 13'000, 5'000});
+  const compute::Steps inner = std::get<ScanOp>(plan.operations.at(1)).subquery.value();
+  EXPECT_EQ(inner.first_ms, -30'000);
+  EXPECT_EQ(inner.count, 6);
+  EXPECT_EQ(plan.selections.at(0).range.min_ms, -34'999);
+  EXPECT_EQ(plan.selections.at(0).range.max_ms, 20'000);
+  EXPECT_THAT(ErrorOf(ErrorKind::kLimitExceeded, [] { MakePlan({"a[1y:1ms]"}); }), HasSubstr("1:2: a subquery of"));
+}
+
 TEST(Plan, GivesAScanOnlyTheAggregationRightAboveIt) {
   const Plan plan = MakePlan({"max(sum by (x) ((+rate((a[1m])))))"});
   ASSERT_EQ(plan.operations.size(), 2);
   EXPECT_EQ(std::get<ScanOp>(plan.operations[0]).aggregate.value().aggregation, compute::Aggregation::kSum);
   EXPECT_EQ(std::get<AggregateOp>(plan.operations[1]).aggregation, compute::Aggregation::kMax);
-  EXPECT_FALSE(std::get<ScanOp>(MakePlan({"sum(2 * a)"}).operations[0]).aggregate);
+  EXPECT_FALSE(std::get<ScanOp>(MakePlan({"sum(a * 2)"}).operations[0]).aggregate);
 }
 
 }  // namespace

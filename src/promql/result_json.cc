@@ -147,6 +147,16 @@ std::string StatsField(const QueryStats& stats) {
                      ValueText(stats.seconds), stats.samples(), TiersField(all_tiers), backends);
 }
 
+void AppendAnnotations(std::string& out, std::string_view field, std::span<const std::string> texts) {
+  if (texts.empty()) return;
+  out += fmt::format(R"(,"{}":[)", field);
+  for (const std::string& text : texts) {
+    AppendQuoted(out, text);
+    out.push_back(',');
+  }
+  out.back() = ']';
+}
+
 std::string_view TypeName(ResultType type) {
   switch (type) {
     case ResultType::kScalar:
@@ -176,7 +186,12 @@ std::string ResultJson(const Result& result, const JsonOptions& options) {
     writer.AppendTo(out);
   }
   if (options.stats) out.append(",").append(StatsField(result.stats));
-  out.append(truncated ? R"(},"warnings":["results truncated due to limit"]})" : "}}");
+  out.push_back('}');
+  std::vector<std::string> warnings = result.warnings;
+  if (truncated) warnings.emplace_back("results truncated due to limit");
+  AppendAnnotations(out, "warnings", warnings);
+  AppendAnnotations(out, "infos", result.infos);
+  out.push_back('}');
   return out;
 }
 

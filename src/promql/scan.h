@@ -1,13 +1,14 @@
 #pragma once
 
-#include "compute/source.h"
+#include <span>
+
+#include "promql/context.h"
 #include "promql/plan.h"
-#include "promql/vector.h"
 
 namespace kiln::promql {
 
-// Runs the scan and its aggregation as one pass, unless dropping the name makes series equal. If two such series
-// have values, at whatever steps, it throws kExecution.
-Vector Scan(compute::Snapshot& snapshot, const ScanOp& op);
+// Reads stored series, or else the result of `subquery`. The aggregation is done in the same pass, unless the series
+// must be looked at first.
+Vector Scan(const Context& context, const ScanOp& op, std::span<const Scalar> scalars, const Vector* subquery);
 
 }  // namespace kiln::promql

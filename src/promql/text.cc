@@ -1,5 +1,7 @@
 #include "promql/text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -71,6 +73,18 @@ std::string Quoted(std::string_view text) {
   std::string quoted;
   AppendQuoted(quoted, text);
   return quoted;
+}
+
+std::string QuotedBytes(std::string_view text) {
+  std::string inside;
+  while (!text.empty()) {
+    const size_t bytes = Utf8CharacterBytes(text);
+    const std::string quoted =
+        bytes == 0 ? fmt::format(R"("\x{:02x}")", static_cast<unsigned char>(text[0])) : Quoted(text.substr(0, bytes));
+    inside.append(quoted, 1, quoted.size() - 2);
+    text.remove_prefix(std::max<size_t>(bytes, 1));
+  }
+  return '"' + inside + '"';
 }
 
 }  // namespace kiln::promql

@@ -16,5 +16,9 @@ void AppendUtf8(std::string& out, uint32_t code_point);
 // As a JSON string, which is also how messages quote a user's text. Bytes that are not UTF-8 become U+FFFD.
 void AppendQuoted(std::string& out, std::string_view text);
 std::string Quoted(std::string_view text);
+// The same, but such bytes are shown as \xc5, for a message about them.
+std::string QuotedBytes(std::string_view text);
+
+inline bool IsLabelName(std::string_view text) { return !text.empty() && IsUtf8(text); }
 
 }  // namespace kiln::promql

@@ -24,7 +24,34 @@ void ReportClash(compute::Backend& backend, const compute::Matrix& values, std::
   }
 }
 
+LabelTable ConcatenateLabels(std::span<const Vector> parts) {
+  if (parts.size() == 1) return parts[0].labels;
+  const size_t half = parts.size() / 2;
+  return LabelTable::Concatenate(ConcatenateLabels(parts.first(half)), ConcatenateLabels(parts.subspan(half)));
+}
+
 }  // namespace
+
+Vector NoSeries(uint32_t steps) { return {LabelTable(), {.steps = steps}}; }
+
+compute::Matrix UploadRow(compute::Backend& backend, std::span<const double> cells) {
+  return backend.Upload(cells, static_cast<uint32_t>(cells.size()));
+}
+
+std::vector<double> AggregateAll(compute::Backend& backend, const compute::Matrix& values,
+                                 compute::Aggregation aggregation) {
+  std::vector<double> cells(values.steps, compute::Absent());
+  if (values.rows == 0) return cells;
+  const Grouping everything = LabelTable(values.rows).GroupEqualRows();
+  std::ranges::copy(backend.Download(backend.Aggregate(values, everything, aggregation)).Row(0), cells.begin());
+  return cells;
+}
+
+Vector Concatenate(compute::Backend& backend, std::span<const Vector> parts) {
+  std::vector<compute::Matrix> values;
+  for (const Vector& part : parts) values.push_back(part.values);
+  return {ConcatenateLabels(parts), backend.JoinRows(values), std::ranges::any_of(parts, &Vector::ranked)};
+}
 
 Vector TakeRows(compute::Backend& backend, const Vector& vector, std::vector<uint32_t> rows) {
   compute::Matrix values = backend.Take(vector.values, rows);
@@ -46,7 +73,12 @@ Vector MergeEqualRows(compute::Backend& backend, const Vector& vector, const Cla
   return {vector.labels.Take(grouping.FirstRows()), std::move(merged.matrix), vector.ranked};
 }
 
-void FailSameLabels() { throw Error(ErrorKind::kExecution, "vector cannot contain metrics with the same labelset"); }
+Vector MergeEqualRows(compute::Backend& backend, const Vector& vector) {
+  return MergeEqualRows(backend, vector, [](uint32_t, uint32_t) { FailSameLabels(); });
+}
+
+void FailSameLabels() { FailExecution("vector cannot contain metrics with the same labelset"); }
+void FailExecution(const std::string& message) { throw Error(ErrorKind::kExecution, message); }
 
 std::vector<std::string> FilteredNames(const LabelFilter& filter) {
   std::vector<std::string> names = filter.names;
@@ -57,6 +89,11 @@ std::vector<std::string> FilteredNames(const LabelFilter& filter) {
 LabelTable ApplyFilter(const LabelTable& labels, const LabelFilter& filter) {
   const std::vector<std::string> names = FilteredNames(filter);
   return filter.excludes ? labels.Drop(names) : labels.Keep(names);
+}
+
+Groups::Groups(const LabelTable& rows, const LabelFilter& filter) : labels(ApplyFilter(rows, filter)) {
+  grouping = labels.GroupEqualRows();
+  labels = labels.Take(grouping.FirstRows());
 }
 
 const std::vector<std::string>& MetadataLabels() {
@@ -74,7 +111,7 @@ bool MetadataVaries(const LabelTable& labels) {
 Vector DropName(compute::Backend& backend, Vector vector) {
   const bool may_collide = MetadataVaries(vector.labels);
   vector.labels = vector.labels.Drop(MetadataLabels());
-  return may_collide ? MergeEqualRows(backend, vector, [](uint32_t, uint32_t) { FailSameLabels(); }) : vector;
+  return may_collide ? MergeEqualRows(backend, vector) : vector;
 }
 
 }  // namespace kiln::promql

@@ -45,7 +45,8 @@ void CheckListsFit(uint64_t series, uint64_t memory_bytes_max) {
 
 class StoreSnapshot : public compute::Snapshot {
  public:
-  StoreSnapshot(const Reading& store, std::span<const compute::Selection> selections, uint64_t memory_bytes_max)
+  StoreSnapshot(const Reading& store, std::span<const compute::Selection> selections,
+                const compute::QueryLimits& limits)
       : store_(store) {
     const uint32_t known = store.index.series_count();
     uint64_t series = 0;
@@ -53,7 +54,8 @@ class StoreSnapshot : public compute::Snapshot {
       Selected& selected = selected_.emplace_back(selection.range, store.index.Select(selection.matchers));
       selected.series.erase(std::ranges::lower_bound(selected.series, known), selected.series.end());
       series += selected.series.size();
-      CheckListsFit(series, memory_bytes_max);
+      CheckListsFit(series, limits.memory_bytes_max);
+      limits.interrupt.Check();
       selected.views = AllocateViews(selected.series.size());
     }
     std::vector<SeriesState> newcomers;
@@ -74,10 +76,9 @@ class StoreSnapshot : public compute::Snapshot {
     for (size_t i = 0; !newcomers.empty() && i < selections.size(); ++i) {
       SelectAmong(newcomers, selections[i].matchers, selected_[i]);
     }
-    cpu_.emplace(compute::NewSimdBackend(store.pool, memory_bytes_max), version_->on_host(), arenas_, &ArenaView::host);
+    cpu_.emplace(compute::NewSimdBackend(store.pool, limits), version_->on_host(), arenas_, &ArenaView::host);
     if (IsWorthTheGpu()) {
-      gpu_.emplace(store.options.accelerator->NewBackend(memory_bytes_max), version_->on_device(), arenas_,
-                   &ArenaView::device);
+      gpu_.emplace(store.options.accelerator->NewBackend(limits), version_->on_device(), arenas_, &ArenaView::device);
     }
   }
 
@@ -90,14 +91,9 @@ class StoreSnapshot : public compute::Snapshot {
   }
 
   compute::LabelledMatrix Scan(const compute::ScanRequest& request) override {
-    const LabelTable& labels = Labels(request.selection);
-    const Selected& selected = selected_[request.selection];
-    if (!request.group_by) return {labels, ScanWhereItLies(selected, {request.function, request.windows})};
-    const auto& [aggregation, names, without] = *request.group_by;
-    const LabelTable keys = without ? labels.Drop(names) : labels.Keep(names);
-    const Grouping grouping = keys.GroupEqualRows();
-    return {keys.Take(grouping.FirstRows()),
-            ScanWhereItLies(selected, {request.function, request.windows, &grouping, aggregation})};
+    return compute::ScanRows(request, Labels(request.selection), [&](const compute::ScanSpec& spec) {
+      return ScanWhereItLies(selected_[request.selection], spec);
+    });
   }
 
   void ReadSamples(size_t selection, uint32_t row, Samples& samples) override {
@@ -201,18 +197,13 @@ class StoreSnapshot : public compute::Snapshot {
     });
     if (first_on_gpu == 0) return gpu_->Scan(selected, spec);
 
-    compute::ScanSpec early = spec;
-    early.windows.steps = first_on_gpu;
+    const compute::ScanSpec early = spec.Part(0, first_on_gpu);
     version_->Verify(early.windows.Extent(), store_.pool);
     Matrix from_cpu = cpu_->Scan(selected, early);
     if (!gpu_) return from_cpu;
     Matrix uploaded = gpu_->backend->Upload({from_cpu.cells.get(), from_cpu.rows * from_cpu.steps}, from_cpu.steps);
     if (first_on_gpu == windows.steps) return uploaded;
-
-    compute::ScanSpec late = spec;
-    late.windows.first_end_ms = windows.End(first_on_gpu);
-    late.windows.steps -= first_on_gpu;
-    return gpu_->backend->JoinSteps(uploaded, gpu_->Scan(selected, late));
+    return gpu_->backend->JoinSteps(uploaded, gpu_->Scan(selected, spec.Part(first_on_gpu, windows.steps)));
   }
 
   Reading store_;
@@ -228,8 +219,8 @@ class StoreSnapshot : public compute::Snapshot {
 }  // namespace
 
 std::unique_ptr<compute::Snapshot> OpenSnapshot(const Reading& store, std::span<const compute::Selection> selections,
-                                                uint64_t memory_bytes_max) {
-  return std::make_unique<StoreSnapshot>(store, selections, memory_bytes_max);
+                                                const compute::QueryLimits& limits) {
+  return std::make_unique<StoreSnapshot>(store, selections, limits);
 }
 
 LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections) {

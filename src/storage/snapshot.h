@@ -21,7 +21,7 @@ struct Reading {
 
 // As compute::Source's Open and Series.
 std::unique_ptr<compute::Snapshot> OpenSnapshot(const Reading& store, std::span<const compute::Selection> selections,
-                                                uint64_t memory_bytes_max);
+                                                const compute::QueryLimits& limits);
 LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections);
 
 }  // namespace kiln::storage

@@ -72,8 +72,8 @@ void Store::Settle() {
 }
 
 std::unique_ptr<compute::Snapshot> Store::Open(std::span<const compute::Selection> selections,
-                                               uint64_t memory_bytes_max) {
-  return OpenSnapshot(parts_->reading(), selections, memory_bytes_max);
+                                               const compute::QueryLimits& limits) {
+  return OpenSnapshot(parts_->reading(), selections, limits);
 }
 
 LabelTable Store::Series(std::span<const compute::Selection> selections) {

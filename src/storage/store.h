@@ -30,7 +30,7 @@ class Store : public Sink, public compute::Source {
   void Settle();
 
   std::unique_ptr<compute::Snapshot> Open(std::span<const compute::Selection> selections,
-                                          uint64_t memory_bytes_max) override;
+                                          const compute::QueryLimits& limits) override;
   LabelTable Series(std::span<const compute::Selection> selections) override;
 
   Status status() const;

@@ -152,7 +152,7 @@ TEST_P(StoreOnHardwareTest, HoldsWhatAPlainMapWould) {
       if (action == 0) Reopen();
       if (action == 2) store->Flush();
       if (action == 3 || action == 4) {
-        old_snapshot = store->Open(SelectAll(), 0);
+        old_snapshot = store->Open(SelectAll(), {});
         old_expected = expected;
       }
       const std::vector<TestSample> samples = feed.Next(expected);
@@ -167,7 +167,7 @@ TEST_P(StoreOnHardwareTest, HoldsWhatAPlainMapWould) {
       }
       AddTo(expected, samples);
       if (turn % 8 != 7) continue;
-      const auto snapshot = store->Open(SelectAll(), 0);
+      const auto snapshot = store->Open(SelectAll(), {});
       ASSERT_EQ(ContentsOf(*snapshot), expected) << "turn " << turn;
       ASSERT_NO_FATAL_FAILURE(ExpectScansMatch(*snapshot, expected, feed.Everything()));
       uint64_t counted = 0;
@@ -200,7 +200,7 @@ TEST_P(StoreOnHardwareTest, QueriesBesideWritesAndSealsSeeWholeWritesOnce) {
   for (int before = 0; before < 400;) {
     before = acknowledged;
     const auto counts =
-        Scan(*store->Open(SelectAll(), 0), WindowFunction::kCount, {kStartMs + kDayMs, 1, 2 * kDayMs, 1});
+        Scan(*store->Open(SelectAll(), {}), WindowFunction::kCount, {kStartMs + kDayMs, 1, 2 * kDayMs, 1});
     if (before == 0) continue;
     ASSERT_EQ(counts.size(), kSeries);
     const double count = counts.at(0)[0];
@@ -221,7 +221,7 @@ TEST_F(StoreTest, AQuerySeesTheNewSeriesOfAWriteWithItsOtherSamples) {
     for (int write = 1; write < kWrites; ++write) store->Write(BatchOf({{0, write, 1}, {write, write, 1}}));
   });
   for (Samples of_first; of_first.size() < kWrites;) {
-    const auto snapshot = store->Open(selections, 0);
+    const auto snapshot = store->Open(selections, {});
     snapshot->ReadSamples(0, 0, of_first);
     ASSERT_EQ(snapshot->Labels(0).rows(), of_first.size());
     ASSERT_EQ(snapshot->Labels(selections.size() - 1).rows(), of_first.size());
@@ -236,7 +236,7 @@ TEST_P(StoreOnHardwareTest, AHeadThatOutgrowsItsArenaStaysWhole) {
     store->Write(BatchOf(samples));
     AddTo(expected, samples);
   }
-  ExpectScansMatch(*store->Open(SelectAll(), 0), expected, {kStartMs, 25'000, 25'000, 5});
+  ExpectScansMatch(*store->Open(SelectAll(), {}), expected, {kStartMs, 25'000, 25'000, 5});
 }
 
 TEST_F(StoreTest, ManyLoneLateSamplesKeepTheOverlaySmall) {
@@ -292,7 +292,7 @@ TEST_F(StoreTest, PlacesBlocksByAgeFromTheNewestSample) {
     EXPECT_EQ(store->status().log_bytes, 0);
   }
 
-  const auto snapshot = store->Open(SelectAll(), 0);
+  const auto snapshot = store->Open(SelectAll(), {});
   snapshot->Scan({0, WindowFunction::kSum, {kStartMs + kWindowMs - 1, kWindowMs, kWindowMs, 10}});
   ASSERT_EQ(snapshot->stats().size(), 2);
   EXPECT_THAT(snapshot->stats()[0].samples, testing::ElementsAre(0, 2 * kPerWindow, 0, 0));
@@ -303,7 +303,7 @@ TEST_F(StoreTest, PlacesBlocksByAgeFromTheNewestSample) {
 class FullAccelerator : public compute::Accelerator, public gpu::Device {
  public:
   gpu::Device& device() override { return *this; }
-  std::unique_ptr<compute::Backend> NewBackend(uint64_t) override { Fail(); }
+  std::unique_ptr<compute::Backend> NewBackend(const compute::QueryLimits&) override { Fail(); }
   std::string name() const override { return "full"; }
   uint64_t memory_bytes() const override { return 1 << 30; }
   gpu::DeviceWords Allocate(size_t) override { Fail(); }
@@ -326,12 +326,12 @@ TEST_F(StoreTest, WhatTheGpuCannotHoldIsServedByTheCpu) {
     AddTo(expected, samples);
   }
   EXPECT_EQ(SamplesIn(*store, Tier::kWarm), 800);
-  ExpectScansMatch(*store->Open(SelectAll(), 0), expected, {kStartMs, kMinuteMs, kMinuteMs, 5});
+  ExpectScansMatch(*store->Open(SelectAll(), {}), expected, {kStartMs, kMinuteMs, kMinuteMs, 5});
 }
 
 TEST_F(StoreTest, ALookUpCountsAsOneSample) {
   Reopen().Write(BatchOf(Ticks(8, kStartMs, kSecondMs, 900)));
-  const auto snapshot = store->Open(SelectAll(), 0);
+  const auto snapshot = store->Open(SelectAll(), {});
   snapshot->Scan({0, WindowFunction::kInstant, {kStartMs + 299'000, 5 * kMinuteMs, 5 * kMinuteMs, 3}});
   EXPECT_THAT(snapshot->stats().at(0).samples, testing::ElementsAre(8 * 3, 0, 0, 0));
 }
@@ -388,7 +388,9 @@ TEST_F(StoreTest, RefusesAWholeBatchWithATimeOutOfRange) {
 
 TEST_F(StoreTest, AQueryPastItsMemoryBudgetIsRefusedByFlag) {
   Reopen().Write(BatchOf(Ticks(100, kStartMs, kSecondMs, 1)));
-  const auto scan = [&] { store->Open(SelectAll(), 100'000)->Scan({0, WindowFunction::kSum, {kStartMs, 1, 1, 1000}}); };
+  const auto scan = [&] {
+    store->Open(SelectAll(), {100'000})->Scan({0, WindowFunction::kSum, {kStartMs, 1, 1, 1000}});
+  };
   EXPECT_THAT(scan, testing::ThrowsMessage<Error>(testing::HasSubstr("--query-memory")));
 }
 

@@ -52,7 +52,7 @@ Contents ContentsOf(compute::Snapshot& snapshot) {
   return contents;
 }
 
-Contents ContentsOf(Store& store) { return ContentsOf(*store.Open(SelectAll(), 0)); }
+Contents ContentsOf(Store& store) { return ContentsOf(*store.Open(SelectAll(), {})); }
 
 uint64_t SamplesIn(const Store& store, compute::Tier tier) {
   return store.status().tiers[static_cast<size_t>(tier)].samples;

@@ -25,11 +25,11 @@ class CudaGrid {
   }
 
   template <typename State>
-  void Scan(const WindowJob<State>& job) {
+  void Scan(const WindowJob<State>& job, size_t blocks) {
     // A scan streams through L1, which shares its memory with this. Left alone, CUDA sets aside twice what is needed.
     KILN_CUDA_CHECK(
         cudaFuncSetAttribute(WindowKernel<State>, cudaFuncAttributePreferredSharedMemoryCarveout, kScanSharedPercent));
-    Launch(WindowKernel<State>, job.tiling.blocks(), kScanThreads, job);
+    Launch(WindowKernel<State>, blocks, kScanThreads, job);
   }
 
   template <typename State>
@@ -42,7 +42,11 @@ class CudaGrid {
     Launch(FoldKernel<Cells>, job.blocks(), kBlockThreads, job);
   }
 
-  void FindCutoffs(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
+  void MapByBlocks(const QuantileJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
+    Launch(QuantileKernel, count * steps, kBlockThreads, job, groups, steps);
+  }
+
+  void MapByBlocks(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
     Launch(CutoffKernel, count * steps, kBlockThreads, job, groups, steps);
   }
 
@@ -62,9 +66,8 @@ class CudaAccelerator : public Accelerator {
  public:
   gpu::Device& device() override { return *device_; }
 
-  std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) override {
-    const uint64_t bytes = memory_bytes_max == 0 ? device_->memory_bytes() / 4 : memory_bytes_max;
-    return std::make_unique<GridBackend<CudaGrid>>(bytes, *device_);
+  std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) override {
+    return std::make_unique<GridBackend<CudaGrid>>(limits, device_->memory_bytes(), *device_);
   }
 
  private:

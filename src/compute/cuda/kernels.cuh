@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "compute/cuda/cell_jobs.h"
 #include "compute/cuda/fold_job.h"
-#include "compute/cuda/map_jobs.h"
 #include "compute/cuda/scan_jobs.h"
 
 // The kernels are thin: all that they compute is in the jobs, which the host can run too.
@@ -30,10 +30,10 @@ __global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
     WindowKernel(const __grid_constant__ WindowJob<State> job) {
   __shared__ CellTile tile;
   ThreadCounts counts;
-  job.ScanRow(blockIdx.x, threadIdx.x, tile, counts);
+  job.ScanRow(job.first_block + blockIdx.x, threadIdx.x, tile, counts);
   __syncthreads();
   Report(counts, job.output.status);
-  job.FoldSlices(blockIdx.x, threadIdx.x, tile);
+  job.FoldSlices(job.first_block + blockIdx.x, threadIdx.x, tile);
 }
 
 template <typename State>
@@ -87,6 +87,27 @@ __global__ void __launch_bounds__(kBlockThreads)
     __syncthreads();
   }
   if (threadIdx.x == 0) job.cutoffs[group][step] = cutoff;
+}
+
+// A block finds the quantile of one large group at one step. All its threads get each whole split, and so search alike.
+__global__ void __launch_bounds__(kBlockThreads)
+    QuantileKernel(const __grid_constant__ QuantileJob job, const uint32_t* groups, uint32_t steps) {
+  __shared__ alignas(Split) unsigned char shared[kBlockThreads * sizeof(Split)];
+  auto* const splits = reinterpret_cast<Split*>(shared);
+  const uint32_t group = groups[blockIdx.x / steps];
+  const uint32_t step = blockIdx.x % steps;
+  const double quantile = QuantileOf(job.q[step], [&](double pivot) {
+    const Split own = job.SplitAt(pivot, group, step, threadIdx.x, kBlockThreads);
+    __syncthreads();  // Until now, others may have been reading the last split.
+    splits[threadIdx.x] = own;
+    for (uint32_t half = kBlockThreads / 2; half > 0; half /= 2) {
+      __syncthreads();
+      if (threadIdx.x < half) splits[threadIdx.x].Merge(splits[threadIdx.x + half]);
+    }
+    __syncthreads();
+    return splits[0];
+  });
+  if (threadIdx.x == 0) job.result[group][step] = quantile;
 }
 
 }  // namespace kiln::compute

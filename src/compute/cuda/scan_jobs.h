@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 #include "base/host_device.h"
 #include "compute/cuda/fold_job.h"
-#include "compute/cuda/map_jobs.h"
+#include "compute/jobs/map_jobs.h"
 #include "compute/panes.h"
 #include "compute/window_scan.h"
 
@@ -36,10 +37,10 @@ struct ScanTiling {
   uint32_t tiles;
 
   // Tiles shrink when there would be too few threads to fill the card several times.
-  static ScanTiling For(uint32_t rows, uint32_t steps) {
+  static ScanTiling For(uint32_t rows, uint32_t steps, uint32_t tile_steps_max) {
     constexpr uint64_t kThreadsWanted = 256 << 10;
-    const auto most =
-        static_cast<uint32_t>(std::clamp<uint64_t>(uint64_t{rows} * steps / kThreadsWanted, 2, +kTileStepsMax));
+    const uint64_t filling = std::max<uint64_t>(uint64_t{rows} * steps / kThreadsWanted, 2);
+    const auto most = static_cast<uint32_t>(std::min<uint64_t>(filling, tile_steps_max));
     const uint32_t tiles = CeilDiv(steps, most);
     return {rows, steps, CeilDiv(steps, tiles), tiles};
   }
@@ -66,27 +67,34 @@ struct WindowJob {
   };
 
   ScanView view;
-  WindowFunction function;
-  Windows windows;
+  WindowCall call;
   ScanTiling tiling;
   Aggregation aggregation;
   Groups groups;
   SliceOutput output;
+  uint32_t first_block;  // Of this launch.
 
   KILN_HOST_DEVICE void ScanRow(uint32_t block, uint32_t thread, CellTile& tile, ThreadCounts& counts) const {
     const uint32_t position = tiling.Band(block) * kScanThreads + thread;
     if (position >= tiling.rows) return;
     const uint32_t row = groups.rows == nullptr ? position : groups.rows[position];
     const uint32_t first = tiling.FirstStep(block);
-    // The rare recomputations wait until the end: a call inside the scan would cost it registers.
-    uint32_t unsure = 0;
-    const auto finish = [&](uint32_t step, const State& state) {
-      tile.cells[step - first][thread] = state.Result(function, windows[step]);
-      if (NeedsSequence(state)) unsure |= 1U << (step - first);
-    };
-    ScanPanes<State, ScalarKernels>(view, row, function, windows, first, tiling.EndStep(block), counts, finish);
-    for (uint32_t i = 0; unsure != 0; ++i, unsure >>= 1) {
-      if ((unsure & 1) != 0) tile.cells[i][thread] = ScanInSequence(view, row, function, windows[first + i]);
+    const uint32_t end = tiling.EndStep(block);
+    if constexpr (std::is_same_v<State, NoState>) {
+      for (uint32_t step = first; step < end; ++step) {
+        tile.cells[step - first][thread] = WholeWindow<ScalarKernels>(view, row, call[step]).Scan(counts);
+      }
+    } else {
+      // The rare recomputations wait until the end: a call inside the scan would cost it registers.
+      uint32_t unsure = 0;
+      const auto finish = [&](uint32_t step, const State& state) {
+        tile.cells[step - first][thread] = state.Result(call[step]);
+        if (NeedsSequence(state, call[step])) unsure |= 1U << (step - first);
+      };
+      ScanPanes<State, ScalarKernels>(view, row, call.function, call.windows, first, end, counts, finish);
+      for (uint32_t i = 0; unsure != 0; ++i, unsure >>= 1) {
+        if ((unsure & 1) != 0) tile.cells[i][thread] = ScanInSequence<State>(view, row, call[first + i]);
+      }
     }
   }
 
@@ -140,8 +148,7 @@ struct SweepJob {
   };
 
   ScanView view;
-  WindowFunction function;
-  Windows windows;
+  WindowCall call;
   const PaneSpan* spans;
   const Sweep* sweeps;
   Table<State> states;
@@ -149,9 +156,11 @@ struct SweepJob {
   Table<double> result;
 
   KILN_HOST_DEVICE void operator()(uint32_t sweep, uint32_t row) const {
-    RunSweep(sweeps[sweep], spans, function, StatesOfRow{states, row}, StatesOfRow{suffixes, row},
+    RunSweep(sweeps[sweep], spans, call.function, StatesOfRow{states, row}, StatesOfRow{suffixes, row},
              [&](uint32_t step, const State& state) {
-               result[row][step] = FinishWindow(state, view, row, function, windows[step]);
+               const Window window = call[step];
+               result[row][step] =
+                   NeedsSequence(state, window) ? ScanInSequence<State>(view, row, window) : state.Result(window);
              });
   }
 };

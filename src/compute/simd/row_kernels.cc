@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codec/transpose.h"
 #include "compute/cell_math.h"
 #include "compute/simd/simd_backend.h"
 #include "compute/window_scan.h"
@@ -19,6 +20,12 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<uint64_t> kWords;
 constexpr hn::ScalableTag<double> kDoubles;
 constexpr int kLanes = hn::MaxLanes(kWords);
+
+using Doubles = hn::Vec<decltype(kDoubles)>;
+
+hn::Mask<hn::ScalableTag<double>> IsAbsentLane(Doubles cells) {
+  return hn::RebindMask(kDoubles, hn::Eq(hn::BitCast(kWords, cells), hn::Set(kWords, kStaleBits)));
+}
 
 // A vector holds neighbouring planes of one group: all seven of a percentage, with AVX-512.
 struct VectorKernels : ScalarKernels {
@@ -56,7 +63,9 @@ struct VectorKernels : ScalarKernels {
   }
 #endif
 
-  static hn::Vec<decltype(kDoubles)> LoadFloats(codec::Floats floats, int index) {
+  static void Unpack(const codec::Group& group, int64_t* codes) { codec::UnpackGroup(group, codes); }
+
+  static Doubles LoadFloats(codec::Floats floats, int index) {
     if (floats.stride_bytes == 8) return hn::LoadU(kDoubles, static_cast<const double*>(floats.data) + index);
     const hn::Rebind<float, hn::ScalableTag<double>> narrow;
     return hn::PromoteTo(kDoubles, hn::LoadU(narrow, static_cast<const float*>(floats.data) + index));
@@ -89,45 +98,134 @@ struct VectorKernels : ScalarKernels {
     }
     return largest ? hn::ReduceMax(kDoubles, extremes) : hn::ReduceMin(kDoubles, extremes);
   }
+
+  static Split SplitFloats(codec::Floats floats, int begin, int end, double pivot) {
+    Split split;
+    if (end - begin >= 2 * kLanes) {
+      const auto lowest = hn::Set(kDoubles, -HUGE_VAL);
+      auto below = lowest;
+      auto above = hn::Set(kDoubles, HUGE_VAL);
+      auto ceiling = lowest;
+      for (; begin + kLanes <= end; begin += kLanes) {
+        const auto values = LoadFloats(floats, begin);
+        const auto is_above = hn::Gt(values, hn::Set(kDoubles, pivot));
+        const auto is_below = hn::Le(values, hn::Set(kDoubles, pivot));
+        const size_t absent = hn::CountTrue(kDoubles, IsAbsentLane(values));
+        split.count += kLanes - absent;
+        split.nans += hn::CountTrue(kDoubles, hn::IsNaN(values)) - absent;
+        split.at_most += kLanes - absent - hn::CountTrue(kDoubles, is_above);
+        below = hn::Max(below, hn::IfThenElse(is_below, values, below));
+        above = hn::Min(above, hn::IfThenElse(is_above, values, above));
+        ceiling = hn::Max(ceiling, hn::IfThenElse(is_above, values, below));
+      }
+      split.below = hn::ReduceMax(kDoubles, below);
+      split.above = hn::ReduceMin(kDoubles, above);
+      split.ceiling = hn::ReduceMax(kDoubles, ceiling);
+    }
+    split.Merge(ScalarKernels::SplitFloats(floats, begin, end, pivot));
+    return split;
+  }
 };
 
 // Flattening pulls the shared templates into this function, and so compiles them for its instruction set.
 template <typename State>
 HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, uint32_t row, double* cells) {
-  const WindowFunction function = job.function;
-  const Windows windows = job.windows;
-  const auto finish = [&](uint32_t step, const State& state)
-                          HWY_ATTR { cells[step] = FinishWindow(state, job.view, row, function, windows[step]); };
+  const WindowCall call = job.call;
+  const WindowFunction function = call.function;
+  const auto finish = [&](uint32_t step, const State& state) HWY_ATTR {
+    if (NeedsSequence(state, call[step])) {
+      job.interrupt.Check();
+      cells[step] = ScanInSequence<State>(job.view, row, call[step]);
+    } else {
+      cells[step] = state.Result(call[step]);
+    }
+  };
   if (job.plan == nullptr) {
-    return ScanPanes<State, VectorKernels>(job.view, row, function, windows, 0, windows.steps, job.counts, finish);
+    return ScanPanes<State, VectorKernels>(job.view, row, function, call.windows, 0, call.windows.steps, job.counts,
+                                           finish);
   }
   const PanePlan& plan = *job.plan;
-  auto* const panes = reinterpret_cast<State*>(job.scratch.data());
+  auto* const panes = reinterpret_cast<State*>(job.scratch.get());
   const auto pane_count = static_cast<uint32_t>(plan.panes.size());
   ScanPanes<State, VectorKernels>(job.view, row, function, plan.panes.data(), 0, pane_count, job.counts,
                                   [&](uint32_t pane, const State& state) HWY_ATTR { panes[pane] = state; });
   for (const Sweep sweep : plan.sweeps) RunSweep(sweep, plan.spans.data(), function, panes, panes + pane_count, finish);
 }
 
+template <>
+HWY_FLATTEN void ScanRowAs<NoState>(RowScanner::Job& job, uint32_t row, double* cells) {
+  for (uint32_t step = 0; step < job.call.windows.steps; ++step) {
+    job.interrupt.Check();
+    cells[step] = WholeWindow<VectorKernels>(job.view, row, job.call[step]).Scan(job.counts);
+  }
+}
+
 void ScanRow(RowScanner::Job& job, uint32_t row, double* cells) {
-  WithState(job.function, [&](auto empty) { ScanRowAs<decltype(empty)>(job, row, cells); });
+  WithState(job.call.function, job.call.windows, [&](auto empty) { ScanRowAs<decltype(empty)>(job, row, cells); });
+}
+
+hn::Mask<hn::ScalableTag<double>> HoldsInLane(Arithmetic filter, Doubles left, Doubles right) {
+  using enum Arithmetic;
+  // clang-format off
+  switch (filter) {
+    case kIfEqual: return hn::Eq(left, right);
+    case kIfNotEqual: return hn::Not(hn::Eq(left, right));
+    case kIfLess: return hn::Lt(left, right);
+    case kIfLessOrEqual: return hn::Le(left, right);
+    case kIfGreater: return hn::Gt(left, right);
+    case kIfGreaterOrEqual: return hn::Ge(left, right);
+    default: return hn::FirstN(kDoubles, kLanes);
+  }
+  // clang-format on
+}
+
+// As Calculate, for the four basic operations and the comparisons.
+HWY_INLINE Doubles CalculateLanes(Arithmetic op, Doubles left, Doubles right) {
+  using enum Arithmetic;
+  const Doubles absent = hn::BitCast(kDoubles, hn::Set(kWords, kStaleBits));
+  if (op == kIfAbsent) return hn::IfThenElse(IsAbsentLane(right), left, absent);
+  Doubles result;
+  if (op <= kDivide) {
+    result = op == kAdd        ? hn::Add(left, right)
+             : op == kSubtract ? hn::Sub(left, right)
+             : op == kMultiply ? hn::Mul(left, right)
+                               : hn::Div(left, right);
+  } else {
+    const auto holds = HoldsInLane(FilterOf(op), left, right);
+    result = op < kIfEqual ? hn::IfThenElseZero(holds, hn::Set(kDoubles, 1)) : hn::IfThenElse(holds, left, absent);
+  }
+  return hn::IfThenElse(hn::Or(IsAbsentLane(left), IsAbsentLane(right)), absent, result);
 }
 
 void CombineRows(Arithmetic op, const double* left, const double* right, uint32_t steps, double* cells) {
-  const auto absent = hn::Set(kWords, kStaleBits);
   uint32_t step = 0;
-  for (; op <= Arithmetic::kDivide && step + kLanes <= steps; step += kLanes) {
-    const auto a = hn::LoadU(kDoubles, left + step);
-    const auto b = hn::LoadU(kDoubles, right + step);
-    const auto result = op == Arithmetic::kAdd        ? hn::Add(a, b)
-                        : op == Arithmetic::kSubtract ? hn::Sub(a, b)
-                        : op == Arithmetic::kMultiply ? hn::Mul(a, b)
-                                                      : hn::Div(a, b);
-    const auto missing = hn::Or(hn::Eq(hn::BitCast(kWords, a), absent), hn::Eq(hn::BitCast(kWords, b), absent));
-    hn::StoreU(hn::BitCast(kDoubles, hn::IfThenElse(missing, absent, hn::BitCast(kWords, result))), kDoubles,
+  for (; (op <= Arithmetic::kDivide || op >= Arithmetic::kIsEqual) && step + kLanes <= steps; step += kLanes) {
+    hn::StoreU(CalculateLanes(op, hn::LoadU(kDoubles, left + step), hn::LoadU(kDoubles, right + step)), kDoubles,
                cells + step);
   }
   for (; step < steps; ++step) cells[step] = Calculate(op, left[step], right[step]);
+}
+
+// Vectors do the functions that have one right result; the others are left to the C library.
+void ApplyToCells(CellFunction function, std::span<const double> cells, double* results) {
+  using enum CellFunction;
+  size_t i = 0;
+  for (; function <= kSqrt && i + kLanes <= cells.size(); i += kLanes) {
+    const Doubles values = hn::LoadU(kDoubles, &cells[i]);
+    const Doubles result = function == kNegate  ? hn::Neg(values)
+                           : function == kAbs   ? hn::Abs(values)
+                           : function == kCeil  ? hn::Ceil(values)
+                           : function == kFloor ? hn::Floor(values)
+                                                : hn::Sqrt(values);
+    hn::StoreU(hn::IfThenElse(hn::IsNaN(values), values, result), kDoubles, results + i);
+  }
+  for (; i < cells.size(); ++i) results[i] = Calculate(function, cells[i]);
+}
+
+HWY_FLATTEN double QuantileOfCells(double q, std::span<const double> cells) {
+  return QuantileOf(q, [&](double pivot) HWY_ATTR {
+    return VectorKernels::SplitFloats({cells.data(), sizeof(double)}, 0, static_cast<int>(cells.size()), pivot);
+  });
 }
 
 const char* InstructionSet() { return HWY_TARGET == HWY_AVX3_DL ? "AVX-512" : hwy::TargetName(HWY_TARGET); }
@@ -140,16 +238,33 @@ namespace kiln::compute {
 
 HWY_EXPORT(ScanRow);
 HWY_EXPORT(CombineRows);
+HWY_EXPORT(ApplyToCells);
+HWY_EXPORT(QuantileOfCells);
 HWY_EXPORT(InstructionSet);
 
-RowScanner::RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan* plan)
-    : job_{.view = view, .function = spec.function, .windows = spec.windows, .plan = plan} {
+RowScanner::RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan* plan, MemoryBudget& budget,
+                       Interrupt interrupt)
+    : job_{.view = view,
+           .call = {spec.function, spec.windows, spec.arguments.data()},
+           .plan = plan,
+           .interrupt = std::move(interrupt)} {
   if (plan == nullptr) return;
-  const size_t state_bytes = WithState(spec.function, [](auto empty) { return sizeof(empty); });
-  job_.scratch.resize(CeilDiv((plan->panes.size() + spec.windows.steps) * state_bytes, sizeof(uint64_t)));
+  const size_t state_bytes = WithState(spec.function, spec.windows, [](auto empty) { return sizeof(empty); });
+  job_.scratch = budget.Charge<std::byte>((plan->panes.size() + spec.windows.steps) * state_bytes, AllocateRam);
 }
 
-void RowScanner::Scan(uint32_t row, double* cells) { HWY_DYNAMIC_DISPATCH(ScanRow)(job_, row, cells); }
+void RowScanner::Scan(uint32_t row, double* cells) {
+  job_.interrupt.Check();
+  HWY_DYNAMIC_DISPATCH(ScanRow)(job_, row, cells);
+}
+
+void ApplyToCells(CellFunction function, std::span<const double> cells, double* results) {
+  HWY_DYNAMIC_DISPATCH(ApplyToCells)(function, cells, results);
+}
+
+double QuantileOfCells(double q, std::span<const double> cells) {
+  return HWY_DYNAMIC_DISPATCH(QuantileOfCells)(q, cells);
+}
 
 void CombineRows(Arithmetic op, const double* left, const double* right, uint32_t steps, double* cells) {
   HWY_DYNAMIC_DISPATCH(CombineRows)(op, left, right, steps, cells);

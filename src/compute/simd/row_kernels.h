@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
 
+#include "base/interrupt.h"
+#include "compute/memory_budget.h"
 #include "compute/operations.h"
 #include "compute/panes.h"
 #include "compute/scan_input.h"
@@ -16,7 +18,8 @@ namespace kiln::compute {
 class RowScanner {
  public:
   // Borrows `plan`, which is null unless the windows need sweeps.
-  RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan* plan);
+  RowScanner(const ScanView& view, const ScanSpec& spec, const PanePlan* plan, MemoryBudget& budget,
+             Interrupt interrupt);
 
   // Writes a cell for each step.
   void Scan(uint32_t row, double* cells);
@@ -24,10 +27,10 @@ class RowScanner {
 
   struct Job {
     ScanView view;
-    WindowFunction function;
-    Windows windows;
+    WindowCall call;
     const PanePlan* plan;
-    std::vector<uint64_t> scratch;  // A state for each pane, then one for each step.
+    Interrupt interrupt;
+    std::shared_ptr<std::byte> scratch;  // A state for each pane, then one for each step.
     ScanCounts counts;
   };
 
@@ -36,5 +39,7 @@ class RowScanner {
 };
 
 void CombineRows(Arithmetic op, const double* left, const double* right, uint32_t steps, double* cells);
+void ApplyToCells(CellFunction function, std::span<const double> cells, double* results);
+double QuantileOfCells(double q, std::span<const double> cells);
 
 }  // namespace kiln::compute

@@ -1,13 +1,14 @@
 #include "compute/simd/simd_backend.h"
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 #include <mutex>
 
 #include "base/env.h"
 #include "compute/accumulator.h"
 #include "compute/cell_math.h"
-#include "compute/memory_budget.h"
+#include "compute/jobs/mapping_backend.h"
 #include "compute/simd/row_kernels.h"
 #include "compute/slices.h"
 #include "compute/window_scan.h"
@@ -29,17 +30,46 @@ using RowSource = std::function<const double*(uint32_t row)>;
 // Runs one task, handing it a source of its own.
 using WithRowSource = std::function<void(const std::function<void(const RowSource&)>& task)>;
 
-class SimdBackend : public Backend {
+// Runs map jobs on the cores of a pool.
+class PoolGrid {
  public:
-  SimdBackend(ThreadPool& pool, uint64_t memory_bytes_max) : pool_(pool), budget_(memory_bytes_max) {}
+  PoolGrid(ThreadPool& pool, Interrupt interrupt) : pool_(pool), interrupt_(std::move(interrupt)) {}
+
+  static int Trace(const char* /*name*/) { return 0; }
+  static std::shared_ptr<void> Allocate(size_t bytes) { return AllocateRam(bytes); }
+  static void CopyIn(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+  static std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) { return CopyToRam(from, bytes); }
+
+  template <typename Job>
+  void Map(size_t rows, size_t columns, const Job& job) {
+    ForRanges(rows * columns, kTaskCellsMin, [&](size_t begin, size_t end) {
+      for (size_t row = begin / columns; row * columns < end; ++row) {
+        const size_t stop = std::min(columns, end - row * columns);
+        for (size_t column = begin - std::min(begin, row * columns); column < stop; ++column) job(row, column);
+      }
+    });
+  }
+
+  // Divides [0, count) among the cores.
+  void ForRanges(size_t count, size_t per_task_min, const std::function<void(size_t begin, size_t end)>& task) {
+    const size_t per_task = std::max(per_task_min, CeilDiv(count, std::max(kTasks, 4 * pool_.threads())));
+    pool_.ParallelFor(CeilDiv(count, per_task), [&](size_t i) {
+      interrupt_.Check();
+      task(i * per_task, std::min(count, (i + 1) * per_task));
+    });
+  }
+
+ private:
+  ThreadPool& pool_;
+  Interrupt interrupt_;
+};
+
+class SimdBackend : public MappingBackend<PoolGrid> {
+ public:
+  SimdBackend(ThreadPool& pool, uint64_t memory_bytes_max, const Interrupt& interrupt)
+      : MappingBackend(memory_bytes_max, MemoryBudget::Place::kRam, interrupt, pool, interrupt) {}
 
   std::string_view name() const override { return "cpu"; }
-
-  Matrix Upload(std::span<const double> cells, uint32_t steps) override {
-    Matrix matrix = NewMatrix(cells.size() / steps, steps);
-    std::ranges::copy(cells, matrix.cells.get());
-    return matrix;
-  }
 
   HostMatrix Download(const Matrix& matrix) override { return {matrix.cells, matrix.rows, matrix.steps}; }
 
@@ -47,14 +77,14 @@ class SimdBackend : public Backend {
     const auto plan = NeedsSweeps(spec.function, spec.windows) ? std::make_unique<PanePlan>(spec.windows) : nullptr;
     std::mutex counts_mutex;
     const auto with_scanner = [&](const auto& task) {
-      RowScanner scanner(input.view(), spec, plan.get());
+      RowScanner scanner(input.view(), spec, plan.get(), budget(), interrupt());
       task(scanner);
       const std::lock_guard lock(counts_mutex);
       counts.Add(scanner.counts());
     };
     if (spec.grouping == nullptr) {
       Matrix result = NewMatrix(input.series.size(), spec.windows.steps);
-      ForRanges(result.rows, kTaskSeriesMin, [&](size_t begin, size_t end) {
+      grid().ForRanges(result.rows, kTaskSeriesMin, [&](size_t begin, size_t end) {
         with_scanner([&](RowScanner& scanner) {
           for (size_t row = begin; row < end; ++row) scanner.Scan(static_cast<uint32_t>(row), RowOf(result, row));
         });
@@ -73,12 +103,6 @@ class SimdBackend : public Backend {
     return Fold(with_rows, kTaskSeriesMin, spec.windows.steps, *spec.grouping, spec.aggregation).matrix;
   }
 
-  Matrix JoinSteps(const Matrix& left, const Matrix& right) override {
-    return MapRows(left.rows, left.steps + right.steps, [&](size_t row, double* cells) {
-      std::copy_n(RowOf(right, row), right.steps, std::copy_n(RowOf(left, row), left.steps, cells));
-    });
-  }
-
   Matrix Aggregate(const Matrix& matrix, const Grouping& grouping, Aggregation aggregation) override {
     return FoldMatrix(matrix, grouping, aggregation).matrix;
   }
@@ -90,8 +114,7 @@ class SimdBackend : public Backend {
   Matrix TopK(const Matrix& matrix, const Grouping& grouping, std::span<const uint32_t> k, bool largest) override {
     Matrix result = MapRows(matrix.rows, matrix.steps,
                             [&](size_t /*row*/, double* cells) { std::fill_n(cells, matrix.steps, Absent()); });
-    const size_t group_rows = CeilDiv<size_t>(matrix.rows + 1, grouping.groups() + 1);
-    ForRanges(grouping.groups() * matrix.steps, CeilDiv(kTaskCellsMin, group_rows), [&](size_t begin, size_t end) {
+    ForGroupSteps(grouping, matrix.steps, [&](size_t begin, size_t end) {
       std::vector<Rank> ranks;
       for (size_t i = begin; i < end; ++i) {
         const size_t step = i % matrix.steps;
@@ -110,6 +133,20 @@ class SimdBackend : public Backend {
     return result;
   }
 
+  Matrix Quantile(const Matrix& matrix, const Grouping& grouping, std::span<const double> q) override {
+    Matrix result = NewMatrix(grouping.groups(), matrix.steps);
+    ForGroupSteps(grouping, matrix.steps, [&](size_t begin, size_t end) {
+      std::vector<double> cells;
+      for (size_t i = begin; i < end; ++i) {
+        const size_t step = i % matrix.steps;
+        cells.clear();
+        for (const uint32_t row : grouping.RowsOf(i / matrix.steps)) cells.push_back(RowOf(matrix, row)[step]);
+        result.cells.get()[i] = QuantileOfCells(q[step], cells);
+      }
+    });
+    return result;
+  }
+
   Matrix Combine(Arithmetic op, const Operand& left, const Operand& right, size_t rows) override {
     const auto row_of = [](const Operand& operand, size_t row) {
       return RowOf(operand.matrix,
@@ -120,10 +157,12 @@ class SimdBackend : public Backend {
     });
   }
 
-  Matrix Negate(const Matrix& matrix) override {
-    return MapRows(matrix.rows, matrix.steps, [&](size_t row, double* cells) {
-      std::transform(RowOf(matrix, row), RowOf(matrix, row + 1), cells, Negated);
+  Matrix Apply(CellFunction function, const Matrix& matrix) override {
+    Matrix result = NewMatrix(matrix.rows, matrix.steps);
+    grid().ForRanges(matrix.rows * matrix.steps, kTaskCellsMin, [&](size_t begin, size_t end) {
+      ApplyToCells(function, {matrix.cells.get() + begin, end - begin}, result.cells.get() + begin);
     });
+    return result;
   }
 
   std::vector<uint32_t> RowsWithValues(const Matrix& matrix) override {
@@ -134,27 +173,17 @@ class SimdBackend : public Backend {
     return rows;
   }
 
-  Matrix Take(const Matrix& matrix, std::span<const uint32_t> rows) override {
-    return MapRows(rows.size(), matrix.steps,
-                   [&](size_t row, double* cells) { std::copy_n(RowOf(matrix, rows[row]), matrix.steps, cells); });
-  }
-
  private:
-  Matrix NewMatrix(size_t rows, uint32_t steps) {
-    return {budget_.Charge<double>(rows * steps, AllocateRam), rows, steps};
-  }
-
-  // Divides [0, count) among the cores.
-  void ForRanges(size_t count, size_t per_task_min, const std::function<void(size_t begin, size_t end)>& task) {
-    const size_t per_task = std::max(per_task_min, CeilDiv(count, std::max(kTasks, 4 * pool_.threads())));
-    pool_.ParallelFor(CeilDiv(count, per_task),
-                      [&](size_t i) { task(i * per_task, std::min(count, (i + 1) * per_task)); });
+  // Divides the groups × steps among the cores.
+  void ForGroupSteps(const Grouping& grouping, uint32_t steps, const std::function<void(size_t, size_t)>& task) {
+    const size_t group_rows = CeilDiv<size_t>(grouping.rows.size() + 1, grouping.groups() + 1);
+    grid().ForRanges(grouping.groups() * steps, CeilDiv(kTaskCellsMin, group_rows), task);
   }
 
   template <typename Fill>
   Matrix MapRows(size_t rows, uint32_t steps, Fill&& fill) {
     Matrix result = NewMatrix(rows, steps);
-    ForRanges(rows, RowsPerTask(result), [&](size_t begin, size_t end) {
+    grid().ForRanges(rows, RowsPerTask(result), [&](size_t begin, size_t end) {
       for (size_t row = begin; row < end; ++row) fill(row, RowOf(result, row));
     });
     return result;
@@ -176,6 +205,11 @@ class SimdBackend : public Backend {
       return slices.first_of_group[group + 1] - slices.first_of_group[group] == 1;
     };
     Merged result{NewMatrix(grouping.groups(), steps)};
+    size_t kept_slices = 1;
+    for (size_t group = 0; group < grouping.groups(); ++group) {
+      if (!is_whole(group)) kept_slices += slices.first_of_group[group + 1] - slices.first_of_group[group];
+    }
+    const auto for_partials = budget().Reserve(kept_slices * steps * sizeof(Accumulator));
     std::vector<std::vector<Accumulator>> partials(slices.size());
     std::vector<uint8_t> clashes(grouping.groups());
 
@@ -189,7 +223,7 @@ class SimdBackend : public Backend {
       }
     };
 
-    ForRanges(slices.size(), slices_per_task, [&](size_t begin, size_t end) {
+    grid().ForRanges(slices.size(), slices_per_task, [&](size_t begin, size_t end) {
       with_rows([&](const RowSource& rows) {
         std::vector<Accumulator> totals;
         for (size_t slice = begin; slice < end; ++slice) {
@@ -234,16 +268,14 @@ class SimdBackend : public Backend {
     }
     std::ranges::transform(sums, result.begin(), &SequentialSum::Result);
   }
-
-  ThreadPool& pool_;
-  MemoryBudget budget_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> NewSimdBackend(ThreadPool& pool, uint64_t memory_bytes_max) {
+std::unique_ptr<Backend> NewSimdBackend(ThreadPool& pool, const QueryLimits& limits) {
   static const uint64_t kDefaultBytes = UsableMemoryBytes() / 4;
-  return std::make_unique<SimdBackend>(pool, memory_bytes_max == 0 ? kDefaultBytes : memory_bytes_max);
+  return std::make_unique<SimdBackend>(pool, limits.memory_bytes_max == 0 ? kDefaultBytes : limits.memory_bytes_max,
+                                       limits.interrupt);
 }
 
 }  // namespace kiln::compute

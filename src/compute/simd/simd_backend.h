@@ -9,8 +9,8 @@
 
 namespace kiln::compute {
 
-// A back end for one query, on the cores of `pool`, which it borrows. A budget of 0 takes a quarter of the RAM.
-std::unique_ptr<Backend> NewSimdBackend(ThreadPool& pool, uint64_t memory_bytes_max);
+// A back end for one query, on the cores of `pool`, which it borrows.
+std::unique_ptr<Backend> NewSimdBackend(ThreadPool& pool, const QueryLimits& limits);
 
 // The instructions that it uses on this CPU, such as "AVX2".
 std::string_view SimdInstructionSet();

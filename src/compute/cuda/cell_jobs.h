@@ -1,37 +1,12 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "base/host_device.h"
-#include "compute/cell_math.h"
+#include "compute/jobs/map_jobs.h"
 
-// Jobs in which each thread works alone, on one place of a rows × columns grid.
+// The map jobs of the GPU alone. The CPU does this work a row or a group at a time.
 namespace kiln::compute {
-
-template <typename T>
-struct Table {
-  T* cells;
-  size_t columns;
-
-  KILN_HOST_DEVICE T* operator[](size_t row) const { return cells + row * columns; }
-};
-
-// Rows of a matrix, picked as an Operand says.
-struct PickedRows {
-  Table<const double> table;
-  size_t table_rows;
-  const uint32_t* rows;
-
-  KILN_HOST_DEVICE const double* operator[](size_t row) const { return table[OperandRow(rows, table_rows, row)]; }
-};
-
-struct CopyJob {
-  PickedRows source;
-  Table<double> result;
-
-  KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const { result[row][step] = source[row][step]; }
-};
 
 struct CombineJob {
   Arithmetic op;
@@ -44,12 +19,13 @@ struct CombineJob {
   }
 };
 
-struct NegateJob {
+struct ApplyJob {
+  CellFunction function;
   Table<const double> source;
   Table<double> result;
 
   KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const {
-    result[row][step] = Negated(source[row][step]);
+    result[row][step] = Calculate(function, source[row][step]);
   }
 };
 
@@ -58,14 +34,34 @@ struct MarkRowsJob {
   uint8_t* has_value;
 
   KILN_HOST_DEVICE void operator()(uint32_t row, uint32_t step) const {
-    if (!IsAbsent(source[row][step])) has_value[row] = 1;
+    if (!IsAbsent(source[row][step])) Raise(has_value + row);
   }
 };
 
-struct GroupedMatrix {
-  Table<const double> table;
-  const uint32_t* rows;
-  const uint32_t* begins;
+// Larger groups are left to a whole block of threads.
+inline constexpr uint32_t kThreadRowsMax = 32;
+
+struct QuantileJob {
+  GroupedMatrix source;
+  const double* q;
+  Table<double> result;
+
+  // Of the group's rows, it takes every `stride`th from `first` on.
+  KILN_HOST_DEVICE Split SplitAt(double pivot, uint32_t group, uint32_t step, uint32_t first, uint32_t stride) const {
+    Split split;
+    for (uint32_t at = source.begins[group] + first; at < source.begins[group + 1]; at += stride) {
+      split.Add(source.table[source.rows[at]][step], pivot);
+    }
+    return split;
+  }
+
+  KILN_HOST_DEVICE void operator()(uint32_t group, uint32_t step) const {
+    if (source.begins[group + 1] - source.begins[group] <= kThreadRowsMax) FindAlone(group, step);
+  }
+
+  KILN_HOST_DEVICE void FindAlone(uint32_t group, uint32_t step) const {
+    result[group][step] = QuantileOf(q[step], [&](double pivot) { return SplitAt(pivot, group, step, 0, 1); });
+  }
 };
 
 struct SequentialSumJob {
@@ -85,9 +81,6 @@ struct SequentialSumJob {
 
 // Top-k first finds, for each group and step, a cutoff that exactly the k best ranks stay below.
 struct CutoffJob {
-  // Larger groups are left to a whole block of threads.
-  static constexpr uint32_t kThreadRowsMax = 32;
-
   GroupedMatrix source;
   const uint32_t* k;
   bool largest;

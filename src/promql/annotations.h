@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "promql/place.h"
+
+namespace kiln::promql {
+
+// The warnings or the infos of one query, each text once.
+class AnnotationList {
+ public:
+  // `kind` is "warning" or "info".
+  explicit AnnotationList(std::string_view kind) : kind_(kind) {}
+
+  void Add(Place place, std::string_view message);
+  // As the API shows them: the first ten, and then how many more there were.
+  std::vector<std::string> Texts() const;
+
+ private:
+  std::string_view kind_;
+  std::set<std::string, std::less<>> messages_;
+  std::vector<std::string> shown_;
+};
+
+struct Annotations {
+  AnnotationList warnings{"warning"};
+  AnnotationList infos{"info"};
+
+  void WarnUnlessQuantile(Place place, double q);
+};
+
+}  // namespace kiln::promql
