@@ -1,1 +1,3 @@
-kiln_library(config SOURCES files.cc USES kiln_model kiln_net)
+kiln_library(config
+  SOURCES config.cc config_text.cc files.cc http_options.cc relabel.cc yaml.cc
+  USES kiln_ingest kiln_model kiln_net OpenSSL::Crypto yaml-cpp::yaml-cpp)

@@ -12,6 +12,14 @@
 namespace kiln::net {
 namespace {
 
+using Handle = std::unique_ptr<CURLU, decltype(&curl_url_cleanup)>;
+
+std::string Part(const Handle& handle, CURLUPart which) {
+  char* found = nullptr;
+  if (curl_url_get(handle.get(), which, &found, 0) != CURLUE_OK) return "";
+  return std::unique_ptr<char, decltype(&curl_free)>(found, curl_free).get();
+}
+
 void AppendEncoded(std::string& out, std::string_view text, std::string_view also_plain) {
   for (const char c : text) {
     if (absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
@@ -37,7 +45,7 @@ std::string DecodeFormText(std::string text) {
 }  // namespace
 
 std::optional<Url> Url::Parse(std::string_view text) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> handle(curl_url(), curl_url_cleanup);
+  const Handle handle(curl_url(), curl_url_cleanup);
   // libcurl would also take one slash, or three, after the scheme.
   const size_t slashes = text.find("://");
   if (slashes == std::string_view::npos || text.substr(slashes + 3).starts_with('/') ||
@@ -45,21 +53,26 @@ std::optional<Url> Url::Parse(std::string_view text) {
       curl_url_set(handle.get(), CURLUPART_URL, std::string(text).c_str(), CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK) {
     return std::nullopt;
   }
-  const auto part = [&](CURLUPart which) -> std::string {
-    char* found = nullptr;
-    if (curl_url_get(handle.get(), which, &found, 0) != CURLUE_OK) return "";
-    return std::unique_ptr<char, decltype(&curl_free)>(found, curl_free).get();
-  };
-  Url url{.scheme = part(CURLUPART_SCHEME),
-          .user = DecodePath(part(CURLUPART_USER)),
-          .password = DecodePath(part(CURLUPART_PASSWORD)),
-          .host = part(CURLUPART_HOST),
-          .port = part(CURLUPART_PORT),
-          .path = part(CURLUPART_PATH),
-          .query = part(CURLUPART_QUERY)};
+  Url url{.scheme = Part(handle, CURLUPART_SCHEME),
+          .user = DecodePath(Part(handle, CURLUPART_USER)),
+          .password = DecodePath(Part(handle, CURLUPART_PASSWORD)),
+          .host = Part(handle, CURLUPART_HOST),
+          .port = Part(handle, CURLUPART_PORT),
+          .path = Part(handle, CURLUPART_PATH),
+          .query = Part(handle, CURLUPART_QUERY)};
   if (url.host.empty()) return std::nullopt;
-  if (const std::string zone = part(CURLUPART_ZONEID); !zone.empty()) url.host.insert(url.host.size() - 1, "%25" + zone);
+  if (const std::string zone = Part(handle, CURLUPART_ZONEID); !zone.empty())
+    url.host.insert(url.host.size() - 1, "%25" + zone);
   return url;
+}
+
+std::optional<Url> Url::Resolve(const std::string& location) const {
+  const Handle handle(curl_url(), curl_url_cleanup);
+  for (const std::string& step : {Text(), location}) {
+    constexpr unsigned kFlags = CURLU_NON_SUPPORT_SCHEME | CURLU_ALLOW_SPACE | CURLU_URLENCODE;
+    if (curl_url_set(handle.get(), CURLUPART_URL, step.c_str(), kFlags) != CURLUE_OK) return std::nullopt;
+  }
+  return Parse(Part(handle, CURLUPART_URL));
 }
 
 bool Url::IsLoopback() const {

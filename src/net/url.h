@@ -20,6 +20,9 @@ struct Url {
   // Empty unless `text` has a scheme and a host.
   static std::optional<Url> Parse(std::string_view text);
 
+  // Where a `Location` header leads from here, without our user and password.
+  std::optional<Url> Resolve(const std::string& location) const;
+
   bool IsHttp() const { return scheme == "http" || scheme == "https"; }
   bool IsLoopback() const;
   // "host:port", or the host alone.

@@ -1,2 +1,4 @@
-add_library(kiln_scrape INTERFACE)
-target_link_libraries(kiln_scrape INTERFACE kiln_config)
+kiln_library(scrape
+  SOURCES discovery.cc endpoint.cc exposition.cc gathering_writer.cc manager.cc sample_labels.cc scraper.cc
+          series_cache.cc
+  USES kiln_config kiln_ingest kiln_net kiln_promql absl::flat_hash_map absl::node_hash_map simdjson::simdjson)

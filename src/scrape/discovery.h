@@ -34,7 +34,7 @@ class Discovery {
   class FileWatch;
   using Groups = std::vector<config::TargetGroup>;
 
-  void FollowFiles(FileWatch& watch, size_t source, const std::stop_token& stop);
+  void FollowFiles(std::vector<FileWatch>& watches, const std::stop_token& stop);
   void FollowUrl(const config::HttpDiscovery& discovery, size_t source, const std::stop_token& stop);
   void Publish(size_t source, Groups groups);
 

@@ -1,4 +1,4 @@
-kiln_library(http_client SOURCES http_client.cc USES kiln_base CURL::libcurl)
+kiln_library(http_client SOURCES http_client.cc USES kiln_net)
 
 kiln_library(server
   SOURCES api.cc compression.cc errors.cc http_connection.cc http_server.cc metrics.cc monitor_handlers.cc

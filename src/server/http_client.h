@@ -1,15 +1,20 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "net/url.h"
 #include "server/http_message.h"
+
+namespace kiln::net {
+class Transfer;
+}
 
 namespace kiln::server {
 
-// As a URL's query or a form's body: "a=1&b=x%2By".
-std::string EncodeForm(const Fields& fields);
+using net::EncodeForm;
 
 // Talks to one server over one connection, which it keeps open. Loopback is never sent through a proxy. Not
 // thread-safe. A request throws kUnavailable if no answer comes; an answer of any status is returned.
@@ -29,11 +34,12 @@ class HttpClient {
   Reply Post(std::string_view target, std::string_view body, const Fields& headers = {});
 
  private:
-  struct Connection;
-  Reply Perform(std::string_view target, const Fields& headers);
+  Reply Perform(std::string_view target, std::optional<std::string_view> body, const Fields& headers);
 
   std::string base_url_;
-  std::unique_ptr<Connection> connection_;
+  std::string peer_;  // For messages, which must not show a password in the URL.
+  std::shared_ptr<const net::HttpOptions> options_;
+  std::unique_ptr<net::Transfer> transfer_;
 };
 
 }  // namespace kiln::server
