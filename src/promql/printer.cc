@@ -9,6 +9,7 @@
 #include <cmath>
 #include <vector>
 
+#include "base/error.h"
 #include "base/time.h"
 #include "model/labels.h"
 #include "promql/clauses.h"
@@ -220,6 +221,7 @@ class Reader {
   }
 
   Piece ReadSelector() {
+    KILN_CHECK(AtSelector(tokens_));
     const std::string name(tokens_.Peek().kind == TokenKind::kWord ? tokens_.Peek().text : "");
     std::vector<std::string> matchers;
     for (const Matcher& matcher : ParseMatchers(tokens_)) {

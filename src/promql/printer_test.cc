@@ -78,6 +78,16 @@ TEST(Printer, KeepsTheMeaningOfRandomQueries) {
   for (int i = 0; i < 2000 && !HasFailure(); ++i) ExpectRoundTrip(MakeRandomQuery({-kDayMs, kDayMs}, dice).query.text);
 }
 
+TEST(Printer, KeepsTheMeaningOfOddQueries) {
+  Dice dice(Setting("KILN_SEED", 0));
+  for (int accepted = 0; accepted < 150 && !HasFailure();) {
+    const std::string query = Mutated(MakeRandomQuery({0, kDayMs}, dice).query.text, dice);
+    if (ErrorOf(ErrorKind::kBadInput, [&] { Meaning(*Parse(query)); }) != "no error") continue;
+    ExpectRoundTrip(query);
+    ++accepted;
+  }
+}
+
 TEST(Printer, KeepsTheMeaningOfSharedQueries) {
   if (!std::filesystem::exists(SharedFolder())) GTEST_SKIP() << SharedFolder() << " is absent";
   for (const std::vector<std::string>& row : ReadTsv(SharedFolder() / "real_queries.tsv")) ExpectRoundTrip(row.at(2));

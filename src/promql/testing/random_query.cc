@@ -1,7 +1,9 @@
 #include "promql/testing/random_query.h"
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +13,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "promql/lexer.h"
 
 namespace kiln::promql {
 namespace {
@@ -404,6 +407,22 @@ class Generator {
 }  // namespace
 
 RandomQuery MakeRandomQuery(TimeRange times, Dice& dice) { return Generator(times, dice).Make(); }
+
+std::string Mutated(const std::string& query, Dice& dice) {
+  static const std::vector<std::string_view> spares = absl::StrSplit(
+      "( ) (x) () {} [1m] [1m:] , - + ^ == = : @ @1 x a:b 'x' 0 1.5 1m Inf NaN by BY without on ignoring group_left "
+      "group_right bool offset and or atan2 sum topk rate start end() #\n",
+      ' ');
+  std::vector<std::string_view> words;
+  for (TokenStream tokens(query); tokens.Peek().kind != TokenKind::kEnd;) words.push_back(tokens.Next().text);
+  for (int64_t changes = dice.Between(1, 2); changes > 0 && !words.empty(); --changes) {
+    auto place = words.begin() + dice.Between(0, std::ssize(words) - 1);
+    const int64_t kind = dice.Between(0, 2);
+    if (kind != 0) place = words.erase(place);
+    if (kind != 1) words.insert(place, spares[dice.Between(0, std::ssize(spares) - 1)]);
+  }
+  return absl::StrJoin(words, " ");
+}
 
 std::string Describe(const Query& query) {
   const std::string when =

@@ -19,6 +19,9 @@ struct RandomQuery {
 // small multiple of reading the fleet.
 RandomQuery MakeRandomQuery(TimeRange times, Dice& dice);
 
+// `query` with one or two of its tokens dropped, added or replaced. Most such texts are malformed.
+std::string Mutated(const std::string& query, Dice& dice);
+
 // With its times, to repeat it by hand.
 std::string Describe(const Query& query);
 
