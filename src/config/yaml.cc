@@ -39,6 +39,22 @@ size_t EditDistance(std::string_view left, std::string_view right) {
   return row.back();
 }
 
+// yaml-cpp lets a quote that is never closed swallow the rest of a file, unless that ends inside a line. So it is made
+// to end inside a comment.
+std::string ForParser(std::string_view text) {
+  using namespace std::string_literals;
+  if (text.starts_with("\xff\xfe")) return std::string(text) + "\n\0#\0"s;  // UTF-16, in either order.
+  if (text.starts_with("\xfe\xff")) return std::string(text) + "\0\n\0#"s;
+  const std::string lines = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  return lines + (lines.ends_with('\n') ? "#" : "\n#");
+}
+
+std::string_view Explain(const YAML::Exception& error) {
+  if (error.msg == YAML::ErrorMsg::BAD_FILE) return "it is nested too deeply";
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote is not closed";
+  return error.msg;
+}
+
 }  // namespace
 
 struct Yaml::Node {
@@ -189,14 +205,12 @@ Yaml Yaml::Parse(std::string_view text, std::string name) {
   const auto document = std::make_shared<Document>();
   document->name = std::move(name);
   Builder builder(*document, text.size());
-  const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-  std::istringstream stream(is_utf16 ? std::string(text) : absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}));
+  std::istringstream stream(ForParser(text));
   try {
     for (YAML::Parser parser(stream); parser.HandleNextDocument(builder);) continue;
   } catch (const YAML::Exception& error) {
-    throw Error(ErrorKind::kBadInput,
-                fmt::format("{}:{}:{}: {}", document->name, error.mark.line + 1, error.mark.column + 1,
-                            error.msg == YAML::ErrorMsg::BAD_FILE ? "it is nested too deeply" : error.msg));
+    throw Error(ErrorKind::kBadInput, fmt::format("{}:{}:{}: {}", document->name, error.mark.line + 1,
+                                                  error.mark.column + 1, Explain(error)));
   }
   return {document, builder.root()};
 }

@@ -62,16 +62,16 @@ struct Pool {
 std::string ActiveJson(const std::string& pool, const Pool::Member& member) {
   const Endpoint& endpoint = member.target->endpoint();
   const Target::Status status = member.target->status();
+  const std::string url = Json(net::HidePassword(endpoint.url));
   return fmt::format(
-      R"({{"discoveredLabels":{},"labels":{},"scrapePool":{},"scrapeUrl":{url},"globalUrl":{url},"lastError":{},)"
+      R"({{"discoveredLabels":{},"labels":{},"scrapePool":{},"scrapeUrl":{},"globalUrl":{},"lastError":{},)"
       R"("lastScrape":"{}","lastScrapeDuration":{},"health":"{}","scrapeInterval":"{}","scrapeTimeout":"{}"}})",
-      Json(member.discovered), Json(endpoint.labels), Json(pool), Json(status.error),
+      Json(member.discovered), Json(endpoint.labels), Json(pool), url, url, Json(status.error),
       status.time_ms ? FormatRfc3339(*status.time_ms) : "0001-01-01T00:00:00Z", status.seconds,
       !status.time_ms        ? "unknown"
       : status.error.empty() ? "up"
                              : "down",
-      FormatDuration(endpoint.interval_ms), FormatDuration(endpoint.timeout_ms),
-      fmt::arg("url", Json(net::HidePassword(endpoint.url))));
+      FormatDuration(endpoint.interval_ms), FormatDuration(endpoint.timeout_ms));
 }
 
 // Whether there was any.
