@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "base/time.h"
+#include "ingest/testing.h"
 #include "peers.h"
 #include "server/http_server.h"
 
@@ -18,6 +19,8 @@ scrape_configs:
   - {{job_name: kiln, static_configs: [{{targets: ["{kiln}"]}}]}}
 remote_write:
   - url: http://{kiln}/api/v1/write
+    protobuf_message: {message}
+    send_native_histograms: true
     queue_config: {{batch_send_deadline: 100ms, max_backoff: 100ms}}
     metadata_config: {{send_interval: 1s}}
 )";
@@ -26,7 +29,7 @@ remote_write:
 // Not -0, which Prometheus's encoder leaves off the wire like any other zero.
 std::string Exposition(int scrape) {
   std::string text = fmt::format(
-      "# TYPE energy_total counter\nenergy_total{{gpu=\"0\"}} {}\n"
+      "# HELP energy_total Joules.\n# TYPE energy_total counter\nenergy_total{{gpu=\"0\"}} {}\n"
       "power{{gpu=\"0\",note=\"é \\\"quoted\\\" \\\\ \\n\"}} {}\n"
       "odd{{kind=\"nan\"}} NaN\nodd{{kind=\"infinite\"}} -Inf\nodd{{kind=\"tiny\"}} 5e-324\n",
       scrape % 7 * 1000, 600.0 / (scrape + 3));
@@ -34,12 +37,15 @@ std::string Exposition(int scrape) {
   return text;
 }
 
-class PrometheusTest : public testing::Test {
+class PrometheusTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     KILN_NEEDS_PEERS("prometheus");
+    // Only with its metadata in its log can it send that by 2.0.
     prometheus.emplace(
-        fmt::format(kConfig, fmt::arg("exporter", exporter.address().ToString()), fmt::arg("kiln", kiln.address())));
+        fmt::format(kConfig, fmt::arg("exporter", exporter.address().ToString()), fmt::arg("kiln", kiln.address()),
+                    fmt::arg("message", GetParam())),
+        Words{"--enable-feature=metadata-wal-records,native-histograms", "--web.enable-remote-write-receiver", "--scrape.discovery-reload-interval=1s"});
   }
 
   void AwaitScrapes(int count) {
@@ -79,7 +85,7 @@ class PrometheusTest : public testing::Test {
   std::optional<Prometheus> prometheus;
 };
 
-TEST_F(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
+TEST_P(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
   ASSERT_NO_FATAL_FAILURE(AwaitScrapes(20));
   ASSERT_NO_FATAL_FAILURE(ExpectKilnCatchesUp());
   // Prometheus sends again only what was not acknowledged.
@@ -87,7 +93,41 @@ TEST_F(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
   ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
   ExpectKilnCatchesUp();
   EXPECT_THAT(prometheus->process().Errors(), testing::Not(testing::HasSubstr("non-recoverable")));
+  EXPECT_TRUE(Eventually([this] {
+    return kiln.client().Get("/api/v1/metadata", {{"metric", "energy_total"}}).body ==
+           R"({"status":"success","data":{"energy_total":[{"type":"counter","help":"Joules.","unit":""}]}})";
+  }));
 }
+
+TEST_P(PrometheusTest, NativeHistogramsCostNoFloats) {
+  using ingest::BytesField;
+  using ingest::VarintField;
+  ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
+  // Prometheus passes on what it receives, in requests that hold scraped floats too. Each histogram is empty.
+  constexpr int kHistograms = 3;
+  for (int i = 0; i < kHistograms; ++i) {
+    const std::string series = BytesField(1, BytesField(1, "__name__") + BytesField(2, "native")) +
+                               BytesField(4, VarintField(1, 0) + VarintField(15, Env::System().NowMs()));
+    const server::Response reply = prometheus->client().Post("/api/v1/write", ingest::Snappy(BytesField(1, series)),
+                                                             {{"Content-Type", "application/x-protobuf"}});
+    ASSERT_EQ(reply.status, 204) << reply.body;
+    ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
+  }
+  ASSERT_NO_FATAL_FAILURE(ExpectKilnCatchesUp());
+  EXPECT_TRUE(Eventually([&] {
+    return kiln.client()
+               .Get("/metrics")
+               .body.find(fmt::format("\nkiln_ingest_skipped_histograms_total{{protocol=\"remote_write\"}} {}\n",
+                                      kHistograms)) != std::string::npos;
+  }));
+  EXPECT_THAT(prometheus->client().Get("/metrics").body,
+              testing::AllOf(testing::ContainsRegex("\nprometheus_remote_storage_samples_failed_total[^ ]* 0\n"),
+                             testing::ContainsRegex("\nprometheus_remote_storage_samples_retried_total[^ ]* 0\n")));
+}
+
+INSTANTIATE_TEST_SUITE_P(RemoteWrite, PrometheusTest,
+                         testing::Values("prometheus.WriteRequest", "io.prometheus.write.v2.Request"),
+                         [](const auto& info) { return "Version" + std::to_string(info.index + 1); });
 
 }  // namespace
 }  // namespace kiln::end_to_end

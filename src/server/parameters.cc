@@ -114,7 +114,7 @@ std::string DecodeLabelName(std::string_view segment) {
   std::string name = PercentDecode(segment, false);
   name = Unescape(name).value_or(name);
   if (name.empty() || !promql::IsUtf8(name)) {
-    throw Error(ErrorKind::kBadInput, "invalid label name " + promql::Quoted(name));
+    throw Error(ErrorKind::kBadInput, "invalid label name: " + promql::Quoted(name));
   }
   return name;
 }
