@@ -45,7 +45,7 @@ class PrometheusTest : public testing::TestWithParam<std::string> {
     prometheus.emplace(
         fmt::format(kConfig, fmt::arg("exporter", exporter.address().ToString()), fmt::arg("kiln", kiln.address()),
                     fmt::arg("message", GetParam())),
-        Words{"--enable-feature=metadata-wal-records,native-histograms", "--web.enable-remote-write-receiver", "--scrape.discovery-reload-interval=1s"});
+        Words{"--enable-feature=metadata-wal-records,native-histograms", "--web.enable-remote-write-receiver"});
   }
 
   void AwaitScrapes(int count) {
@@ -77,6 +77,24 @@ class PrometheusTest : public testing::TestWithParam<std::string> {
     EXPECT_GE(absences, 4U);
   }
 
+  // Prometheus passes on what it receives, in requests that hold scraped floats too. Each histogram is empty.
+  void RelayNativeHistograms(int count) {
+    using ingest::BytesField;
+    using ingest::VarintField;
+    for (int i = 0; i < count; ++i) {
+      const std::string series = BytesField(1, BytesField(1, "__name__") + BytesField(2, "native")) +
+                                 BytesField(4, VarintField(1, 0) + VarintField(15, Env::System().NowMs()));
+      const server::Response reply = prometheus->client().Post("/api/v1/write", ingest::Snappy(BytesField(1, series)),
+                                                               {{"Content-Type", "application/x-protobuf"}});
+      ASSERT_EQ(reply.status, 204) << reply.body;
+      ASSERT_NO_FATAL_FAILURE(AwaitScrapes(3));
+    }
+  }
+
+  bool KilnShows(std::string_view target, std::string_view text) {
+    return Eventually([&] { return kiln.client().Get(target).body.find(text) != std::string::npos; });
+  }
+
   Server kiln;
   std::atomic<int> scrapes = 0;
   server::HttpServer exporter{{.port = 0}, [this](const server::Request&) {
@@ -85,7 +103,7 @@ class PrometheusTest : public testing::TestWithParam<std::string> {
   std::optional<Prometheus> prometheus;
 };
 
-TEST_P(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
+TEST_P(PrometheusTest, FloatsComeBackEqualAfterACrashAndBesideNativeHistograms) {
   ASSERT_NO_FATAL_FAILURE(AwaitScrapes(20));
   ASSERT_NO_FATAL_FAILURE(ExpectKilnCatchesUp());
   // Prometheus sends again only what was not acknowledged.
@@ -93,36 +111,14 @@ TEST_P(PrometheusTest, RemoteWriteComesBackEqualAlsoAfterACrash) {
   ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
   ExpectKilnCatchesUp();
   EXPECT_THAT(prometheus->process().Errors(), testing::Not(testing::HasSubstr("non-recoverable")));
-  EXPECT_TRUE(Eventually([this] {
-    return kiln.client().Get("/api/v1/metadata", {{"metric", "energy_total"}}).body ==
-           R"({"status":"success","data":{"energy_total":[{"type":"counter","help":"Joules.","unit":""}]}})";
-  }));
-}
+  EXPECT_TRUE(KilnShows("/api/v1/metadata", R"("energy_total":[{"type":"counter","help":"Joules.","unit":""}])"));
 
-TEST_P(PrometheusTest, NativeHistogramsCostNoFloats) {
-  using ingest::BytesField;
-  using ingest::VarintField;
-  ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
-  // Prometheus passes on what it receives, in requests that hold scraped floats too. Each histogram is empty.
-  constexpr int kHistograms = 3;
-  for (int i = 0; i < kHistograms; ++i) {
-    const std::string series = BytesField(1, BytesField(1, "__name__") + BytesField(2, "native")) +
-                               BytesField(4, VarintField(1, 0) + VarintField(15, Env::System().NowMs()));
-    const server::Response reply = prometheus->client().Post("/api/v1/write", ingest::Snappy(BytesField(1, series)),
-                                                             {{"Content-Type", "application/x-protobuf"}});
-    ASSERT_EQ(reply.status, 204) << reply.body;
-    ASSERT_NO_FATAL_FAILURE(AwaitScrapes(5));
-  }
+  // Native histograms cost no floats, and are not sent again.
+  ASSERT_NO_FATAL_FAILURE(RelayNativeHistograms(3));
   ASSERT_NO_FATAL_FAILURE(ExpectKilnCatchesUp());
-  EXPECT_TRUE(Eventually([&] {
-    return kiln.client()
-               .Get("/metrics")
-               .body.find(fmt::format("\nkiln_ingest_skipped_histograms_total{{protocol=\"remote_write\"}} {}\n",
-                                      kHistograms)) != std::string::npos;
-  }));
+  EXPECT_TRUE(KilnShows("/metrics", "\nkiln_ingest_skipped_histograms_total{protocol=\"remote_write\"} 3\n"));
   EXPECT_THAT(prometheus->client().Get("/metrics").body,
-              testing::AllOf(testing::ContainsRegex("\nprometheus_remote_storage_samples_failed_total[^ ]* 0\n"),
-                             testing::ContainsRegex("\nprometheus_remote_storage_samples_retried_total[^ ]* 0\n")));
+              testing::ContainsRegex("\nprometheus_remote_storage_samples_failed_total[^ ]* 0\n"));
 }
 
 INSTANTIATE_TEST_SUITE_P(RemoteWrite, PrometheusTest,

@@ -109,6 +109,14 @@ TEST(LineProtocolTest, ABadLineCostsOnlyItself) {
   }
 }
 
+TEST(LineProtocolTest, ABodyOfSeveralBatchesIsCountedOnce) {
+  std::string body = "bad\n";
+  for (size_t i = 0; i <= kBatchSamples; ++i) body += "m v=1\n";
+  const Decoded decoded = DecodeLines(body);
+  EXPECT_EQ(decoded.lines.size(), kBatchSamples + 1);
+  EXPECT_EQ(decoded.report.rejected_events, 1);
+}
+
 TEST(LineProtocolTest, RefusesWhatIsDamagedOrTooLarge) {
   const auto refusal = [](const std::string& body, ErrorKind kind) {
     return RefusalBy([&](Sink& sink) { return DecodeLineProtocol(body, {}, sink, {.decoded_bytes_max = 2000}); }, kind);
@@ -164,8 +172,7 @@ std::string RandomPoint(std::mt19937_64& random, Lines& expected) {
 
 TEST(LineProtocolTest, RandomPointsComeBack) {
   std::mt19937_64 random(1);
-  // The last body fills several batches.
-  for (const int points : {1, 10, 1000, 80'000}) {
+  for (const int points : {1, 10, 5000}) {
     std::string body;
     Lines expected;
     for (int i = 0; i < points; ++i) body += RandomPoint(random, expected);

@@ -91,6 +91,7 @@ TEST_F(ApiTest, NamesTheBadParameter) {
   for (const auto& [target, cause] : Fields{
            {"query", R"(\"query\")"},
            {"query?query=sum(", R"(\"query\": 1:5: parse error)"},
+           {"query?query=mad_over_time(util[5m])", "not enabled"},
            {"query?query=%zz", "invalid URL escape"},
            {"query?query=1&time=soon", R"(\"time\")"},
            {"query?query=1&time=1e300", R"(\"time\": it is out of range)"},
@@ -119,6 +120,19 @@ TEST_F(ApiTest, NamesTheBadParameter) {
 TEST_F(ApiTest, AQueryThatCannotBeAnsweredIsA422) {
   EXPECT_THAT(Shown(client.Get("/api/v1/query", {{"query", R"({gpu="0"} * 2)"}, {"time", "1000"}})),
               Fails(422, "execution", "same labelset"));
+}
+
+TEST_F(ApiTest, ARunningQueryEndsWithItsTimeoutOrItsClient) {
+  const auto ask = [&](const std::string& timeout, bool has_left) {
+    const std::string endless = "max_over_time(quantile_over_time(0.5, vector(time())[100000s:1s])[1000000s:1s])";
+    return Shown(api.Handle({.method = "GET",
+                             .path = "/api/v1/query",
+                             .query = EncodeForm({{"query", endless}, {"timeout", timeout}}),
+                             .is_abandoned = [=] { return has_left; }}));
+  };
+  EXPECT_THAT(ask("0.1", false), Fails(503, "timeout", "timed out"));
+  EXPECT_THAT(ask("0", false), Fails(503, "timeout", "timed out"));
+  EXPECT_THAT(ask("1m", true), Fails(499, "canceled", "canceled"));
 }
 
 TEST_F(ApiTest, ReadsEventsOfEveryTypeAndEncoding) {
@@ -292,11 +306,17 @@ TEST_F(SmallApiTest, APassedLimitIsA422ForAQueryAndA413ForAWrite) {
 
 class TunedApiTest : public ApiTest {
  protected:
-  TunedApiTest() : ApiTest({.lookback_ms = 40 * kSecondMs, .flags = {{"data", "a\"b"}, {"threads", ""}}}) {}
+  TunedApiTest()
+      : ApiTest({.features = {.experimental_functions = true},
+                 .lookback_ms = 40 * kSecondMs,
+                 .flags = {{"data", "a\"b"}, {"threads", ""}}}) {}
 };
 
 TEST_F(TunedApiTest, ShowsAndUsesItsOptions) {
   EXPECT_EQ(Get("status/flags"), Success(R"({"data":"a\"b","threads":""})"));
+  EXPECT_EQ(Query("sum(mad_over_time(util[5m]))", "1099"), Vector("1099", "5"));
+  api.SetSubqueryStep(10 * kSecondMs);
+  EXPECT_EQ(Query("count_over_time(vector(1)[5m:])", "1099"), Vector("1099", "30"));
   EXPECT_EQ(Query("sum(util)", "1099"), Vector("1099", "60"));
   EXPECT_EQ(Query("sum(util)", "1100"), Success(R"({"resultType":"vector","result":[]})"));
 }
