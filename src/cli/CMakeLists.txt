@@ -1,8 +1,8 @@
 kiln_library(cli
-  SOURCES answer.cc answer_format.cc arguments.cc bench.cc command_line.cc common_flags.cc config_file.cc data_source.cc
-          demo.cc event_files.cc import.cc query.cc scratch_space.cc serve.cc service.cc signal_watcher.cc
-          stop_signals.cc terminal.cc
-  USES kiln_bench kiln_http_client kiln_server kiln_sim CLI11::CLI11 yaml-cpp::yaml-cpp)
+  SOURCES answer.cc answer_format.cc arguments.cc bench.cc command_line.cc common_flags.cc config_file.cc
+          configuration.cc data_source.cc demo.cc event_files.cc import.cc monitoring.cc query.cc scratch_space.cc
+          serve.cc service.cc signal_watcher.cc stop_signals.cc terminal.cc
+  USES kiln_bench kiln_http_client kiln_rules kiln_server kiln_sim CLI11::CLI11 yaml-cpp::yaml-cpp)
 # CLI11 is large and runs once.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -94,6 +94,12 @@ std::optional<int64_t> Arguments::Duration(std::string_view flag) const {
   return duration_ms;
 }
 
+std::optional<int64_t> Arguments::PositiveDuration(std::string_view flag) const {
+  const std::optional<int64_t> duration_ms = Duration(flag);
+  if (duration_ms == 0) Reject(flag, "a duration above zero");
+  return duration_ms;
+}
+
 std::optional<int64_t> Arguments::Time(std::string_view flag, int64_t now_ms) const {
   const std::optional<std::string> text = Text(flag);
   if (!text) return std::nullopt;

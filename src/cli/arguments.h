@@ -35,6 +35,7 @@ struct Arguments {
   std::optional<uint64_t> Bytes(std::string_view flag) const;
   // "1h30m" or seconds, in milliseconds. Never negative.
   std::optional<int64_t> Duration(std::string_view flag) const;
+  std::optional<int64_t> PositiveDuration(std::string_view flag) const;
   // RFC 3339, epoch seconds, "now", or a duration before now such as "-2h".
   std::optional<int64_t> Time(std::string_view flag, int64_t now_ms) const;
 

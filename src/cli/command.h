@@ -20,6 +20,7 @@ struct Flag {
   std::string help;
   std::string default_value;          // Empty if there is none.
   std::vector<std::string> excludes;  // Flags that cannot be given with this one.
+  bool is_list = false;               // Its value is "a,b", and giving it again adds to that.
 };
 
 struct Operands {

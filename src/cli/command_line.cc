@@ -1,11 +1,13 @@
 #include "cli/command_line.h"
 
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <ranges>
 #include <set>
 #include <vector>
@@ -77,17 +79,21 @@ class FlagParser {
   std::string Help() const { return app_.help(); }
 
   FlagValues Parse(const std::vector<std::string>& flags) {
-    std::set<std::string> given;
+    std::map<std::string, std::string> given;  // By name, with the value.
     for (const std::string& flag : flags) {
       const std::string name = flag.substr(0, flag.find('='));
       if (app_.get_option_no_throw(name) == nullptr) {
         throw UsageError(fmt::format("{} has no flag {}", app_.get_name(), name));
       }
       if (flag.size() <= name.size() + 1) throw UsageError(name + " needs a value");
-      if (!given.insert(name).second) throw UsageError(name + " is given twice");
+      const auto [earlier, is_first] = given.emplace(name, flag);
+      if (is_first) continue;
+      if (!lists_.contains(name)) throw UsageError(name + " is given twice");
+      earlier->second.append(",").append(flag, name.size() + 1);
     }
     try {
-      app_.parse(std::vector<std::string>(flags.rbegin(), flags.rend()));
+      const auto words = std::views::values(given);
+      app_.parse(std::vector<std::string>(words.begin(), words.end()));
     } catch (const CLI::ParseError& error) {
       throw UsageError(error.what());
     }
@@ -100,9 +106,11 @@ class FlagParser {
     app_.add_option_function<std::string>("--" + flag.name, keep, flag.help)
         ->type_name(flag.value_name)
         ->default_str(flag.default_value);
+    if (flag.is_list) lists_.insert("--" + flag.name);
   }
 
   CLI::App app_;
+  std::set<std::string> lists_;
   FlagValues values_;
 };
 
@@ -132,6 +140,9 @@ void AddConfigFile(std::span<const Command> commands, const Command& command, Fl
   for (const auto& [name, value] : ReadConfigFile(path.mapped())) {
     if (std::ranges::none_of(commands, [&](const Command& any) { return HasFlag(any, name); })) {
       throw UsageError(fmt::format("{}: unknown key '{}'", path.mapped(), name));
+    }
+    if (name == "config.file" && value == path.mapped() && typed.contains(name)) {
+      throw UsageError("--config and --config.file both name a prometheus.yml; give one");
     }
     if (value.empty() || !HasFlag(command, name) || RivalOf(command, name, typed)) continue;
     values.emplace(name, value);
@@ -181,7 +192,11 @@ Invocation ParseCommandLine(std::span<const Command> commands, std::span<const s
   for (const Flag& flag : command->flags) {
     if (!flag.default_value.empty()) values.emplace(flag.name, flag.default_value);
     const bool is_path = flag.value_name == "DIR" || flag.value_name == "FILE" || flag.value_name == "PROGRAM";
-    if (is_path && values.contains(flag.name)) ExpandHome(values[flag.name]);
+    if (!is_path || !values.contains(flag.name)) continue;
+    std::vector<std::string> paths = {values[flag.name]};
+    if (flag.is_list) paths = absl::StrSplit(values[flag.name], ',');
+    std::ranges::for_each(paths, ExpandHome);
+    values[flag.name] = fmt::to_string(fmt::join(paths, ","));
   }
   return {&*command, {std::move(values), std::move(sorted.operands)}};
 }

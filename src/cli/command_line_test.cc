@@ -85,6 +85,17 @@ TEST_F(CommandLineTest, TheCommandLineBeatsTheFileWhichBeatsTheDefault) {
   EXPECT_THAT(query.List("labels"), ElementsAre("a", "b"));
 }
 
+TEST_F(CommandLineTest, AListMayBeGivenInParts) {
+  EXPECT_THAT(Parse({"serve", "--scrape", "a:1,b:2", "--data", "d", "--scrape=c:3"}).arguments.List("scrape"),
+              ElementsAre("a:1", "b:2", "c:3"));
+}
+
+TEST_F(CommandLineTest, APrometheusFileMayStandForTheFileOfFlags) {
+  const std::string config = Config("storage: {}\nscrape_configs:\n- job_name: a\n");
+  EXPECT_EQ(Parse({"serve", "--config", config}).arguments.Text("config.file"), config);
+  EXPECT_THAT(ErrorOf({"serve", "--config", config, "--config.file", "other.yml"}), HasSubstr("give one"));
+}
+
 TEST_F(CommandLineTest, NamesTheMistakeInTheFile) {
   const auto error_of = [&](std::string_view yaml) { return ErrorOf({"serve", "--config", Config(yaml)}); };
   EXPECT_THAT(error_of("lisen: x"), HasSubstr("kiln.yml: unknown key 'lisen'"));

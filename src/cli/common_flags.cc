@@ -1,14 +1,23 @@
 #include "cli/common_flags.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "base/log.h"
 #include "base/time.h"
+#include "net/url.h"
 #include "server/socket.h"
 
 namespace kiln::cli {
 namespace {
 
 constexpr uint64_t kThreadsMax = 1024;
+constexpr uint64_t kQueriesAtOnceMax = 10'000;
+constexpr std::string_view kExperimentalFunctions = "promql-experimental-functions";
 
 }  // namespace
 
@@ -25,13 +34,23 @@ Flag PartitionsFlag() {
 
 Flag LabelsFlag() { return {"labels", "A,B", "Columns and keys that are labels even where they hold numbers"}; }
 
-Flag QueryMemoryFlag() {
-  return {"query-memory", "SIZE", "The most memory for one query's matrices; by default a share of the back end's"};
+std::vector<Flag> QueryFlags() {
+  const server::ApiOptions defaults;
+  return {
+      {"query-memory", "SIZE", "The most memory for one query's matrices; by default a share of the back end's"},
+      {"query.timeout", "DURATION", "The longest that a query may take", FormatDuration(defaults.query_timeout_ms)},
+      {"query.lookback-delta", "DURATION", "How far an instant selector looks back for a sample",
+       FormatDuration(defaults.lookback_ms)},
+      {.name = "enable-feature",
+       .value_name = "A,B",
+       .help = fmt::format("Turns on {}", kExperimentalFunctions),
+       .is_list = true},
+  };
 }
 
 std::vector<Flag> ServingFlags() {
   const storage::Options defaults;
-  return {
+  std::vector<Flag> flags = {
       {"listen", "HOST:PORT", "The address to serve on; port 0 picks a free one", server::Address().ToString()},
       DeviceFlag("auto"),
       ThreadsFlag(),
@@ -42,8 +61,11 @@ std::vector<Flag> ServingFlags() {
       {"hot-bytes", "SIZE", "The most GPU memory for blocks; by default 60% of it"},
       {"warm-bytes", "SIZE", "The most RAM for blocks; by default half of it"},
       PartitionsFlag(),
-      QueryMemoryFlag(),
+      {"query.max-concurrency", "N", "How many queries run at once; further ones wait",
+       std::to_string(server::ApiOptions().queries_at_once_max)},
   };
+  std::ranges::move(QueryFlags(), std::back_inserter(flags));
+  return flags;
 }
 
 compute::DeviceChoice DeviceOf(const Arguments& arguments) {
@@ -54,7 +76,29 @@ compute::DeviceChoice DeviceOf(const Arguments& arguments) {
 
 size_t ThreadsOf(const Arguments& arguments) { return arguments.Count("threads", 0, kThreadsMax).value_or(0); }
 
-uint64_t QueryMemoryOf(const Arguments& arguments) { return arguments.Bytes("query-memory").value_or(0); }
+server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
+  server::ApiOptions options;
+  options.query_memory_bytes_max = arguments.Bytes("query-memory").value_or(0);
+  options.query_timeout_ms = arguments.PositiveDuration("query.timeout").value_or(options.query_timeout_ms);
+  options.lookback_ms = arguments.PositiveDuration("query.lookback-delta").value_or(options.lookback_ms);
+  options.queries_at_once_max =
+      arguments.Count("query.max-concurrency", 1, kQueriesAtOnceMax).value_or(options.queries_at_once_max);
+  for (const std::string& feature : arguments.List("enable-feature")) {
+    if (feature == kExperimentalFunctions) {
+      options.features.experimental_functions = true;
+    } else {
+      LogWarning(
+          fmt::format("--enable-feature: '{}' has no effect; Kiln has only {}", feature, kExperimentalFunctions));
+    }
+  }
+  for (const auto& [name, value] : arguments.flags) options.flags.emplace(name, value);
+  for (const char* flag : {"scrape", "alertmanager", "web.external-url"}) {
+    std::vector<std::string> urls = arguments.List(flag);
+    for (std::string& url : urls) url = net::HidePassword(url);
+    if (!urls.empty()) options.flags[flag] = fmt::to_string(fmt::join(urls, ","));
+  }
+  return options;
+}
 
 storage::Options StoreOptionsOf(const Arguments& arguments) {
   storage::Options options;

@@ -6,6 +6,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <fstream>
 #include <system_error>
@@ -23,10 +24,19 @@ std::string ValueOf(const YAML::Node& key, const YAML::Node& value) {
   return fmt::to_string(fmt::join(value.as<std::vector<std::string>>(), ","));
 }
 
-FlagValues ReadValues(std::istream& stream) {
+bool IsPrometheusConfig(const YAML::Node& document) {
+  constexpr auto kSections = std::to_array<std::string_view>(
+      {"global", "scrape_configs", "scrape_config_files", "rule_files", "alerting", "remote_write", "remote_read"});
+  return document.IsMap() && std::any_of(document.begin(), document.end(), [&](const auto& entry) {
+           return std::ranges::find(kSections, entry.first.Scalar()) != kSections.end();
+         });
+}
+
+FlagValues ReadValues(std::istream& stream, const std::filesystem::path& path) {
   FlagValues values;
   for (const YAML::Node& document : YAML::LoadAll(stream)) {
     if (document.IsNull()) continue;
+    if (IsPrometheusConfig(document)) return {{"config.file", path}};
     if (!document.IsMap()) throw YAML::Exception(document.Mark(), "expected lines such as 'listen: 127.0.0.1:9490'");
     for (const auto& entry : document) {
       std::string flag(absl::StripPrefix(entry.first.Scalar(), "--"));
@@ -48,7 +58,7 @@ FlagValues ReadConfigFile(const std::filesystem::path& path) {
     throw UsageError(fmt::format("cannot read {}: {}", path.string(), std::generic_category().message(errno)));
   }
   try {
-    return ReadValues(stream);
+    return ReadValues(stream, path);
   } catch (const YAML::Exception& error) {
     throw UsageError(fmt::format("{}, line {}: {}", path.string(), error.mark.line + 1, error.msg));
   }

@@ -33,7 +33,7 @@ class ServerSource : public DataSource {
 // A data folder, or a file loaded into a temporary one.
 class LocalSource : public DataSource {
  public:
-  explicit LocalSource(const Arguments& arguments) : api_({.query_memory_bytes_max = QueryMemoryOf(arguments)}) {
+  explicit LocalSource(const Arguments& arguments) : api_(ApiOptionsOf(arguments)) {
     const std::optional<std::string> file = arguments.Text("file");
     if (file) space_.emplace();  // Before the GPU's driver starts its threads.
     storage::Options options = StoreOptionsOf(arguments);

@@ -113,7 +113,7 @@ int Demo(const Arguments& arguments) {
     arguments.Reject("history", "a duration from 1m to 1y");
   }
   std::optional<TemporaryDirectory> scratch;  // Outlives the store.
-  Service service(arguments);
+  Service service(arguments, ApiOptionsOf(arguments));
   const std::optional<std::string> data = arguments.Text("data");
   const std::filesystem::path directory = data ? std::filesystem::path(*data) : scratch.emplace().path();
   storage::Store& store = service.Open(directory);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/env.h"
 #include "base/error.h"
@@ -28,9 +29,8 @@ class Times {
       : time_ms_(arguments.Time("time", now_ms)),
         start_ms_(arguments.Time("start", now_ms)),
         end_ms_(arguments.Time("end", now_ms)),
-        step_ms_(arguments.Duration("step")) {
+        step_ms_(arguments.PositiveDuration("step")) {
     if ((end_ms_ || step_ms_) && !start_ms_) throw UsageError("--end and --step need --start");
-    if (step_ms_ == 0) arguments.Reject("step", "a duration above zero");
     if (end_ms_ && end_ms_ < start_ms_) throw UsageError("--end is before --start");
   }
 
@@ -80,7 +80,7 @@ int Query(const Arguments& arguments) {
 }  // namespace
 
 Command QueryCommand() {
-  return {
+  Command command = {
       .name = "query",
       .summary = "Evaluate PromQL on a server, a data folder or a file",
       .details = "A TIME is RFC 3339, epoch seconds, now, or a duration before now such as -2h.",
@@ -102,10 +102,11 @@ Command QueryCommand() {
               LabelsFlag(),
               DeviceFlag("cpu"),
               ThreadsFlag(),
-              QueryMemoryFlag(),
           },
       .run = Query,
   };
+  std::ranges::move(QueryFlags(), std::back_inserter(command.flags));
+  return command;
 }
 
 }  // namespace kiln::cli

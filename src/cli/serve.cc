@@ -1,6 +1,9 @@
-#include "base/time.h"
+#include <algorithm>
+#include <iterator>
+
 #include "cli/command.h"
 #include "cli/common_flags.h"
+#include "cli/configuration.h"
 #include "cli/service.h"
 #include "cli/stop_signals.h"
 
@@ -8,12 +11,15 @@ namespace kiln::cli {
 namespace {
 
 int Serve(const Arguments& arguments) {
-  const StopSignals stop;
-  Service service(arguments);
+  StopSignals signals(StopSignals::Hangup::kReloads);
+  const server::ApiOptions api_options = ApiOptionsOf(arguments);
+  const MonitoringFlags flags = MonitoringFlagsOf(arguments);
+  Configuration configuration = LoadConfiguration(flags, api_options.features);
+  Service service(arguments, api_options);
   service.Open(*arguments.Text("data"));
+  Monitoring& monitoring = service.Monitor(flags, std::move(configuration));
   service.Ready();
-  while (!stop.Wait(kDayMs)) {
-  }
+  while (signals.AwaitReload()) monitoring.Reload();
   return kExitDone;
 }
 
@@ -22,6 +28,7 @@ int Serve(const Arguments& arguments) {
 Command ServeCommand() {
   std::vector<Flag> flags = ServingFlags();
   flags.insert(flags.begin(), {"data", "DIR", "The data folder, which is created if need be", "kiln-data"});
+  std::ranges::move(MonitoringFlagList(), std::back_inserter(flags));
   return {.name = "serve", .summary = "Run the server", .flags = std::move(flags), .run = Serve};
 }
 

@@ -2,9 +2,15 @@
 
 #include <fmt/format.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/thread_pool.h"
 #include "cli/common_flags.h"
 #include "server/version.h"
 
@@ -19,18 +25,26 @@ void RaiseFileLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+std::string UrlForOthers(server::Address address) {
+  std::array<char, HOST_NAME_MAX + 1> name = {};
+  const bool is_wildcard = address.host.empty() || address.host == "0.0.0.0" || address.host == "::";
+  if (is_wildcard && gethostname(name.data(), HOST_NAME_MAX) == 0) address.host = name.data();
+  return "http://" + address.ToString();
+}
+
 }  // namespace
 
-Service::Service(const Arguments& arguments) : options_(StoreOptionsOf(arguments)) {
+Service::Service(const Arguments& arguments, server::ApiOptions api_options)
+    : options_(StoreOptionsOf(arguments)), api_options_(std::move(api_options)) {
   const std::optional<server::Address> address = server::Address::Parse(*arguments.Text("listen"));
   if (!address) arguments.Reject("listen", "an address such as 127.0.0.1:9490");
-  const uint64_t query_memory_bytes = QueryMemoryOf(arguments);
   const compute::Hardware hardware = compute::ChooseHardware(DeviceOf(arguments));
   LogInfo(fmt::format("Kiln {}; {}", server::Version(), hardware.explanation));
   options_.accelerator = hardware.accelerator;
 
   RaiseFileLimit();
-  api_.emplace(server::ApiOptions{.backend = has_gpu() ? "cuda" : "cpu", .query_memory_bytes_max = query_memory_bytes});
+  api_options_.backend = has_gpu() ? "cuda" : "cpu";
+  api_.emplace(api_options_);
   try {
     http_.emplace(*address, [this](const server::Request& request) { return api_->Handle(request); });
   } catch (const Error& error) {
@@ -45,6 +59,22 @@ storage::Store& Service::Open(const std::filesystem::path& directory) {
   LogInfo(fmt::format("opened {} in {:.2f} s: {} series, {} blocks", directory.string(), opening.Seconds(),
                       status.series, status.blocks));
   return *store_;
+}
+
+Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration) {
+  rules::Options options = {.source = &*store_,
+                            .sink = &*store_,
+                            .state_directory = options_.directory / "alerts",
+                            .external_url = flags.external_url.value_or(UrlForOthers(http_->address())),
+                            .resend_delay_ms = flags.resend_delay_ms,
+                            .outage_tolerance_ms = flags.outage_tolerance_ms};
+  options.query.lookback_ms = api_options_.lookback_ms;
+  options.query.memory_bytes_max = api_options_.query_memory_bytes_max;
+  options.query.features = api_options_.features;
+  options.query.timeout_ms = api_options_.query_timeout_ms;
+  options.threads = std::min(std::max(options.threads, UsableCores()), api_options_.queries_at_once_max);
+  api_->Attach(monitoring_.emplace(std::move(flags), std::move(configuration), std::move(options), *api_));
+  return *monitoring_;
 }
 
 void Service::Ready() {

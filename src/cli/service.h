@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/arguments.h"
+#include "cli/monitoring.h"
 #include "compute/accelerator.h"
 #include "server/api.h"
 #include "server/http_server.h"
@@ -16,20 +17,24 @@ class Service {
  public:
   // Reads ServingFlags, chooses the back end and listens, answering 503 for now. So a busy port is noticed before
   // anything on disk is touched.
-  explicit Service(const Arguments& arguments);
+  Service(const Arguments& arguments, server::ApiOptions api_options);
 
   bool has_gpu() const { return options_.accelerator != nullptr; }
   std::string url() const { return "http://" + http_->address().ToString(); }
 
   // Opens the folder and replays its log.
   storage::Store& Open(const std::filesystem::path& directory);
+  // Scrapes and evaluates rules into the open store.
+  Monitoring& Monitor(MonitoringFlags flags, Configuration configuration);
   // From now on, requests reach the store.
   void Ready();
 
  private:
   storage::Options options_;
+  server::ApiOptions api_options_;
   std::optional<storage::Store> store_;
   std::optional<server::Api> api_;
+  std::optional<Monitoring> monitoring_;
   std::optional<server::HttpServer> http_;  // Last, so that it stops first.
 };
 

@@ -20,8 +20,9 @@ sigset_t WatchedSignals() {
 
 }  // namespace
 
-SignalWatcher::SignalWatcher(std::function<void(int signal)> handle) {
-  const sigset_t signals = WatchedSignals();
+SignalWatcher::SignalWatcher(std::function<void(int signal)> handle, bool despite_nohup) {
+  sigset_t signals = WatchedSignals();
+  if (despite_nohup) sigaddset(&signals, SIGHUP);  // Linux keeps a blocked signal even if it is to be ignored.
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   thread_ = std::jthread([signals, handle = std::move(handle)](const std::stop_token& ending) {
     for (int signal = 0; sigwait(&signals, &signal) == 0 && !ending.stop_requested();) handle(signal);

@@ -10,7 +10,8 @@ namespace kiln::cli {
 // Make it before any other thread, so that none of them gets the signals. They stay blocked when it ends.
 class SignalWatcher {
  public:
-  explicit SignalWatcher(std::function<void(int signal)> handle);
+  // With `despite_nohup` it is called for SIGHUP in any case.
+  explicit SignalWatcher(std::function<void(int signal)> handle, bool despite_nohup = false);
   // Waits for a call in progress.
   ~SignalWatcher();
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
-#include <future>
+#include <mutex>
 #include <optional>
 
 #include "base/time.h"
@@ -14,19 +15,24 @@ namespace kiln::cli {
 // Make it before any other thread, so that none of them gets the signals. Thread-safe.
 class StopSignals {
  public:
-  StopSignals();
+  enum class Hangup { kStops, kReloads };
 
-  bool requested() const { return is_requested_; }
+  explicit StopSignals(Hangup hangup = Hangup::kStops);
+
+  bool requested() const { return stop_requested_; }
   // True if a stop has been requested, by now or within the time.
   bool Wait(int64_t timeout_ms) const;
+  // True once a SIGHUP has asked for a reload since the last call; false once a stop has been requested.
+  bool AwaitReload();
 
  private:
-  void Handle();
+  void Handle(bool asks_for_reload);
 
+  mutable std::mutex mutex_;
+  mutable std::condition_variable signalled_;
   std::optional<Stopwatch> since_first_;
-  std::promise<void> request_;
-  const std::shared_future<void> requested_ = request_.get_future();
-  std::atomic<bool> is_requested_ = false;  // Spares the system call of a wait.
+  std::atomic<bool> stop_requested_ = false;
+  bool reload_requested_ = false;
   SignalWatcher watcher_;
 };
 

@@ -10,6 +10,7 @@
 #include "promql/result_json.h"
 #include "promql/text.h"
 #include "server/handlers.h"
+#include "server/monitor_handlers.h"
 #include "server/version.h"
 
 namespace kiln::server {
@@ -55,7 +56,8 @@ Response HandleRuntimeInfo(const Call& call) {
 }
 
 Response HandleMetrics(const Call& call) {
-  return {200, "text/plain; version=0.0.4; charset=utf-8", call.services.metrics.Text(call.store().status())};
+  return {200, "text/plain; version=0.0.4; charset=utf-8",
+          call.services.metrics.Text(call.store().status()) + MonitorMetricsText(call)};
 }
 
 Response HandleReady(const Call& call) {
