@@ -38,6 +38,8 @@ TEST(Yaml, NamesThePlaceOfAFault) {
   EXPECT_EQ(YamlFault("a: 1\n---\nb: 2\n"), "f:3:1: a second document starts here; a file may hold only one");
   EXPECT_EQ(YamlFault("a: &a [*a]"), "f:1:8: an alias stands inside its own anchor");
   EXPECT_EQ(YamlFault("a: caf\xe9"), "f:1:4: this is not UTF-8; save the file in that encoding");
+  EXPECT_TRUE(YamlFault("a:\n\tb: 1\n").ends_with("line 2 is indented with a tab, and YAML takes only spaces"));
+  EXPECT_TRUE(YamlFault("a:\n  b:\u00a01\n  c: 2\n").ends_with("line 2 has a no-break space"));
   EXPECT_EQ(YamlFault("a: {<<: 1}"), "f:1:9: only a mapping can be merged with <<");
   for (const char* bad :
        {",", "a: 1\n,", "a: [1", "a: *b", "a:\n\tb: 1", "a: \"open\nb: 1\n", "a: 'open", "a: {{ b }}"}) {

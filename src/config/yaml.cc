@@ -1,7 +1,9 @@
 #include "config/yaml.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -49,9 +51,19 @@ std::string ForParser(std::string_view text) {
   return lines + (lines.ends_with('\n') ? "#" : "\n#");
 }
 
-std::string_view Explain(const YAML::Exception& error) {
+// Points to what an editor does not show, on the line of the fault or the one before.
+std::string Explain(const YAML::Exception& error, std::string_view text) {
   if (error.msg == YAML::ErrorMsg::BAD_FILE) return "it is nested too deeply";
   if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote is not closed";
+  int number = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    ++number;
+    if (number < error.mark.line || number > error.mark.line + 1) continue;
+    if (absl::StrContains(line.substr(0, line.find_first_not_of(" \t")), '\t')) {
+      return fmt::format("{}; line {} is indented with a tab, and YAML takes only spaces", error.msg, number);
+    }
+    if (absl::StrContains(line, "\u00a0")) return fmt::format("{}; line {} has a no-break space", error.msg, number);
+  }
   return error.msg;
 }
 
@@ -210,7 +222,7 @@ Yaml Yaml::Parse(std::string_view text, std::string name) {
     for (YAML::Parser parser(stream); parser.HandleNextDocument(builder);) continue;
   } catch (const YAML::Exception& error) {
     throw Error(ErrorKind::kBadInput, fmt::format("{}:{}:{}: {}", document->name, error.mark.line + 1,
-                                                  error.mark.column + 1, Explain(error)));
+                                                  error.mark.column + 1, Explain(error, text)));
   }
   return {document, builder.root()};
 }

@@ -103,12 +103,15 @@ std::optional<Endpoint> EndpointOf(const config::ScrapeConfig& job, LabelSet dis
 
 net::Request RequestFor(const config::ScrapeConfig& job, const Endpoint& endpoint) {
   const uint64_t limit = job.settings.limits.body_bytes;
-  return {.url = endpoint.url,
-          .headers = {{"Accept", AcceptHeader(job.settings)},
-                      {"X-Prometheus-Scrape-Timeout-Seconds", fmt::to_string(endpoint.timeout_ms / 1000.0)}},
-          .timeout_ms = endpoint.timeout_ms,
-          .reply_bytes_max = limit != 0 ? limit : kBodyBytesDefault,
-          .accept_gzip = job.enable_compression};
+  net::Request request{
+      .url = endpoint.url,
+      .headers = {{"Accept", AcceptHeader(job.settings)},
+                  {"X-Prometheus-Scrape-Timeout-Seconds", fmt::to_string(endpoint.timeout_ms / 1000.0)}},
+      .timeout_ms = endpoint.timeout_ms,
+      .reply_bytes_max = limit != 0 ? limit : kBodyBytesDefault,
+      .accept_gzip = job.enable_compression};
+  if (!job.enable_compression) request.headers.emplace_back("Accept-Encoding", "identity");
+  return request;
 }
 
 Format FormatOf(const config::ScrapeConfig& job, std::string_view content_type) {
