@@ -22,7 +22,8 @@ class TextBudget {
   explicit TextBudget(uint64_t decoded_bytes_max) : bytes_max_(decoded_bytes_max * kTimesDecodedLimit) {}
   // Throws kLimitExceeded.
   void Charge(uint64_t bytes) {
-    if ((bytes_ += bytes) > bytes_max_) Fail();
+    bytes_ += bytes;
+    if (bytes_ > bytes_max_) Fail();
   }
 
  private:

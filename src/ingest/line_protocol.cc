@@ -140,7 +140,8 @@ class PointDecoder {
       name_.assign(measurement_).push_back('_');
       TakeName(rest_, kKeyEscapes, true, name_);
       budget_.Charge(name_.size());
-      if ((name_bytes += name_.size()) > kEventBytesMax) return Reject("the point's names take more than 4 MiB");
+      name_bytes += name_.size();
+      if (name_bytes > kEventBytesMax) return Reject("the point's names take more than 4 MiB");
       const std::string_view key = std::string_view(name_).substr(measurement_.size() + 1);
       if (key.empty()) return Reject("a field has no key");
       if (!Take(rest_, "=")) return Reject("a field has no value", key);

@@ -44,9 +44,10 @@ struct Attributes {
     size_t bytes = 0;
     ForEachMessage(parent, field, [&](std::string_view message) {
       const OtlpAttribute attribute = ReadOtlpAttribute(message);
+      bytes += message.size();
       if (attribute.key.empty()) {
         fault = "an attribute has no key";
-      } else if ((bytes += message.size()) > kEventBytesMax) {
+      } else if (bytes > kEventBytesMax) {
         fault = "its attributes take more than 4 MiB";
       } else {
         list.push_back(attribute);

@@ -178,7 +178,7 @@ class Transcoder {
         AppendField(*field, member.value(), depth);
         continue;
       }
-      for (auto element : Checked(member.value().get_array())) AppendField(*field, Checked(std::move(element)), depth);
+      for (auto element : Checked(member.value().get_array())) AppendField(*field, Checked(element), depth);
     }
   }
 

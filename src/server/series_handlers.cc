@@ -128,7 +128,8 @@ Response HandleMetadata(const Call& call) {
   const int64_t per_family = parameters.Integer("limit_per_metric").value_or(0);
   std::string data = "{";
   for (auto& [family, entries] : call.services.metadata.List(parameters.Text("metric").value_or(""))) {
-    if (families_left >= 0 && families_left-- == 0) break;
+    if (families_left == 0) break;
+    if (families_left > 0) --families_left;
     if (per_family > 0) entries.resize(std::min<size_t>(entries.size(), per_family));
     if (data.size() > 1) data.push_back(',');
     promql::AppendJsonString(data, family);

@@ -36,6 +36,7 @@ Response HandleBuildInfo(const Call& /*call*/) {
 
 Response HandleFlags(const Call& call) {
   std::vector<Label> flags;
+  flags.reserve(call.services.options.flags.size());
   for (const auto& [name, value] : call.services.options.flags) flags.push_back({name, value});
   std::string data;
   promql::AppendJsonLabels(data, flags);

@@ -122,17 +122,21 @@ void WarnOfLoss(const Call& call, std::string_view protocol, const ingest::Repor
                          report.Summary()));
 }
 
-Response Rejection(const ingest::Report& report) {
+Response Rejection(const ingest::Report& report, const std::string& message) {
   std::string data = fmt::format(R"({{"events":{},"samples":{},"rejectedEvents":{},)", report.events, report.samples,
                                  report.rejected_events);
   if (report.first_bad_line != 0) data += fmt::format(R"("firstBadLine":{},)", report.first_bad_line);
   promql::AppendJsonString(data.append(R"("reason":)"), report.first_bad_reason);
-  return ErrorResponse(400, report.Summary(), data + '}');
+  return ErrorResponse(400, message, data + '}');
 }
 
-Response Acknowledge(const Call& call, std::string_view protocol, const ingest::Report& report) {
+Response Verdict(const ingest::Report& report) {
+  return report.ok() ? Response{.status = 204} : Rejection(report, report.Summary());
+}
+
+// Counts the request, and adds the report's notes to `response`.
+Response Acknowledge(const Call& call, std::string_view protocol, const ingest::Report& report, Response response) {
   call.services.metrics.CountIngest(protocol, report);
-  Response response = report.ok() ? Response{.status = 204} : Rejection(report);
   if (report.skipped_histograms > 0) {
     response.headers.emplace_back("Kiln-Note",
                                   fmt::format("{} native histograms were not stored", report.skipped_histograms));
@@ -158,18 +162,13 @@ Response HandleRemoteWrite(const Call& call) {
   }
   ingest::Report report = ingest::DecodeRemoteWrite(call.request.body, *version, call.store(), PushOptionsOf(call));
   if (report.skipped_histograms > 0) WarnOfLoss(call, "remote write", report);
-  Response response = Acknowledge(call, "remote_write", report);
-  if (version == RemoteWriteVersion::kOne) return response;
+  if (version == RemoteWriteVersion::kOne) return Acknowledge(call, "remote_write", report, Verdict(report));
 
   // In 2.0 a success means that all was written. A sender does not repeat a 400, and the headers tell it that the
   // floats arrived. 1.0 has no such headers, so there a 400 would pass for the loss of the whole request.
-  if (report.ok() && report.skipped_histograms > 0) {
-    report.first_bad_reason = "Kiln does not store native histograms";
-    Fields notes = std::move(response.headers);
-    response = Rejection(report);
-    response.headers = std::move(notes);
-  }
-  return WithWrittenHeaders(std::move(response), report.samples);
+  if (report.ok()) report.first_bad_reason = "Kiln does not store native histograms";
+  Response response = report.skipped_histograms > 0 ? Rejection(report, report.Summary()) : Verdict(report);
+  return Acknowledge(call, "remote_write", report, WithWrittenHeaders(std::move(response), report.samples));
 }
 
 Response FailRemoteWrite(const Request& request, const Failure& failure) {
@@ -205,9 +204,9 @@ Response HandleLineProtocol(const Call& call) {
                                                 .database = parameters.Text("db").value_or("")};
   const ingest::Report report =
       ingest::DecodeLineProtocol(call.request.body, protocol, call.store(), PushOptionsOf(call));
-  Response response = Acknowledge(call, "influx", report);
-  if (!report.ok()) return WithInfluxCause(std::move(response), "partial write: " + report.Summary());
-  return response;
+  if (report.ok()) return Acknowledge(call, "influx", report, Verdict(report));
+  const std::string message = "partial write: " + report.Summary();  // InfluxDB's words, which clients look for.
+  return Acknowledge(call, "influx", report, WithInfluxCause(Rejection(report, message), message));
 }
 
 Response FailLineProtocol(const Request& /*request*/, const Failure& failure) {
@@ -226,8 +225,8 @@ Response HandleEvents(const Call& call) {
   for (const std::string_view list : parameters.All("labels")) {
     for (std::string& name : ingest::ParseLabelList(list)) options.labels.push_back(std::move(name));
   }
-  return Acknowledge(call, "events",
-                     ingest::DecodeEvents(call.request.body, options, call.store(), api.decoded_bytes_max));
+  const ingest::Report report = ingest::DecodeEvents(call.request.body, options, call.store(), api.decoded_bytes_max);
+  return Acknowledge(call, "events", report, Verdict(report));
 }
 
 Response HandleFlush(const Call& call) {
