@@ -91,8 +91,9 @@ TEST_F(RecordingTest, AServerAFolderAndTheFilePrintTheSame) {
         words.insert(words.end(), question.begin(), question.end());
         const Outcome outcome = RunKiln(words);
         EXPECT_EQ(outcome.status, 0);
-        EXPECT_EQ(outcome.errors, "");
-        return outcome.output;
+        // The name of DCGM's counter draws an info, as it does from Prometheus.
+        EXPECT_THAT(outcome.errors, testing::MatchesRegex("(kiln: PromQL info: metric might not be a counter.*)?"));
+        return outcome.output + outcome.errors;
       };
       const std::string served = ask("--url", kiln.url());
       EXPECT_THAT(served, testing::HasSubstr("gpu"));
