@@ -8,6 +8,9 @@ namespace kiln::promql {
 
 void AnnotationList::Add(Place place, std::string_view message) {
   constexpr size_t kShownMax = 10;
+  // An argument that varies can give another text at each of a subquery's steps.
+  constexpr size_t kCountedMax = 20'000;
+  if (messages_.size() == kCountedMax) return;
   if (!messages_.emplace(message).second || shown_.size() == kShownMax) return;
   shown_.push_back(fmt::format("PromQL {}: {} ({}:{})", kind_, message, place.line, place.column));
 }

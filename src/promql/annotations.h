@@ -17,7 +17,7 @@ class AnnotationList {
   explicit AnnotationList(std::string_view kind) : kind_(kind) {}
 
   void Add(Place place, std::string_view message);
-  // As the API shows them: the first ten, and then how many more there were.
+  // As the API shows them: the first ten, and then how many more there were, up to a bound.
   std::vector<std::string> Texts() const;
 
  private:

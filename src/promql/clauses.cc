@@ -186,6 +186,7 @@ bool ParseTimeModifier(TokenStream& tokens, Expr& expr) {
     TimeModifiers& time = TimeModifiersOf(expr, place, keyword);
     if (time.offset) FailParse(place, "offset may not be set multiple times");
     time.offset = Duration::ParseOffset(tokens);
+    if (time.offset->IsConstant()) time.offset->ResolveMs({});
   } else if (keyword == "@") {
     TimeModifiers& time = TimeModifiersOf(expr, place, keyword);
     if (time.at) FailParse(place, "@ <timestamp> may not be set multiple times");

@@ -82,6 +82,11 @@ double Duration::Combine(const Term& term, double left, double right) const {
   return compute::Calculate(term.op, left, right);
 }
 
+bool Duration::IsConstant() const {
+  return std::ranges::none_of(terms_,
+                              [](const Term& term) { return term.kind == Kind::kStep || term.kind == Kind::kRange; });
+}
+
 int64_t Duration::ResolveMs(const QuerySpan& span) const {
   std::vector<double> stack;
   for (const Term& term : terms_) {

@@ -23,9 +23,12 @@ class Duration {
  public:
   // A whole expression, as in brackets.
   static Duration Parse(TokenStream& tokens);
-  // What follows `offset`. A literal or a call ends it, so that `x offset 1m + 2` adds to the value.
+  // What follows `offset`. A literal, a call or a signed parenthesis ends it, so that `x offset 1m + 2` adds to the
+  // value.
   static Duration ParseOffset(TokenStream& tokens);
 
+  // Whether it is the same in every query, and so can be judged when it is parsed.
+  bool IsConstant() const;
   int64_t ResolveMs(const QuerySpan& span) const;
   int64_t ResolvePositiveMs(const QuerySpan& span) const;
 

@@ -91,7 +91,7 @@ class Evaluator {
     Value value = Pop();
     if (auto* vector = std::get_if<Vector>(&value))
       return ApplyToCells(context_.backend, CellFunction::kNegate, std::move(*vector));
-    for (double& cell : std::get<Scalar>(value)) cell = -cell;
+    for (double& cell : std::get<Scalar>(value)) cell = compute::Calculate(CellFunction::kNegate, cell);
     return value;
   }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/error.h"
 #include "model/column_builder.h"
 #include "model/replacement.h"
 #include "promql/builtins.h"
@@ -69,6 +70,15 @@ Vector builtins::LabelReplace(Invocation& call) {
   const RE2 regex(fmt::format("^(?s:{})$", call.strings[3]), options);
   if (!regex.ok()) FailExecution(fmt::format("invalid regular expression in label_replace(): {}", call.strings[3]));
   CheckLabelName(call, "destination", call.strings[0]);
+  // A match keeps the place of every group for each instruction that is alive.
+  constexpr int64_t kCapturesMax = 2'000'000;
+  if (int64_t{regex.ProgramSize()} * regex.NumberOfCapturingGroups() > kCapturesMax) {
+    throw Error(
+        ErrorKind::kLimitExceeded,
+        fmt::format("the regex of label_replace() has {} groups and {} compiled instructions, and their product "
+                    "is past the limit of {}; write (?:...) for a group that is not used",
+                    regex.NumberOfCapturingGroups(), regex.ProgramSize(), kCapturesMax));
+  }
 
   const Groups sources(call.vectors[0].labels, {{source}});
   const LabelColumn values = sources.labels.Column(source);

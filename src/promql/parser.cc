@@ -55,10 +55,10 @@ class Parser {
     constexpr std::string_view kContext = "subquery or range selector";
     const Place place = operand->place;
     const Place bracket = tokens_.Next().place;
-    Duration range = Duration::Parse(tokens_);
+    Duration range = ParsePositiveDuration();
     if (tokens_.Accept(":")) {
       Subquery subquery{bracket, std::move(operand), std::move(range)};
-      if (!tokens_.Peek().Is("]")) subquery.step = Duration::Parse(tokens_);
+      if (!tokens_.Peek().Is("]")) subquery.step = ParsePositiveDuration();
       tokens_.Expect("]", kContext);
       return MakeExpr(place, std::move(subquery));
     }
@@ -69,6 +69,12 @@ class Parser {
     if (selector->time.at) FailParse(bracket, "no @ modifiers allowed before range");
     selector->range = std::move(range);
     return MakeExpr(place, std::move(operand->node));
+  }
+
+  Duration ParsePositiveDuration() {
+    Duration duration = Duration::Parse(tokens_);
+    if (duration.IsConstant()) duration.ResolvePositiveMs({});
+    return duration;
   }
 
   ExprPtr ParsePrimary() {

@@ -173,7 +173,15 @@ TEST(Parser, DurationArithmetic) {
                {"a offset -2 ^ 2", "(a offset -2000 ^ 2)"},
                {"a offset -step() * 2", "(a offset -15000 * 2)"},
                {"a offset (-2 ^ 2)", "a offset -4000"},
+               {"a offset -(1) + 2", "(a offset -1000 + 2)"},
                {"a offset (1) + 2 > 3", "(a offset 3000 > 3)"}});
+}
+
+TEST(Parser, JudgesConstantDurations) {
+  EXPECT_EQ(ParseError("a[0]"), "1:3: parse error: duration must be greater than 0");
+  EXPECT_EQ(ParseError("a[5m:1m-2m]"), "1:6: parse error: duration must be greater than 0");
+  EXPECT_EQ(ParseError("a offset (1/0)"), "1:10: parse error: division by zero");
+  EXPECT_EQ(ParseError("a[step():range() - 1] offset (1 / step())"), "no error");
 }
 
 TEST(Parser, CallsAndModifiers) {

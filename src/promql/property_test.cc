@@ -117,9 +117,15 @@ class Trial {
   }
 
   void CheckOneQuery() {
-    const RandomQuery made = MakeRandomQuery({times_.min_ms, written_ms_}, dice_);
+    RandomQuery made = MakeRandomQuery({times_.min_ms, written_ms_}, dice_);
     const oracle::Outcome outcome = oracle::Evaluate(stored_, made.plain);
-    const std::string fault = oracle::FindFault(outcome, [&] { return AnswerOf(Evaluate(*store_, made.query)); });
+    std::string fault = oracle::FindFault(outcome, [&] { return AnswerOf(Evaluate(*store_, made.query)); });
+    if (fault.empty() && dice_.OneIn(4)) {
+      // Under a tight budget a query is tiled or refused, but never wrong.
+      made.query.memory_bytes_max = uint64_t{1} << dice_.Between(14, 21);
+      fault = oracle::FindFault(outcome, [&] { return AnswerOf(Evaluate(*store_, made.query)); });
+      if (fault.find("--query-memory") != std::string::npos) fault.clear();
+    }
     if (!fault.empty()) ADD_FAILURE() << Describe(made.query) << '\n' << fault;
     faults_ += !fault.empty();
     tally_.Add(outcome);

@@ -114,14 +114,17 @@ TEST(Coverage, EveryFunctionAndOperatorIsInRandomQueries) {
   EXPECT_THAT(LeftOutOf(queries), IsEmpty());
 }
 
-// A series for each selector that names its metric, with the labels that it asks for by `=`.
+// A series for each selector that names its metric, with values that suit its matchers where one is easy to find.
 void AddSeriesFor(const std::string& query, std::vector<Series>& all) {
   ForEachNode(*Parse(query), [&](const Expr& expr) {
     const auto* selector = std::get_if<Selector>(&expr.node);
     if (selector == nullptr) return;
     Series series;
     for (const Matcher& matcher : selector->matchers) {
-      if (matcher.op() == MatchOp::kEqual && !matcher.value().empty()) series.labels[matcher.name()] = matcher.value();
+      const std::string& value = matcher.value();
+      const std::string choices[] = {value, value.substr(0, value.find('|')), "x", "0"};
+      const auto* found = std::ranges::find_if(choices, [&](const std::string& text) { return matcher.Matches(text); });
+      if (found != std::end(choices) && !matcher.Matches("")) series.labels[matcher.name()] = *found;
     }
     for (int i = 0; i <= 40; ++i) series.samples.Add(i * 15 * kSecondMs, i);
     if (series.labels.contains("__name__")) all.push_back(std::move(series));
@@ -243,6 +246,18 @@ TEST(Oracle, AllowsOnlyWhatIsUnspecified) {
   EXPECT_FALSE(allows("limitk(1, a)", "a{l='z'} 4"));
   EXPECT_FALSE(allows("quantile(2, a)", "{} Inf"));  // It lacks the warning.
   EXPECT_FALSE(allows("a + on () a", ""));
+}
+
+// Matching it would take gigabytes.
+TEST(LabelReplace, RefusesARegexOfThousandsOfGroups) {
+  const auto query = [](int groups) {
+    const std::vector<std::string_view> parts(groups, "(.?)");
+    return Query{fmt::format("label_replace(vector(1), 'a', 'b', 'c', '{}')", fmt::join(parts, ""))};
+  };
+  TestStore store;
+  EXPECT_THAT(ErrorOf(ErrorKind::kLimitExceeded, [&] { Evaluate(*store, query(10'000)); }),
+              StartsWith("the regex of label_replace() has 10000 groups"));
+  EXPECT_EQ(SeriesOf(Evaluate(*store, query(100))).at(0).labels, (LabelSet{{"a", "b"}}));
 }
 
 // Right only when asked just as the script asks.

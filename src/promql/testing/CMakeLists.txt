@@ -5,7 +5,7 @@ kiln_library(promql_printer
 kiln_library(promql_testing
   SOURCES awkward_fleet.cc oracle/aggregations.cc oracle/cell.cc oracle/evaluator.cc oracle/functions.cc
           oracle/histograms.cc oracle/info.cc oracle/judge.cc oracle/operators.cc oracle/windows.cc random_query.cc
-          script.cc script_runner.cc series.cc
+          script.cc script_runner.cc series.cc ../../storage/faulty_env.cc
   USES kiln_promql kiln_storage kiln_compute_testing absl::time re2::re2)
 
 kiln_test(promql_store

@@ -136,8 +136,9 @@ std::string Check(Subject& subject, const EvalCommand& eval, Repeats repeats) {
     answer = subject.Ask(eval.query);
   } catch (const Error& error) {
     const std::string message = error.what();
-    const bool blames_query = error.kind() == ErrorKind::kExecution ||
-                              (error.kind() == ErrorKind::kBadInput && !message.ends_with(" is not supported yet"));
+    const bool blames_query =
+        error.kind() == ErrorKind::kExecution ||
+        (error.kind() == ErrorKind::kBadInput && message.find(" is not supported") == std::string::npos);
     return blames_query && eval.failure && eval.failure->Matches(message) ? "" : "failed with: " + message;
   }
   if (eval.failure) return "expected it to fail";

@@ -18,7 +18,7 @@ std::vector<Label> LabelsOf(const LabelSet& set) {
 void AddAnnotations(std::span<const std::string> texts, std::string_view prefix, Answer& answer) {
   static const RE2 place(R"( \(\d+:\d+\)$)");
   for (std::string text : texts) {
-    if (!text.starts_with(prefix) || !RE2::Replace(&text, place, "")) {
+    if (!CountsOmitted(text) && !(text.starts_with(prefix) && RE2::Replace(&text, place, ""))) {
       throw Error(ErrorKind::kInternal, "malformed annotation: " + text);
     }
     answer.annotations.insert(std::move(text));

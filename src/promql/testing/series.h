@@ -28,12 +28,15 @@ struct Answer {
   ResultType type = ResultType::kVector;
   std::string text;            // Of a string.
   std::vector<Series> series;  // In the result's order. A scalar is one without labels.
-  // The warnings and infos, without their places. Each starts with kWarningPrefix or kInfoPrefix.
+  // The warnings and infos, without their places. Each starts with its prefix, unless it CountsOmitted.
   std::set<std::string> annotations;
 };
 
 inline constexpr std::string_view kWarningPrefix = "PromQL warning: ";
 inline constexpr std::string_view kInfoPrefix = "PromQL info: ";
+
+// Whether an annotation is the one that stands for those past the tenth of a kind.
+inline bool CountsOmitted(std::string_view annotation) { return annotation.ends_with(" annotations omitted"); }
 
 std::string Describe(const LabelSet& labels);
 

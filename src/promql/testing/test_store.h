@@ -3,18 +3,20 @@
 #include <memory>
 #include <optional>
 
-#include "base/env.h"
 #include "compute/accelerator.h"
+#include "storage/faulty_env.h"
 #include "storage/store.h"
 
 namespace kiln::promql {
 
-// A store in a folder of its own. With an accelerator, even the smallest query runs on it.
+// A store whose files are in RAM, so that no test waits for a disk. With an accelerator, even the smallest query runs
+// on it.
 class TestStore {
  public:
   explicit TestStore(std::shared_ptr<compute::Accelerator> accelerator = nullptr, storage::Options options = {})
       : options_(std::move(options)) {
-    options_.directory = directory_.path();
+    options_.directory = "/store";
+    options_.env = &files_;
     options_.accelerator = std::move(accelerator);
     options_.accelerated_series_min = 0;
     Reopen();
@@ -26,7 +28,7 @@ class TestStore {
   storage::Store* operator->() { return &*store_; }
 
  private:
-  TemporaryDirectory directory_;
+  storage::FaultyEnv files_;
   storage::Options options_;
   std::optional<storage::Store> store_;
 };

@@ -71,9 +71,7 @@ std::string CheckAnnotations(const Outcome& outcome, const Answer& answer) {
     constexpr size_t kTopicBytes = 40;
     return std::ranges::any_of(texts, [&](auto& other) { return other.starts_with(text.substr(0, kTopicBytes)); });
   };
-  // The HTTP API shows only so many.
-  const auto is_count = [](const std::string& text) { return text.ends_with(" annotations omitted"); };
-  if (std::ranges::any_of(answer.annotations, is_count)) return "";
+  if (std::ranges::any_of(answer.annotations, CountsOmitted)) return "";
   for (const std::string& text : outcome.annotations) {
     if (!has(answer.annotations, text)) return "expected " + text;
   }
