@@ -33,7 +33,11 @@ void ScratchSpace::RemoveAndEnd(int signal) const {
   std::filesystem::remove_all(aside, ignored);
   std::filesystem::remove_all(directory_->path(), ignored);
   std::signal(signal, SIG_DFL);
-  SignalWatcher::Unblock();
+  // Only this one: the watcher's destructor may have sent another by now, which would give the wrong exit status.
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
   std::raise(signal);
 }
 
