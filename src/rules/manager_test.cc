@@ -319,7 +319,8 @@ TEST_F(RulesTest, AReloadEndsTheSeriesOfWhatIsGoneAndNoOthers) {
 // Holds up every query until it is released.
 struct SlowSource : compute::Source {
   explicit SlowSource(compute::Source& source, int queries) : inner(source), entered(queries) {}
-  std::unique_ptr<compute::Snapshot> Open(std::span<const compute::Selection> selections, const compute::QueryLimits& limits) override {
+  std::unique_ptr<compute::Snapshot> Open(std::span<const compute::Selection> selections,
+                                          const compute::QueryLimits& limits) override {
     entered.count_down();
     released.wait();
     return inner.Open(selections, limits);
@@ -369,7 +370,7 @@ TEST_F(RulesTest, TheStatusCanBeFilteredAndPaged) {
   EXPECT_EQ(names({.names = {"s", "A"}}), "aAcs");
   EXPECT_EQ(names({.groups = {"b"}, .files = {"rules.yml"}}), "bB");
   EXPECT_EQ(names({.files = {"other.yml"}}), "");
-  EXPECT_EQ(names({.selectors = {promql::ParseSelector("{l=~'.+'}")}}), "arbB");
+  EXPECT_EQ(names({.selectors = {promql::ParseSelector("{l='x'}")}}), "arbB");
   EXPECT_EQ(names({.alerting = false, .group_limit = 1}), "ar");
   EXPECT_EQ(names({.alerting = false, .group_limit = 1, .group_token = token}), "cs");
   EXPECT_EQ(token, "");

@@ -15,7 +15,7 @@ struct RuleFilter {
   std::vector<std::string_view> names;
   std::vector<std::string_view> groups;
   std::vector<std::string_view> files;
-  std::vector<std::vector<Matcher>> selectors;  // One must match those of a rule's labels that are plain text.
+  std::vector<std::vector<Matcher>> selectors;  // One must match a rule's own labels, unexpanded.
   bool exclude_alerts = false;
   size_t group_limit = 0;  // 0 is none.
   std::string_view group_token;

@@ -65,8 +65,7 @@ bool Admits(const std::vector<std::string_view>& listed, std::string_view text) 
 
 bool Admits(const RuleFilter& filter, const RuleDefinition& rule) {
   const auto matches = [&](const Matcher& matcher) {
-    const std::string_view value = config::ValueOf(rule.labels, matcher.name());
-    return matcher.Matches(value.find("{{") == std::string_view::npos ? value : "");
+    return matcher.Matches(config::ValueOf(rule.labels, matcher.name()));
   };
   const auto selects = [&](const std::vector<Matcher>& selector) { return std::ranges::all_of(selector, matches); };
   return (rule.is_alert ? filter.alerting : filter.recording) && Admits(filter.names, rule.name) &&

@@ -115,7 +115,7 @@ TEST_F(PromtoolTest, FormatsRandomNumbersAlike) {
     expansion = ExpandForTest(text);
   }
   const Outcome outcome = Expand(cases);
-  EXPECT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_EQ(outcome.status, 0) << outcome.errors.substr(0, 10'000);
 }
 
 TEST_F(PromtoolTest, RandomAlertsChangeStateAtTheSameTimes) {

@@ -129,8 +129,10 @@ TEST_F(ServeTest, AnAlertOutlastsOutagesOfAlertmanagerAndKilnAndThenResolves) {
   EXPECT_EQ(Get("/api/v1/alerts"), alerts);
   EXPECT_EQ(received("resolved"), "0");
 
+  // A scraper ends only the series that it has seen since it started.
+  ASSERT_TRUE(Shows("/api/v1/targets", R"("health":"up")"));
   exporter.Show("");
-  EXPECT_TRUE(Eventually([&] { return !StrContains(alertmanager.Alerts(), "Hot"); }));
+  ASSERT_TRUE(Eventually([&] { return !StrContains(alertmanager.Alerts(), "Hot"); }));
   EXPECT_TRUE(Shows("/api/v1/alerts", R"("alerts":[])"));
   EXPECT_EQ(kiln->Stop(SIGTERM), 0);
 }
@@ -212,6 +214,20 @@ TEST_F(ServeTest, FlagsReachTheRulesAndShowNoPassword) {
     EXPECT_THAT(Get(path),
                 testing::AllOf(HasSubstr("127.0.0.1:1"), Not(HasSubstr(":secret")), Not(HasSubstr(" secret"))));
   }
+}
+
+TEST_F(ServeTest, AnExperimentalFunctionNeedsItsFeature) {
+  const std::string feature = "--enable-feature=promql-experimental-functions";
+  const std::string rules = Write("r.yml", "groups: [{name: g, rules: [{record: a, expr: 'limitk(1, up)'}]}]");
+  EXPECT_THAT(RunKiln(Serve({"--rules", rules})).errors, HasSubstr("promql-experimental-functions"));
+  kiln.emplace(Serve({"--rules", rules, feature}));
+  EXPECT_THAT(Get("/api/v1/rules"), HasSubstr("limitk(1, up)"));
+
+  const std::string file = Write("events.csv", "timestamp,v\n1800000000,2\n");
+  EXPECT_EQ(RunKiln({"query", "limitk(1, v)", "--file", file}).status, 1);
+  const Outcome outcome = RunKiln({"query", "quantile(2, limitk(1, v))", "--file", file, "--format=csv", feature});
+  EXPECT_THAT(outcome.output, testing::AllOf(HasSubstr("+Inf"), Not(HasSubstr("warning"))));
+  EXPECT_THAT(outcome.errors, HasSubstr("PromQL warning"));
 }
 
 // Without what depends on the moment, and with the escapes that only Go makes undone.

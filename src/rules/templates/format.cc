@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "promql/number_format.h"
 #include "promql/text.h"
@@ -26,6 +27,7 @@ struct Spec {
   bool sharp = false;
   bool space = false;
   bool zero = false;
+  bool field_names = false;  // What `+` means for `%v`.
   int width = 0;
   int precision = -1;
   std::string_view verb = "v";  // One character, perhaps of several bytes.
@@ -120,7 +122,7 @@ class Printer {
 
   static std::string_view SignOf(bool negative, const Spec& spec) {
     if (negative) return "-";
-    if (spec.plus && !spec.Is("v")) return "+";
+    if (spec.plus) return "+";
     return spec.space ? " " : "";
   }
 
@@ -197,7 +199,7 @@ class Printer {
       if (collection.is_map()) {
         Print(item.name, spec);
         Write(":");
-      } else if (collection.is_struct() && spec.plus && spec.Is("v")) {
+      } else if (collection.is_struct() && spec.field_names) {
         Write(item.name + ":");
       }
       Print(item.value, spec);
@@ -253,6 +255,7 @@ class FormatReader {
     spec.verb = rest_;
     TakeCharacter(rest_);
     spec.verb.remove_suffix(rest_.size());
+    if (spec.Is("v")) spec.field_names = std::exchange(spec.plus, false);
     if (spec.Is("%")) {
       printer_.Write("%");
     } else if (bad_index_ || next_ >= arguments_.size()) {
