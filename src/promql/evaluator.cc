@@ -58,7 +58,7 @@ class Evaluator {
   Value Run(std::span<const Operation> operations) {
     for (const Operation& operation : operations) {
       context_.interrupt.Check();
-      Value value = std::visit([this](const auto& op) -> Value { return Apply(op); }, operation);
+      Value value = std::visit([this](const auto& op) -> Value { return this->Apply(op); }, operation);
       scalar_bytes_ += BytesOf(value);
       context_.budget.Check(scalar_bytes_, "the scalars of the query");
       stack_.push_back(std::move(value));

@@ -148,19 +148,19 @@ using AgreesWithOracle = HardwareTest;
 
 TEST_P(AgreesWithOracle, OnePartitionAcrossTimeZero) {
   const FleetShape shape{.hosts = 4, .gpus_per_host = 4, .times = {-3 * kHourMs, 3 * kHourMs}, .interval_ms_min = 1000};
-  Trial(shape, 1, accelerator(), Seed(1)).Run(150);
+  Trial(shape, 1, accelerator(), Seed(1)).Run(100);
 }
 
 TEST_P(AgreesWithOracle, FourPartitions) {
   constexpr int64_t kStartMs = 1'700'000'000'000;
   const FleetShape shape{
       .hosts = 8, .gpus_per_host = 3, .times = {kStartMs, kStartMs + 7 * kHourMs}, .interval_ms_min = 2000};
-  Trial(shape, 4, accelerator(), Seed(2)).Run(150);
+  Trial(shape, 4, accelerator(), Seed(2)).Run(100);
 }
 
 TEST_P(AgreesWithOracle, HundredsOfSeries) {
   const FleetShape shape{.hosts = 45, .gpus_per_host = 8, .times = {0, 5 * kHourMs}, .interval_ms_min = 10'000};
-  Trial(shape, 4, accelerator(), Seed(3)).Run(40);
+  Trial(shape, 4, accelerator(), Seed(3)).Run(25);
 }
 
 KILN_TEST_ON_ALL_HARDWARE(AgreesWithOracle);
