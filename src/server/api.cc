@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/log.h"
+#include "compute/memory_budget.h"
 #include "server/compression.h"
 #include "server/errors.h"
 #include "server/routes.h"
@@ -37,7 +38,11 @@ Response Dispatch(const RouteMatch& match, const Request& request, Services& ser
   }
   try {
     CheckOrigin(route, request);
-    return route.handle(Call{request, match.segment, services});
+    Response response = route.handle(Call{request, match.segment, services});
+    // A query has given up its slot and its budget by now, and its client may take minutes to read.
+    const size_t bytes = response.body.size();
+    response.charge = compute::MemoryBudget(bytes, compute::MemoryBudget::Place::kRam).Reserve(bytes);
+    return response;
   } catch (const std::exception&) {
     const Failure failure = CurrentFailure(route.access == Access::kWrite);
     if (failure.status >= 500 && !failure.is_timeout && services.store != nullptr) {

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "compute/memory_budget.h"
 #include "ingest/byte_stream.h"
 #include "ingest/events.h"
 #include "ingest/remote_write_sink.h"
@@ -115,6 +116,16 @@ TEST_F(ApiTest, NamesTheBadParameter) {
     EXPECT_THAT(Shown(client.Get("/api/v1/" + target)), Fails(400, "bad_data", cause)) << target;
   }
   EXPECT_EQ(client.Get("/api/v1/query_range?query=1&start=0&end=11000&step=1").status, 200);
+}
+
+TEST_F(ApiTest, NamesTheBadParameterOfRulesAndTargets) {
+  for (const auto& [route, name] : Fields{{"rules", "match[]"},
+                                          {"rules", "group_limit"},
+                                          {"targets/metadata", "match_target"},
+                                          {"targets/metadata", "limit"}}) {
+    EXPECT_THAT(Shown(client.Get("/api/v1/" + route, {{name, "{"}})),
+                Fails(400, "bad_data", fmt::format(R"(invalid parameter \"{}\")", name)));
+  }
 }
 
 TEST_F(ApiTest, AQueryThatCannotBeAnsweredIsA422) {
@@ -237,6 +248,27 @@ TEST_F(ApiTest, GzipsLargeAnswersForThoseWhoAsk) {
     EXPECT_EQ(ask("11000", accepted).body, plain) << accepted;
   }
   EXPECT_THAT(ask("1", "gzip").body, HasSubstr("success"));
+}
+
+TEST(ApiMemoryTest, AnAnswerCountsAgainstTheMemoryOfAllQueriesUntilItIsSent) {
+  const TemporaryDirectory directory;
+  storage::Store store({.directory = directory.path()});
+  Api api({});
+  api.Attach(store);
+  const auto take_all_that_queries_share = [] {
+    const uint64_t bytes = UsableMemoryBytes() / 4;
+    const auto first = compute::MemoryBudget(bytes, compute::MemoryBudget::Place::kRam).Reserve(bytes);
+    compute::MemoryBudget(bytes, compute::MemoryBudget::Place::kRam).Reserve(bytes);
+  };
+
+  Response unsent = api.Handle({.method = "GET",
+                                .path = "/api/v1/query_range",
+                                .query = "query=1&start=0&step=1&end=11000",
+                                .headers = {{"accept-encoding", "gzip"}}});
+  EXPECT_EQ(unsent.status, 200);
+  EXPECT_THAT(take_all_that_queries_share, testing::ThrowsMessage<Error>(HasSubstr("other queries hold")));
+  unsent = {};
+  EXPECT_NO_THROW(take_all_that_queries_share());
 }
 
 TEST_F(ApiTest, FlushEmptiesTheHead) {

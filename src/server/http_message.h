@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,7 +41,8 @@ struct Response {
   int status = 200;
   std::string content_type;
   std::string body;
-  Fields headers;  // Beyond those that frame the message.
+  Fields headers;                // Beyond those that frame the message.
+  std::shared_ptr<void> charge;  // Counts the body against the memory that queries share, until it has been sent.
 };
 
 }  // namespace kiln::server

@@ -18,12 +18,8 @@ Monitor* MonitorOf(const Call& call) {
   return call.services.monitor;
 }
 
-std::optional<int64_t> IntegerOf(const Parameters& parameters, std::string_view name) {
-  const std::optional<std::string_view> text = parameters.Text(name);
-  if (!text) return std::nullopt;
-  int64_t number = 0;
-  if (!absl::SimpleAtoi(*text, &number)) Parameters::Reject(name, "it must be a whole number");
-  return number;
+std::vector<Matcher> SelectorOf(std::string_view name, std::string_view text) {
+  return Parameters::Blaming(name, [&] { return promql::ParseSelector(text); });
 }
 
 rules::RuleFilter RuleFilterOf(const Parameters& parameters) {
@@ -38,12 +34,12 @@ rules::RuleFilter RuleFilterOf(const Parameters& parameters) {
                               .files = parameters.All("file[]"),
                               .group_token = parameters.Text("group_next_token").value_or("")};
   for (const std::string_view selector : parameters.All("match[]")) {
-    filter.selectors.push_back(promql::ParseSelector(selector));
+    filter.selectors.push_back(SelectorOf("match[]", selector));
   }
   if (!absl::SimpleAtob(parameters.Text("exclude_alerts").value_or("false"), &filter.exclude_alerts)) {
     Parameters::Reject("exclude_alerts", "it must be true or false");
   }
-  const std::optional<int64_t> limit = IntegerOf(parameters, "group_limit");
+  const std::optional<int64_t> limit = parameters.Integer("group_limit");
   if (limit && *limit <= 0) Parameters::Reject("group_limit", "group_limit needs to be greater than 0");
   if (!limit && !filter.group_token.empty()) Parameters::Reject("group_next_token", "it needs a group_limit");
   filter.group_limit = limit.value_or(0);
@@ -64,8 +60,8 @@ Response HandleTargets(const Call& call) {
 Response HandleTargetMetadata(const Call& call) {
   const Parameters parameters = Parameters::OfUrl(call.request);
   const std::optional<std::string_view> selector = parameters.Text("match_target");
-  const std::vector<Matcher> target = selector ? promql::ParseSelector(*selector) : std::vector<Matcher>();
-  const int64_t limit = IntegerOf(parameters, "limit").value_or(-1);
+  const std::vector<Matcher> target = selector ? SelectorOf("match_target", *selector) : std::vector<Matcher>();
+  const int64_t limit = parameters.Integer("limit").value_or(-1);
   const Monitor* const monitor = MonitorOf(call);
   return SuccessResponse(
       monitor != nullptr ? monitor->TargetMetadataJson(target, parameters.Text("metric").value_or(""), limit) : "[]");
