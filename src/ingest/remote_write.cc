@@ -141,6 +141,10 @@ class SeriesWriter {
   std::string_view name() const { return name_; }
   size_t label_bytes() const { return label_bytes_; }
 
+  void RequireSamples() {
+    if (samples_ == 0) Reject("it has no samples", 1);
+  }
+
   void WriteSamples() {
     if (samples_ == 0) return;
     if (!fault_.empty()) return Reject(fault_, samples_);
@@ -239,6 +243,7 @@ class Version2Decoder {
   void DecodeSeries(std::string_view message) {
     std::optional<std::string_view> label_name;
     std::string_view metadata;
+    const uint64_t skipped_before = report_.skipped_histograms + report_.skipped_exemplars;
     series_.ReadHead(message, [&](const ProtobufReader& reader) {
       if (reader.field() == prompb::kSeriesHistogramOfVersion2) ++report_.skipped_histograms;
       if (reader.field() == prompb::kSeriesExemplarOfVersion2) ++report_.skipped_exemplars;
@@ -256,6 +261,8 @@ class Version2Decoder {
     if (label_name) series_.SetFault("it has an odd number of label references");
     budget_.Charge(series_.label_bytes());
     RecordMetadata(metadata);
+    // Prometheus sends each exemplar as a series with no sample.
+    if (report_.skipped_histograms + report_.skipped_exemplars == skipped_before) series_.RequireSamples();
     series_.WriteSamples();
   }
 

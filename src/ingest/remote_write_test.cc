@@ -265,6 +265,18 @@ TEST(RemoteWrite2Test, InvalidSeriesAreCountedAndTheRestStored) {
   }
 }
 
+TEST(RemoteWrite2Test, ASeriesMustHoldSomething) {
+  Request2 request;
+  request.Add(request.Labels({"__name__", "exemplar"}) + BytesField(4, ""));
+  request.Add(request.Labels({"__name__", "histogram"}) + BytesField(3, ""));
+  request.Add(request.Labels({"__name__", "nothing"}));
+  request.Add(request.Labels({"__name__", "x"}) + SampleField(3, 3));
+  const Decoded decoded = DecodeMessage(request.Message(), kTwo);
+  EXPECT_EQ(decoded.lines, Lines{"x 3 @3"});
+  EXPECT_EQ(decoded.report.rejected_events, 1);
+  EXPECT_EQ(decoded.report.first_bad_reason, R"(a series of "nothing": it has no samples)");
+}
+
 TEST(RemoteWrite2Test, ALargeRequestIsStoredOnceOrNotAtAll) {
   Request2 request;
   const std::string name = request.Labels({"__name__", "x"});
