@@ -11,10 +11,12 @@
 #include "base/log.h"
 #include "net/url.h"
 #include "promql/text.h"
-#include "rules/status_json.h"
+#include "scrape/labels_json.h"
 
 namespace kiln::rules {
 namespace {
+
+using scrape::LabelsJson;
 
 constexpr std::string_view kPathLabel = "__alerts_path__";
 constexpr std::string_view kAlertsPath = "/api/v2/alerts";

@@ -10,11 +10,13 @@
 #include "promql/number_format.h"
 #include "promql/text.h"
 #include "rules/templates/format.h"
+#include "scrape/labels_json.h"
 
 namespace kiln::rules {
 namespace {
 
 using promql::Quoted;
+using scrape::LabelsJson;
 
 std::string Seconds(int64_t duration_ms) { return promql::ScalarTimeText(duration_ms); }
 
@@ -115,17 +117,6 @@ std::string AlertsJson(const Status& status) {
     for (const RuleStatus& rule : group->rules) AddAlerts(rule.alerts, alerts);
   }
   return fmt::format(R"({{"alerts":[{}]}})", fmt::join(alerts, ","));
-}
-
-std::string LabelsJson(const LabelSet& labels) {
-  std::string json = "{";
-  for (const auto& [name, value] : labels) {
-    if (json.size() > 1) json += ',';
-    promql::AppendQuoted(json, name);
-    json += ':';
-    promql::AppendQuoted(json, value);
-  }
-  return json + '}';
 }
 
 }  // namespace kiln::rules

@@ -12,7 +12,4 @@ namespace kiln::rules {
 std::string RulesJson(const Status& status, const RuleFilter& filter);
 std::string AlertsJson(const Status& status);
 
-// As an object.
-std::string LabelsJson(const LabelSet& labels);
-
 }  // namespace kiln::rules

@@ -11,28 +11,16 @@
 #include "base/log.h"
 #include "ingest/text.h"
 #include "net/url.h"
-#include "promql/result_json.h"
+#include "promql/text.h"
 #include "scrape/discovery.h"
+#include "scrape/labels_json.h"
 #include "scrape/scraper.h"
 
 namespace kiln::scrape {
 namespace {
 
 using config::LabelSet;
-
-std::string Json(std::string_view text) {
-  std::string json;
-  promql::AppendJsonString(json, text);
-  return json;
-}
-
-std::string Json(const LabelSet& labels) {
-  std::vector<Label> list;
-  for (const auto& [name, value] : labels) list.push_back({name, value});
-  std::string json;
-  promql::AppendJsonLabels(json, list);
-  return json;
-}
+using promql::Quoted;
 
 void AppendItem(std::string& list, std::string_view item) { list.append(list.empty() ? "" : ",").append(item); }
 
@@ -62,11 +50,11 @@ struct Pool {
 std::string ActiveJson(const std::string& pool, const Pool::Member& member) {
   const Endpoint& endpoint = member.target->endpoint();
   const Target::Status status = member.target->status();
-  const std::string url = Json(net::HidePassword(endpoint.url));
+  const std::string url = Quoted(net::HidePassword(endpoint.url));
   return fmt::format(
       R"({{"discoveredLabels":{},"labels":{},"scrapePool":{},"scrapeUrl":{},"globalUrl":{},"lastError":{},)"
       R"("lastScrape":"{}","lastScrapeDuration":{},"health":"{}","scrapeInterval":"{}","scrapeTimeout":"{}"}})",
-      Json(member.discovered), Json(endpoint.labels), Json(pool), url, url, Json(status.error),
+      LabelsJson(member.discovered), LabelsJson(endpoint.labels), Quoted(pool), url, url, Quoted(status.error),
       status.time_ms ? FormatRfc3339(*status.time_ms) : "0001-01-01T00:00:00Z", status.seconds,
       !status.time_ms        ? "unknown"
       : status.error.empty() ? "up"
@@ -79,12 +67,12 @@ bool AppendMetadata(const Target& target, std::string_view metric, std::string& 
   const std::shared_ptr<const FamilyMetadata> families = target.status().metadata;
   if (!families) return false;
   const size_t size_before = list.size();
-  const std::string labels = Json(target.endpoint().labels);
+  const std::string labels = LabelsJson(target.endpoint().labels);
   for (const auto& [name, family] : *families) {
     if (!metric.empty() && name != metric) continue;
     AppendItem(list, fmt::format(R"({{"target":{},{}"type":"{}","help":{},"unit":{}}})", labels,
-                                 metric.empty() ? fmt::format(R"("metric":{},)", Json(name)) : "",
-                                 MetricTypeName(family.type), Json(family.help), Json(family.unit)));
+                                 metric.empty() ? fmt::format(R"("metric":{},)", Quoted(name)) : "",
+                                 MetricTypeName(family.type), Quoted(family.help), Quoted(family.unit)));
   }
   return list.size() > size_before;
 }
@@ -217,14 +205,15 @@ std::string Manager::TargetsJson(std::string_view state, std::string_view pool) 
   std::string dropped;
   std::string counts;
   core_->ForEachPool([&](const std::string& name, const Pool& each) {
-    AppendItem(counts, fmt::format("{}:{}", Json(name), each.dropped_count));
+    AppendItem(counts, fmt::format("{}:{}", Quoted(name), each.dropped_count));
     if (!pool.empty() && name != pool) return;
     if (is_shown("active")) {
       for (const auto& [endpoint, member] : each.members) AppendItem(active, ActiveJson(name, member));
     }
     if (!is_shown("dropped")) return;
     for (const LabelSet& labels : each.dropped) {
-      AppendItem(dropped, fmt::format(R"({{"discoveredLabels":{},"scrapePool":{}}})", Json(labels), Json(name)));
+      AppendItem(dropped,
+                 fmt::format(R"({{"discoveredLabels":{},"scrapePool":{}}})", LabelsJson(labels), Quoted(name)));
     }
   });
   return fmt::format(R"({{"activeTargets":[{}],"droppedTargets":[{}],"droppedTargetCounts":{}}})", active, dropped,
@@ -249,7 +238,7 @@ std::string Manager::TargetMetadataJson(std::span<const Matcher> match_target, s
 
 std::string Manager::ScrapePoolsJson() const {
   std::string names;
-  core_->ForEachPool([&](const std::string& name, const Pool& /*pool*/) { AppendItem(names, Json(name)); });
+  core_->ForEachPool([&](const std::string& name, const Pool& /*pool*/) { AppendItem(names, Quoted(name)); });
   return fmt::format(R"({{"scrapePools":[{}]}})", names);
 }
 
