@@ -11,8 +11,8 @@
 #include "peers.h"
 #include "promql/text.h"
 #include "rules/group.h"
-#include "rules/status_json.h"
 #include "rules/testing.h"
+#include "scrape/labels_json.h"
 
 namespace kiln::rules {
 namespace {
@@ -45,7 +45,7 @@ class PromtoolTest : public testing::Test {
       const std::string name = fmt::format("A{}", rules.size());
       rules.push_back(fmt::format("{{alert: {}, expr: gpu, annotations: {{a: {}}}}}", name, Quoted(text)));
       const std::string alert =
-          fmt::format("{{exp_labels: {}, exp_annotations: {{a: {}}}}}", LabelsJson(labels), Quoted(expansion));
+          fmt::format("{{exp_labels: {}, exp_annotations: {{a: {}}}}}", scrape::LabelsJson(labels), Quoted(expansion));
       checks.push_back(fmt::format("{{eval_time: {}, alertname: {}, exp_alerts: [{}]}}",
                                    FormatDuration(kTemplateTimeMs), name,
                                    expansion == TemplateCase::kFails ? "" : alert));
