@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -18,6 +19,8 @@ using Function = FleetQuery::Function;
 using Shape = FleetQuery::Shape;
 
 constexpr size_t kTopCount = 10;
+constexpr double kQuantileRank = 0.99;
+constexpr double kThreshold = 90;
 constexpr size_t kGpusPerTask = 64;
 // More steps are checked while that takes fewer samples than this.
 constexpr int64_t kCheckedSamples = 200'000'000;
@@ -42,24 +45,110 @@ std::optional<double> Rate(const Samples& samples, int64_t end_ms, int64_t windo
   return (samples.values.back() - samples.values.front()) * covered / span / (static_cast<double>(window_ms) / 1000);
 }
 
+double Mean(std::span<const double> values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+double Covariance(std::span<const double> x, std::span<const double> y) {
+  const auto product = [mean_x = Mean(x), mean_y = Mean(y)](double a, double b) { return (a - mean_x) * (b - mean_y); };
+  return std::inner_product(x.begin(), x.end(), y.begin(), 0.0, std::plus(), product) / static_cast<double>(x.size());
+}
+
+double Quantile(std::vector<double> values) {
+  const double rank = kQuantileRank * static_cast<double>(values.size() - 1);
+  const auto lower = values.begin() + static_cast<ptrdiff_t>(rank);
+  std::ranges::nth_element(values, lower);
+  const double upper = lower + 1 == values.end() ? *lower : *std::min_element(lower + 1, values.end());
+  return std::lerp(*lower, upper, rank - std::floor(rank));
+}
+
+// The largest of the values that an instant selector gives at the whole minutes of the window.
+std::optional<double> MaxOfMinutes(const Samples& samples, int64_t end_ms, int64_t window_ms) {
+  std::optional<double> largest;
+  for (int64_t time_ms = end_ms / kMinuteMs * kMinuteMs; time_ms > end_ms - window_ms; time_ms -= kMinuteMs) {
+    const auto through = std::ranges::upper_bound(samples.times_ms, time_ms) - samples.times_ms.begin();
+    if (through > 0) largest = std::max(largest.value_or(-HUGE_VAL), samples.values[through - 1]);
+  }
+  return largest;
+}
+
 std::optional<double> Reduce(Function function, const Samples& samples, int64_t end_ms, int64_t window_ms) {
-  if (samples.empty()) return std::nullopt;
+  const std::vector<double>& values = samples.values;
+  const size_t count = samples.size();
+  if (count < (function == Function::kInstantRate || function == Function::kSlope ? 2 : 1)) return std::nullopt;
   switch (function) {
     case Function::kLatest:
-      return samples.values.back();
+      return values.back();
     case Function::kAvg:
-      return std::reduce(samples.values.begin(), samples.values.end()) / static_cast<double>(samples.size());
+      return Mean(values);
     case Function::kMax:
-      return std::ranges::max(samples.values);
+      return std::ranges::max(values);
     case Function::kRate:
+      return Rate(samples, end_ms, window_ms);
+    case Function::kInstantRate:
+      return (values.back() - values[count - 2]) /
+             compute::Seconds(samples.times_ms.back() - samples.times_ms[count - 2]);
+    case Function::kChanges:
+      return std::inner_product(values.begin() + 1, values.end(), values.begin(), 0.0, std::plus(),
+                                std::not_equal_to());
+    case Function::kDeviation:
+      return std::sqrt(Covariance(values, values));
+    case Function::kSlope: {
+      std::vector<double> seconds(count);
+      for (size_t i = 0; i < count; ++i) seconds[i] = compute::Seconds(samples.times_ms[i] - end_ms);
+      return Covariance(seconds, values) / Covariance(seconds, seconds);
+    }
+    case Function::kQuantile:
+      return Quantile(values);
+    case Function::kSubquery:
       break;
   }
-  return Rate(samples, end_ms, window_ms);
+  return MaxOfMinutes(samples, end_ms, window_ms);
+}
+
+// `values` is not empty.
+double Aggregate(Shape shape, std::vector<double> values) {
+  if (shape == Shape::kQuantileBy) return Quantile(std::move(values));
+  for (double& value : values) {
+    if (shape == Shape::kCountAboveBy) value = value > kThreshold ? 1 : 0;
+    if (shape == Shape::kJoinBy) value /= value + 1;
+  }
+  return shape == Shape::kAvgBy ? Mean(values) : std::reduce(values.begin(), values.end());
+}
+
+std::string FunctionText(Function function, const std::string& selector, const std::string& window) {
+  constexpr std::array kNames = {"",      "avg_over_time", "max_over_time",    "rate",
+                                 "irate", "changes",       "stddev_over_time", "deriv"};
+  if (function == Function::kLatest) return selector;
+  if (function == Function::kQuantile)
+    return fmt::format("quantile_over_time({}, {}[{}])", kQuantileRank, selector, window);
+  if (function == Function::kSubquery) return fmt::format("max_over_time({}[{}:1m])", selector, window);
+  return fmt::format("{}({}[{}])", kNames[static_cast<size_t>(function)], selector, window);
+}
+
+std::string ShapeText(const FleetQuery& query, const std::string& operand) {
+  switch (query.shape) {
+    case Shape::kAvgBy:
+      return fmt::format("avg by ({}) ({})", query.by, operand);
+    case Shape::kSumBy:
+      return fmt::format("sum by ({}) ({})", query.by, operand);
+    case Shape::kQuantileBy:
+      return fmt::format("quantile by ({}) ({}, {})", query.by, kQuantileRank, operand);
+    case Shape::kCountAboveBy:
+      return fmt::format("sum by ({}) ({} > bool {})", query.by, operand, kThreshold);
+    case Shape::kJoinBy:
+      return fmt::format("sum by ({0}) ({1} / ({1} + 1))", query.by, operand);
+    case Shape::kTopTen:
+      return fmt::format("topk({}, {})", kTopCount, operand);
+    case Shape::kOneDevice:
+      break;
+  }
+  return operand;
 }
 
 // The series of the answer that a GPU's series goes to.
 std::string OutputOf(const FleetQuery& query, const History::Series& series) {
-  const bool grouped = query.shape == Shape::kAvgBy || query.shape == Shape::kSumBy;
+  const bool grouped = query.shape < Shape::kTopTen;
   std::vector<Label> labels;
   ForEachLabel(series.label_key, [&](Label label) {
     if (!grouped || label.name == query.by) labels.push_back(label);
@@ -113,17 +202,7 @@ promql::Query ToPromql(const FleetQuery& query, sim::Metric metric, size_t gpus,
     text +=
         fmt::format(R"({{Hostname="{}",gpu="{}"}})", sim::HostName(gpu / sim::kGpusPerHost), gpu % sim::kGpusPerHost);
   }
-  if (query.function != Function::kLatest) {
-    const char* function = query.function == Function::kAvg   ? "avg_over_time"
-                           : query.function == Function::kMax ? "max_over_time"
-                                                              : "rate";
-    text = fmt::format("{}({}[{}])", function, text, FormatDuration(WindowMs(query, range)));
-  }
-  if (query.shape == Shape::kTopTen) {
-    text = fmt::format("topk({}, {})", kTopCount, text);
-  } else if (query.shape != Shape::kOneDevice) {
-    text = fmt::format("{} by ({}) ({})", query.shape == Shape::kAvgBy ? "avg" : "sum", query.by, text);
-  }
+  text = ShapeText(query, FunctionText(query.function, text, FormatDuration(WindowMs(query, range))));
   if (query.step_ms == 0) return {.text = text, .start_ms = range.max_ms, .end_ms = range.max_ms};
   constexpr int64_t kStepsMax = 11'000;
   const int64_t steps = std::clamp<int64_t>((range.max_ms - range.min_ms + 1) / query.step_ms, 1, kStepsMax);
@@ -142,6 +221,7 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
                        (one_device ? ChosenDevice(options.gpus) : 0);
   const size_t count = one_device ? 1 : options.gpus;
   const int64_t window_ms = WindowMs(query, range);
+  const int64_t read_ms = window_ms + (query.function == Function::kSubquery ? promql.lookback_ms : 0);
   const std::vector<int64_t> times_ms =
       CheckedTimes(promql, static_cast<int64_t>(count) * CeilDiv(window_ms, options.interval_ms));
 
@@ -152,7 +232,7 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
     for (size_t i = task * kGpusPerTask; i < std::min(count, (task + 1) * kGpusPerTask); ++i) {
       outputs[i] = OutputOf(query, fleet.series()[first + i]);
       for (size_t t = 0; t < times_ms.size(); ++t) {
-        fleet.Generate(first + i, {std::max(range.min_ms, times_ms[t] - window_ms + 1), times_ms[t]}, samples);
+        fleet.Generate(first + i, {std::max(range.min_ms, times_ms[t] - read_ms + 1), times_ms[t]}, samples);
         cells[i * times_ms.size() + t] = Reduce(query.function, samples, times_ms[t], window_ms);
       }
     }
@@ -163,14 +243,11 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
   Answer expected;
   for (const auto& [series, rows] : members) {
     for (size_t t = 0; t < times_ms.size(); ++t) {
-      double sum = 0;
-      double present = 0;
+      std::vector<double> values;
       for (const size_t i : rows) {
-        const std::optional<double>& cell = cells[i * times_ms.size() + t];
-        sum += cell.value_or(0);
-        present += cell ? 1 : 0;
+        if (const std::optional<double>& cell = cells[i * times_ms.size() + t]) values.push_back(*cell);
       }
-      if (present > 0) expected[series].Add(times_ms[t], query.shape == Shape::kAvgBy ? sum / present : sum);
+      if (!values.empty()) expected[series].Add(times_ms[t], Aggregate(query.shape, std::move(values)));
     }
   }
 

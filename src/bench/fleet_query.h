@@ -15,8 +15,9 @@ namespace kiln::bench {
 // A query about a simulated fleet, as data from which both its PromQL and its right answer follow.
 // The defaults are the headline query.
 struct FleetQuery {
-  enum class Function { kLatest, kAvg, kMax, kRate };
-  enum class Shape { kAvgBy, kSumBy, kTopTen, kOneDevice };
+  enum class Function { kLatest, kAvg, kMax, kRate, kInstantRate, kChanges, kDeviation, kSlope, kQuantile, kSubquery };
+  // kCountAboveBy compares each series with a constant, and kJoinBy matches it with itself, before they are summed.
+  enum class Shape { kAvgBy, kSumBy, kQuantileBy, kCountAboveBy, kJoinBy, kTopTen, kOneDevice };
 
   std::string_view name;
   Function function = Function::kAvg;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <array>
 #include <thread>
 
 #include "base/error.h"
@@ -18,6 +19,13 @@ constexpr size_t kRepeatsDefault = 50;
 constexpr int64_t kLoaderStartMs = 1'797'724'800'000;     // 2026-12-20T00:00Z
 constexpr int64_t kSimulatorStartMs = 1'767'225'600'000;  // 2026-01-01T00:00Z
 constexpr int kLoaderSamplesPerSeries = 30;               // In one request.
+
+constexpr auto kTimedQueries = std::to_array<std::pair<FleetQuery, sim::Metric>>({
+    {{.name = "query"}, sim::Metric::kUtilization},
+    {{.name = "stddev", .function = FleetQuery::Function::kDeviation}, sim::Metric::kPower},
+    {{.name = "quantile", .function = FleetQuery::Function::kQuantile, .window_ms = kHourMs, .step_ms = kHourMs},
+     sim::Metric::kPower},
+});
 
 void Simulate(const sim::Fleet& fleet, ChildServer& server) {
   ingest::RemoteWriteSink sink([&](std::string_view body) {
@@ -110,9 +118,13 @@ void RunPeer(const Options& options, const AddRow& add) {
     }
   };
   check();
-  const promql::Query headline = ToPromql({}, sim::Metric::kUtilization, gpus, history);
-  Row ours = TimeQuery(options, kiln, headline, "kiln-query", samples_per_metric);
-  AddPair(std::move(ours), TimeQuery(options, peer, headline, "peer-query", samples_per_metric), add);
+  for (const auto& [query, metric] : kTimedQueries) {
+    const promql::Query promql = ToPromql(query, metric, gpus, history);
+    CompareAnswers(promql.text, ParseAnswer(kiln.Query(promql)), ParseAnswer(peer.Query(promql)));
+    Row ours = TimeQuery(options, kiln, promql, fmt::format("kiln-{}", query.name), samples_per_metric);
+    AddPair(std::move(ours), TimeQuery(options, peer, promql, fmt::format("peer-{}", query.name), samples_per_metric),
+            add);
+  }
 
   RequireSuccess(kiln.client().Post("/api/v1/admin/flush", ""), "the flush");
   MergeAll(peer);

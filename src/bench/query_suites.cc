@@ -19,7 +19,7 @@ constexpr size_t kFullGpus = 100'000;
 constexpr size_t kGpusPerCore = 1'000;
 constexpr int64_t kLiveMs = 10 * kMinuteMs;
 
-constexpr std::array<FleetQuery, 8> kGaugeQueries = {{
+constexpr auto kGaugeQueries = std::to_array<FleetQuery>({
     {.name = "headline"},
     {.name = "by-host", .by = "Hostname", .timed_with_json = false},
     {.name = "plain-sum", .function = Function::kLatest, .shape = Shape::kSumBy},
@@ -28,9 +28,19 @@ constexpr std::array<FleetQuery, 8> kGaugeQueries = {{
     {.name = "short-windows", .window_ms = kMinuteMs, .step_ms = kMinuteMs},
     {.name = "sliding-hour", .window_ms = kHourMs, .step_ms = kMinuteMs},
     {.name = "topk", .window_ms = 0, .step_ms = 0, .shape = Shape::kTopTen},
-}};
-constexpr std::array<FleetQuery, 1> kCounterQueries = {
-    {{.name = "rate", .function = Function::kRate, .shape = Shape::kSumBy}}};
+    {.name = "changes", .function = Function::kChanges},
+    {.name = "stddev", .function = Function::kDeviation},
+    {.name = "quantile", .function = Function::kQuantile, .window_ms = kHourMs, .step_ms = kHourMs},
+    {.name = "subquery", .function = Function::kSubquery, .window_ms = kHourMs, .step_ms = kHourMs},
+    {.name = "quantile-by", .function = Function::kLatest, .shape = Shape::kQuantileBy},
+    {.name = "compare", .function = Function::kLatest, .shape = Shape::kCountAboveBy},
+    {.name = "join", .function = Function::kLatest, .shape = Shape::kJoinBy},
+});
+constexpr auto kCounterQueries = std::to_array<FleetQuery>({
+    {.name = "rate", .function = Function::kRate, .shape = Shape::kSumBy},
+    {.name = "irate", .function = Function::kInstantRate, .shape = Shape::kSumBy},
+    {.name = "deriv", .function = Function::kSlope, .shape = Shape::kSumBy},
+});
 
 // One metric of a fleet, at 1 Hz.
 struct DataSet {

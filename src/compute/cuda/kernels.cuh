@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "compute/cuda/cell_jobs.h"
 #include "compute/cuda/fold_job.h"
@@ -10,7 +11,8 @@
 namespace kiln::compute {
 
 // A scan gains more from keeping its state in registers than from more warps.
-inline constexpr int kScanBlocksPerSm = 8;
+template <typename State>
+inline constexpr int kScanBlocksPerSm = std::is_same_v<State, MomentState> ? 4 : 8;
 inline constexpr int kScanSharedPercent = 25;
 
 // Called by whole warps. Integer atomics do not disturb repeatability.
@@ -26,7 +28,7 @@ __device__ inline void Report(ThreadCounts counts, GridStatus* status) {
 }
 
 template <typename State>
-__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
+__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<State>)
     WindowKernel(const __grid_constant__ WindowJob<State> job) {
   __shared__ CellTile tile;
   ThreadCounts counts;
@@ -37,7 +39,7 @@ __global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
 }
 
 template <typename State>
-__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm)
+__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<State>)
     PaneKernel(const __grid_constant__ PaneJob<State> job) {
   ThreadCounts counts;
   job.ScanRow(blockIdx.x, threadIdx.x, counts);
