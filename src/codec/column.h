@@ -181,14 +181,27 @@ struct WordPlanes {
     return differs;
   }
 
-  // The positions whose remainder is at most `limit`, which is below 2^width.
-  KILN_HOST_DEVICE static uint64_t AtMost(const Group& group, uint64_t limit) {
-    uint64_t at_most = ~uint64_t{0};
-    for (int k = 0; k < group.width; ++k) {
-      const uint64_t zeros = ~group.planes[k];
-      at_most = ((limit >> k) & 1) != 0 ? at_most | zeros : at_most & zeros;
+  struct Comparison {
+    uint64_t at_most;      // The masked positions whose remainder is at most the limit.
+    uint64_t below_bound;  // None of their remainders is larger than this,
+    uint64_t above_bound;  // and none of the others' is smaller than this.
+  };
+  // `limit` is below 2^width. It goes down the planes only while some remainder has agreed with the limit so far.
+  KILN_HOST_DEVICE static Comparison Compare(const Group& group, uint64_t mask, uint64_t limit) {
+    uint64_t less = 0;
+    int last_below = 0;
+    int last_above = 0;
+    KILN_NO_UNROLL
+    for (int k = group.width - 1; k >= 0 && mask != 0; --k) {
+      const uint64_t ones = 0 - ((limit >> k) & 1);
+      const uint64_t parting = mask & (group.planes[k] ^ ones);
+      less |= parting & ones;
+      last_below = (parting & ones) != 0 ? k : last_below;
+      last_above = (parting & ~ones) != 0 ? k : last_above;
+      mask ^= parting;
     }
-    return at_most;
+    return {less | mask, mask != 0 ? limit : (limit >> last_below << last_below) - 1,
+            ((limit >> last_above) | 1) << last_above};
   }
 
   // Gives the 64 codes, base included. Eight planes and eight positions make a square of bits, which is transposed.

@@ -133,7 +133,7 @@ struct TransitionState {
         if (!holds_differences) {
           before = resets ? Kernels::Falls(group) : Kernels::Differs(group);
         } else if (group.base == 0) {
-          before = ~Kernels::AtMost(group, 0) >> 1;
+          before = ~Kernels::Compare(group, mask, 0).at_most >> 1;
         }
         part.transitions += codec::CountBits(before & mask & (mask >> 1));
       });

@@ -21,30 +21,22 @@ struct MomentState {
 
   KILN_HOST_DEVICE static bool FitsLine(WindowFunction function) { return function >= WindowFunction::kSlope; }
 
-  // Plain sums over a short run of samples, each taken relative to the first so that the sums stay small.
-  struct RunSums {
-    double count = 0, x = 0, y = 0, xx = 0, xy = 0, yy = 0;
+  // `unit` is what 1 of the run's y stands for.
+  KILN_HOST_DEVICE static MomentState OfRun(const RunSums& run, int64_t first_ms, double first_y, double unit) {
+    const double mean_dx = run.x / run.count;
+    const double mean_dy = run.y / run.count;
+    return {.count = run.count,
+            .origin_ms = first_ms,
+            .mean_x = mean_dx,
+            .mean_y = first_y + mean_dy * unit,
+            .xx = run.xx - run.x * mean_dx,
+            .xy = (run.xy - run.x * mean_dy) * unit,
+            .yy = (run.yy - run.y * mean_dy) * unit * unit};
+  }
 
-    KILN_HOST_DEVICE void Add(double dx, double dy) {
-      *this = {count + 1, x + dx, y + dy, xx + dx * dx, xy + dx * dy, yy + dy * dy};
-    }
-
-    // `unit` is what 1 of `dy` stands for.
-    KILN_HOST_DEVICE MomentState State(int64_t first_ms, double first_y, double unit) const {
-      const double mean_dx = x / count;
-      const double mean_dy = y / count;
-      return {.count = count,
-              .origin_ms = first_ms,
-              .mean_x = mean_dx,
-              .mean_y = first_y + mean_dy * unit,
-              .xx = xx - x * mean_dx,
-              .xy = (xy - x * mean_dy) * unit,
-              .yy = (yy - y * mean_dy) * unit * unit};
-    }
-  };
-
-  template <typename Reader>
-  KILN_HOST_DEVICE void AddPacked(WindowFunction function, const Reader& reader, int begin, int end) {
+  template <typename Kernels>
+  KILN_HOST_DEVICE void AddPacked(WindowFunction function, const codec::ChunkReader<Kernels>& reader, int begin,
+                                  int end) {
     const bool timed = FitsLine(function);
     const double unit = reader.Scale(1);
     int64_t decimals[codec::kGroupSamples];
@@ -55,13 +47,8 @@ struct MomentState {
       const int stop = std::min(end - group * codec::kGroupSamples, +codec::kGroupSamples);
       reader.UnpackDecimals(group, decimals);
       if (timed) reader.UnpackTimes(group, times_ms);
-      const int64_t first_ms = timed ? times_ms[first] : 0;
-      RunSums sums;
-      for (int i = first; i < stop; ++i) {
-        sums.Add(timed ? static_cast<double>(times_ms[i] - first_ms) : 0,
-                 static_cast<double>(decimals[i] - decimals[first]));
-      }
-      Merge(function, sums.State(first_ms, reader.Scale(decimals[first]), unit));
+      const RunSums run = Kernels::SumRun(timed ? times_ms : nullptr, decimals, first, stop);
+      Merge(function, OfRun(run, timed ? times_ms[first] : 0, reader.Scale(decimals[first]), unit));
     }
   }
 
@@ -82,7 +69,7 @@ struct MomentState {
       }
       sums.Add(static_cast<double>(time_ms - first_ms), value - first_y);
     }
-    if (sums.count > 0) Merge(function, sums.State(first_ms, first_y, 1));
+    if (sums.count > 0) Merge(function, OfRun(sums, first_ms, first_y, 1));
   }
 
   KILN_HOST_DEVICE void Merge(WindowFunction /*function*/, const MomentState& later) {

@@ -19,43 +19,44 @@ struct SplitState {
   KILN_HOST_DEVICE void AddPacked(WindowFunction /*function*/, const codec::ChunkReader<Kernels>& reader, int begin,
                                   int end) {
     const codec::Chunk& chunk = reader.chunk();
-    const int64_t limit = LargestDecimalAtMostPivot(reader);
+    split.count += end - begin;
+    split.ceiling = std::max(split.ceiling, reader.Scale(chunk.max));
+    if (!reader.flat() && !chunk.Has(codec::Chunk::kAscending)) return AddGroups(reader, begin, end);
+    const int64_t limit = LargestDecimalThrough(pivot, reader);
+    const auto cut = static_cast<int>(
+        FirstWhere(begin, end, [&](uint32_t i) { return reader.DecimalAt(static_cast<int>(i)) > limit; }));
+    split.at_most += cut - begin;
+    if (cut > begin) split.below = std::max(split.below, reader.Scale(reader.DecimalAt(cut - 1)));
+    if (cut < end) split.above = std::min(split.above, reader.Scale(reader.DecimalAt(cut)));
+  }
+
+  // A group is searched for the values nearest to the pivot only if its bounds allow a nearer one than is known.
+  template <typename Kernels>
+  KILN_HOST_DEVICE void AddGroups(const codec::ChunkReader<Kernels>& reader, int begin, int end) {
+    const codec::Chunk& chunk = reader.chunk();
+    const auto code_of = [&](int64_t decimal) { return (decimal - chunk.min) >> chunk.shift; };
+    const int64_t limit = code_of(LargestDecimalThrough(pivot, reader));
+    const int64_t known_below = code_of(LargestDecimalThrough(split.below, reader));
+    const int64_t known_above = code_of(LargestDecimalThrough(split.above, reader)) + 1;
+    int64_t below = known_below;
+    int64_t above = known_above;
     int at_most = 0;
-    int64_t below = INT64_MIN;
-    int64_t above = INT64_MAX;
-    if (reader.flat() || chunk.Has(codec::Chunk::kAscending)) {
-      const int cut = static_cast<int>(
-          FirstWhere(begin, end, [&](uint32_t i) { return reader.DecimalAt(static_cast<int>(i)) > limit; }));
-      at_most = cut - begin;
-      if (cut > begin) below = reader.DecimalAt(cut - 1);
-      if (cut < end) above = reader.DecimalAt(cut);
-    } else {
-      const int64_t code_limit = (limit - chunk.min) >> chunk.shift;
-      int64_t code_below = -1;
-      int64_t code_above = INT64_MAX;
-      reader.column().ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) {
-        const auto base = static_cast<int64_t>(group.base);
-        const int64_t top = base + (int64_t{1} << group.width) - 1;
-        const uint64_t low = code_limit < base   ? 0
-                             : code_limit >= top ? mask
-                                                 : mask & Kernels::AtMost(group, code_limit - base);
-        at_most += codec::CountBits(low);
-        // A group whose header shows that it holds nothing nearer to the pivot is not searched.
-        if (low != 0 && std::min(top, code_limit) > code_below) {
-          code_below = std::max(code_below, base + static_cast<int64_t>(Kernels::Extreme(group, low, true)));
-        }
-        if (low != mask && std::max(base, code_limit + 1) < code_above) {
-          code_above = std::min(code_above, base + static_cast<int64_t>(Kernels::Extreme(group, mask ^ low, false)));
-        }
-      });
-      if (at_most > 0) below = reader.SumOf(1, code_below);
-      if (at_most < end - begin) above = reader.SumOf(1, code_above);
-    }
-    split.Merge({.count = static_cast<uint64_t>(end - begin),
-                 .at_most = static_cast<uint64_t>(at_most),
-                 .below = below == INT64_MIN ? -HUGE_VAL : reader.Scale(below),
-                 .above = above == INT64_MAX ? HUGE_VAL : reader.Scale(above),
-                 .ceiling = reader.Scale(chunk.max)});
+    reader.column().ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) {
+      const auto base = static_cast<int64_t>(group.base);
+      const uint64_t top = std::min<uint64_t>((uint64_t{1} << group.width) - 1, code_of(chunk.max) - base);
+      typename Kernels::Comparison sides = {limit < base ? 0 : mask, top, 0};
+      if (static_cast<uint64_t>(limit - base) < top) sides = Kernels::Compare(group, mask, limit - base);
+      at_most += codec::CountBits(sides.at_most);
+      if (sides.at_most != 0 && base + static_cast<int64_t>(sides.below_bound) > below) {
+        below = std::max(below, base + static_cast<int64_t>(Kernels::Extreme(group, sides.at_most, true)));
+      }
+      if (sides.at_most != mask && base + static_cast<int64_t>(sides.above_bound) < above) {
+        above = std::min(above, base + static_cast<int64_t>(Kernels::Extreme(group, mask ^ sides.at_most, false)));
+      }
+    });
+    split.at_most += at_most;
+    if (below > known_below) split.below = reader.Scale(reader.SumOf(1, below));
+    if (above < known_above) split.above = reader.Scale(reader.SumOf(1, above));
   }
 
   template <typename Kernels>
@@ -67,13 +68,13 @@ struct SplitState {
 
   // From one below the chunk's smallest decimal to its largest.
   template <typename Reader>
-  KILN_HOST_DEVICE int64_t LargestDecimalAtMostPivot(const Reader& reader) const {
+  KILN_HOST_DEVICE static int64_t LargestDecimalThrough(double value, const Reader& reader) {
     const codec::Chunk& chunk = reader.chunk();
-    if (pivot < reader.Scale(chunk.min)) return chunk.min - 1;
-    if (pivot >= reader.Scale(chunk.max)) return chunk.max;
-    auto decimal = static_cast<int64_t>(std::floor(pivot * codec::PowerOfTen(chunk.exponent)));
-    while (reader.Scale(decimal) > pivot) --decimal;
-    while (reader.Scale(decimal + 1) <= pivot) ++decimal;
+    if (value < reader.Scale(chunk.min)) return chunk.min - 1;
+    if (value >= reader.Scale(chunk.max)) return chunk.max;
+    auto decimal = static_cast<int64_t>(std::floor(value * codec::PowerOfTen(chunk.exponent)));
+    while (reader.Scale(decimal) > value) --decimal;
+    while (reader.Scale(decimal + 1) <= value) ++decimal;
     return decimal;
   }
 };

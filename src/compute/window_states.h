@@ -9,7 +9,7 @@
 #include "codec/chunk_reader.h"
 #include "compute/accumulator.h"
 #include "compute/operations.h"
-#include "compute/quantile.h"
+#include "compute/scalar_kernels.h"
 
 // The families of window functions, written once for the CPU and the GPU. A state starts empty and takes the samples of
 // one series in time order, as ranges [begin, end) of a chunk that are never empty:
@@ -29,32 +29,6 @@ inline constexpr double kCancellationLimit = 1e-6;
 KILN_HOST_DEVICE inline bool IsWholeSummarized(const codec::Chunk& chunk, int begin, int end) {
   return end - begin == chunk.count && chunk.Has(codec::Chunk::kSummarized);
 }
-
-// Reducers for values of a summarized chunk. The SIMD back end overrides them.
-struct ScalarKernels : codec::WordPlanes {
-  KILN_HOST_DEVICE static CompensatedSum SumFloats(codec::Floats floats, int begin, int end) {
-    CompensatedSum total;
-    KILN_NO_UNROLL
-    for (int i = begin; i < end; ++i) total.Add(floats[i]);
-    return total;
-  }
-
-  KILN_HOST_DEVICE static double ExtremeFloat(codec::Floats floats, int begin, int end, bool largest) {
-    double extreme = floats[begin];
-    KILN_NO_UNROLL
-    for (int i = begin + 1; i < end; ++i) {
-      extreme = largest ? std::fmax(extreme, floats[i]) : std::fmin(extreme, floats[i]);
-    }
-    return extreme;
-  }
-
-  // This one takes any values.
-  KILN_HOST_DEVICE static Split SplitFloats(codec::Floats floats, int begin, int end, double pivot) {
-    Split split;
-    for (int i = begin; i < end; ++i) split.Add(floats[i], pivot);
-    return split;
-  }
-};
 
 struct alignas(16) SumState {
   CompensatedSum total;

@@ -65,6 +65,29 @@ struct VectorKernels : ScalarKernels {
 
   static void Unpack(const codec::Group& group, int64_t* codes) { codec::UnpackGroup(group, codes); }
 
+  static RunSums SumRun(const int64_t* times_ms, const int64_t* decimals, int begin, int end) {
+    const hn::RebindToSigned<hn::ScalableTag<double>> integers;
+    Doubles x = hn::Zero(kDoubles), y = x, xx = x, xy = x, yy = x;
+    for (int at = begin / kLanes * kLanes; at < end; at += kLanes) {
+      const auto places = hn::Iota(integers, at);
+      const auto within = hn::And(hn::Ge(places, hn::Set(integers, begin)), hn::Lt(places, hn::Set(integers, end)));
+      const auto offsets = [&](const int64_t* numbers) HWY_ATTR {
+        return hn::ConvertTo(
+            kDoubles, hn::MaskedSub(within, hn::LoadU(integers, numbers + at), hn::Set(integers, numbers[begin])));
+      };
+      const Doubles dy = offsets(decimals);
+      y = hn::Add(y, dy);
+      yy = hn::Add(yy, hn::Mul(dy, dy));
+      if (times_ms == nullptr) continue;
+      const Doubles dx = offsets(times_ms);
+      x = hn::Add(x, dx);
+      xx = hn::Add(xx, hn::Mul(dx, dx));
+      xy = hn::Add(xy, hn::Mul(dx, dy));
+    }
+    const auto total = [](Doubles lanes) HWY_ATTR { return hn::ReduceSum(kDoubles, lanes); };
+    return {static_cast<double>(end - begin), total(x), total(y), total(xx), total(xy), total(yy)};
+  }
+
   static Doubles LoadFloats(codec::Floats floats, int index) {
     if (floats.stride_bytes == 8) return hn::LoadU(kDoubles, static_cast<const double*>(floats.data) + index);
     const hn::Rebind<float, hn::ScalableTag<double>> narrow;
