@@ -93,10 +93,10 @@ class SimdBackend : public MappingBackend<PoolGrid> {
     }
     const WithRowSource with_rows = [&](const auto& task) {
       with_scanner([&](RowScanner& scanner) {
-        std::vector<double> cells(spec.windows.steps);
+        const auto cells = New<double>(spec.windows.steps);
         task([&](uint32_t row) {
-          scanner.Scan(row, cells.data());
-          return cells.data();
+          scanner.Scan(row, cells.get());
+          return cells.get();
         });
       });
     };
@@ -225,6 +225,7 @@ class SimdBackend : public MappingBackend<PoolGrid> {
 
     grid().ForRanges(slices.size(), slices_per_task, [&](size_t begin, size_t end) {
       with_rows([&](const RowSource& rows) {
+        const auto for_totals = budget().Reserve(uint64_t{steps} * sizeof(Accumulator));
         std::vector<Accumulator> totals;
         for (size_t slice = begin; slice < end; ++slice) {
           totals.assign(steps, {});
@@ -257,8 +258,9 @@ class SimdBackend : public MappingBackend<PoolGrid> {
     return result;
   }
 
-  static void SumInSequence(const RowSource& source, std::span<const uint32_t> rows, Aggregation aggregation,
-                            std::span<double> result) {
+  void SumInSequence(const RowSource& source, std::span<const uint32_t> rows, Aggregation aggregation,
+                     std::span<double> result) {
+    const auto for_sums = budget().Reserve(result.size() * sizeof(SequentialSum));
     std::vector<SequentialSum> sums(result.size(), SequentialSum(aggregation == Aggregation::kAvg));
     for (const uint32_t row : rows) {
       const double* const cells = source(row);
