@@ -9,9 +9,6 @@ enable_testing()
 
 # A folder may use only those before it.
 foreach(folder base model codec gpu index compute storage promql ingest sim net config scrape rules server bench cli)
-  if(folder STREQUAL rules AND NOT EXISTS ${PROJECT_SOURCE_DIR}/src/rules/CMakeLists.txt)
-    continue()
-  endif()
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)

@@ -23,4 +23,6 @@ endif()
 if(KILN_SANITIZE MATCHES address)
   # Or Abseil's hash tables would get another layout than its prebuilt library expects.
   add_compile_definitions(NDEBUG_SANITIZER)
+  # With these three, GCC cannot compile Abseil's hash tables. AddressSanitizer still catches a null pointer's use.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>")
 endif()

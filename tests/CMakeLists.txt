@@ -9,7 +9,5 @@ kiln_test(end_to_end
   USES kiln_end_to_end_testing kiln_ingest_testing)
 
 foreach(folder differential rules scrape)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
