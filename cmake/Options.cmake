@@ -26,3 +26,8 @@ if(KILN_SANITIZE MATCHES address)
   # With these three, GCC cannot compile Abseil's hash tables. AddressSanitizer still catches a null pointer's use.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>")
 endif()
+
+# Most of the time of a file, in the compiler and in clang-tidy, goes to the libraries' templates, so a target's files are
+# compiled a dozen at a time. File-local names must therefore differ within a target.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files as one")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)

@@ -14,8 +14,8 @@
 namespace kiln::bench {
 namespace {
 
-constexpr size_t kGpusDefault = 2'000;  // And the only size of a loader's fleet.
-constexpr size_t kRepeatsDefault = 50;
+constexpr size_t kPeerGpusDefault = 2'000;  // And the only size of a loader's fleet.
+constexpr size_t kPeerRepeatsDefault = 50;
 constexpr int64_t kLoaderStartMs = 1'797'724'800'000;     // 2026-12-20T00:00Z
 constexpr int64_t kSimulatorStartMs = 1'767'225'600'000;  // 2026-01-01T00:00Z
 constexpr int kLoaderSamplesPerSeries = 30;               // In one request.
@@ -60,7 +60,7 @@ Row TimeQuery(const Options& options, ChildServer& server, const promql::Query& 
   Row row = {.name = std::move(name), .work = query.text + " over HTTP", .backend = "cpu", .samples = samples};
   server.AwaitQuiet();
   const double cpu_before = server.CpuSeconds();
-  while (row.seconds.size() < options.repeats.value_or(kRepeatsDefault)) {
+  while (row.seconds.size() < options.repeats.value_or(kPeerRepeatsDefault)) {
     const Stopwatch stopwatch;
     server.Query(query);
     row.seconds.push_back(stopwatch.Seconds());
@@ -88,8 +88,8 @@ void AddPair(Row ours, Row theirs, const AddRow& add) {
 
 void RunPeer(const Options& options, const AddRow& add) {
   const bool simulated = options.loader_program.empty();
-  const size_t gpus = options.gpus.value_or(kGpusDefault);
-  if (!simulated && gpus != kGpusDefault) {
+  const size_t gpus = options.gpus.value_or(kPeerGpusDefault);
+  if (!simulated && gpus != kPeerGpusDefault) {
     throw Error(ErrorKind::kBadInput, "--gpus does not go with --loader, which has its own fleet");
   }
   const int64_t length_ms = options.history_ms.value_or(2 * kHourMs) / kSecondMs * kSecondMs;

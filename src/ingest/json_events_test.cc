@@ -9,7 +9,7 @@ namespace {
 
 using testing::HasSubstr;
 
-const EventOptions kJson = {.format = EventFormat::kJson};
+const EventOptions kJsonEvents = {.format = EventFormat::kJson};
 
 TEST(JsonEventsTest, StringsAreLabelsAndNumbersAreFields) {
   EXPECT_EQ(SamplesOf(R"({"timestamp": 1798156800000, "region": "eu", "gpu": 3, "util": 97, "power": 612.5})"),
@@ -127,7 +127,7 @@ TEST(JsonEventsTest, ReadsEveryFraming) {
                            "{\n\"a\": 1\n}\n{\n\"b\":\n 2\n}", "\xef\xbb\xbf{\"a\":1}\r\n\xef\xbb\xbf{\"b\":2}\r"}) {
     EXPECT_EQ(SamplesOf(body), (Lines{"a 1 @777", "b 2 @777"})) << body;
   }
-  for (const char* body : {"", " \n", "[]", "[\n]"}) EXPECT_EQ(SamplesOf(body, kJson), Lines{});
+  for (const char* body : {"", " \n", "[]", "[\n]"}) EXPECT_EQ(SamplesOf(body, kJsonEvents), Lines{});
 }
 
 TEST(JsonEventsTest, ArraysNameTheLineOfTheBadElement) {
@@ -139,7 +139,7 @@ TEST(JsonEventsTest, ArraysNameTheLineOfTheBadElement) {
 
   EXPECT_EQ(Decode("[{\"a\":1},\n{\"b\":2}").report.Summary(),
             "stored 2 events (2 samples) and rejected 1; line 2: the JSON ends inside the array that starts on line 1");
-  EXPECT_FALSE(Decode(std::string(1 << 20, '['), kJson).report.ok());
+  EXPECT_FALSE(Decode(std::string(1 << 20, '['), kJsonEvents).report.ok());
 }
 
 }  // namespace

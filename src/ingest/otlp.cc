@@ -25,7 +25,7 @@
 namespace kiln::ingest {
 namespace {
 
-constexpr uint64_t kMillisecondNs = 1'000'000;
+constexpr uint64_t kNanosecondsPerMs = 1'000'000;
 constexpr std::string_view kTargetInfo = "target_info";
 
 // By name. An empty value is no label.
@@ -249,7 +249,7 @@ class MetricsDecoder {
       return false;
     }
     if (!SetAttributes(Attributes(message, attribute_field))) return false;
-    time_ms_ = static_cast<int64_t>(time_ns / kMillisecondNs);
+    time_ms_ = static_cast<int64_t>(time_ns / kNanosecondsPerMs);
     if (times_ms_.empty() || times_ms_.back() != time_ms_) times_ms_.push_back(time_ms_);
     return true;
   }

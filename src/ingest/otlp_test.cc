@@ -100,8 +100,8 @@ Decoded DecodeResources(const Parts& resources, MetadataStore* metadata = nullpt
   return decoded;
 }
 
-std::string Refusal(std::string_view body, OtlpEncoding encoding, ErrorKind kind = ErrorKind::kBadInput,
-                    uint64_t limit = kDecodedBytesMaxDefault) {
+std::string OtlpRefusal(std::string_view body, OtlpEncoding encoding, ErrorKind kind = ErrorKind::kBadInput,
+                        uint64_t limit = kDecodedBytesMaxDefault) {
   return RefusalBy([&](Sink& sink) { return DecodeOtlp(body, encoding, sink, {.decoded_bytes_max = limit}); }, kind);
 }
 
@@ -266,25 +266,27 @@ TEST(OtlpTest, ReadsEverySpellingOfJson) {
 }
 
 TEST(OtlpTest, RefusesWhatIsMalformedOrTooLarge) {
-  EXPECT_THAT(Refusal(JsonOfPoint(R"("asInt":1.5)"), kJson), HasSubstr(R"(at "asInt": "1.5" is not a whole number)"));
-  EXPECT_THAT(Refusal(JsonOfPoint(R"("timeUnixNano":-1)"), kJson), HasSubstr("range"));
-  EXPECT_THAT(Refusal(JsonOfPoint(R"("asDouble":{})"), kJson), HasSubstr("not a number"));
+  EXPECT_THAT(OtlpRefusal(JsonOfPoint(R"("asInt":1.5)"), kJson),
+              HasSubstr(R"(at "asInt": "1.5" is not a whole number)"));
+  EXPECT_THAT(OtlpRefusal(JsonOfPoint(R"("timeUnixNano":-1)"), kJson), HasSubstr("range"));
+  EXPECT_THAT(OtlpRefusal(JsonOfPoint(R"("asDouble":{})"), kJson), HasSubstr("not a number"));
   for (const char* body : {"", "[]", "{", "{}{}", R"({"resourceMetrics":{}})", R"({"resourceMetrics":[1]})"}) {
-    EXPECT_THAT(Refusal(body, kJson), HasSubstr("the JSON is malformed")) << body;
+    EXPECT_THAT(OtlpRefusal(body, kJson), HasSubstr("the JSON is malformed")) << body;
   }
 
   Part deep;
   for (int depth = 0; depth < 200; ++depth) deep = Nested(5, "arrayValue", Repeated(1, "values", {deep}));
   const Part nested = Request({Resource({Gauge("g", {Point(1), Point(1, 1, {Attribute("a", deep)})})})});
-  EXPECT_THAT(Refusal(nested.protobuf, kProtobuf), HasSubstr("too deeply"));
-  EXPECT_THAT(Refusal('{' + nested.json + '}', kJson), HasSubstr("too deeply"));
+  EXPECT_THAT(OtlpRefusal(nested.protobuf, kProtobuf), HasSubstr("too deeply"));
+  EXPECT_THAT(OtlpRefusal('{' + nested.json + '}', kJson), HasSubstr("too deeply"));
 
   const Part many = Request({Resource({Gauge("g", Parts(kBatchSamples + 1, Point(1)))})});
-  EXPECT_THAT(Refusal(many.protobuf + "\x0a\x05..", kProtobuf), HasSubstr("runs past the end"));
-  EXPECT_THAT(Refusal(Gzip(many.protobuf), kProtobuf, ErrorKind::kLimitExceeded, 100'000), HasSubstr("decompresses"));
+  EXPECT_THAT(OtlpRefusal(many.protobuf + "\x0a\x05..", kProtobuf), HasSubstr("runs past the end"));
+  EXPECT_THAT(OtlpRefusal(Gzip(many.protobuf), kProtobuf, ErrorKind::kLimitExceeded, 100'000),
+              HasSubstr("decompresses"));
   const Part wordy =
       Request({Resource({Gauge("g", Parts(100, Point(1)))}, {Attribute("service.name", std::string(10'000, 'j'))})});
-  EXPECT_THAT(Refusal(wordy.protobuf, kProtobuf, ErrorKind::kLimitExceeded, 20'000), HasSubstr("spelt out"));
+  EXPECT_THAT(OtlpRefusal(wordy.protobuf, kProtobuf, ErrorKind::kLimitExceeded, 20'000), HasSubstr("spelt out"));
 }
 
 // Adds its samples to `expected`.

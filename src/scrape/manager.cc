@@ -24,6 +24,8 @@ using promql::Quoted;
 
 void AppendItem(std::string& list, std::string_view item) { list.append(list.empty() ? "" : ",").append(item); }
 
+}  // namespace
+
 // The targets of one job.
 struct Pool {
   struct Member {
@@ -46,6 +48,8 @@ struct Pool {
     members.clear();
   }
 };
+
+namespace {
 
 std::string ActiveJson(const std::string& pool, const Pool::Member& member) {
   const Endpoint& endpoint = member.target->endpoint();

@@ -19,7 +19,7 @@
 namespace kiln::promql {
 namespace {
 
-using Values = std::vector<std::optional<double>>;
+using Points = std::vector<std::optional<double>>;
 
 [[noreturn]] void Fail(std::string_view what, std::string_view text) {
   throw Error(ErrorKind::kBadInput, fmt::format("bad {}: {}", what, text));
@@ -38,7 +38,7 @@ double ReadNumber(std::string_view text) {
   return number;
 }
 
-void AppendValues(std::string_view word, Values& values) {
+void AppendValues(std::string_view word, Points& values) {
   static const RE2 repeated(R"((_|[+-]?(?:[\d.]+(?:[eE][+-]?\d+)?|[a-zA-Z]{3}))([+-].+)?x(\d+))");
   std::string first;
   std::string increment;
@@ -54,12 +54,12 @@ void AppendValues(std::string_view word, Values& values) {
   }
 }
 
-Values ReadValues(std::string text) {
+Points ReadValues(std::string text) {
   static const RE2 repeated_histogram(R"(\{\{[^}]*\}\}(?:[+-]\{\{[^}]*\}\})?x(\d+))");
   static const RE2 histogram(R"(\{\{[^}]*\}\})");
   RE2::GlobalReplace(&text, repeated_histogram, R"( _ _x\1 )");
   RE2::GlobalReplace(&text, histogram, " _ ");
-  Values values;
+  Points values;
   for (const std::string_view word : absl::StrSplit(text, absl::ByAnyChar(" \t"), absl::SkipEmpty())) {
     AppendValues(word, values);
   }

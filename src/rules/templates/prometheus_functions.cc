@@ -217,7 +217,7 @@ Value PathPrefix(const Call& call) {
 constexpr size_t kRegexSteps = 50;
 constexpr size_t kQuerySteps = 500;
 
-constexpr auto kFunctions = std::to_array<Function>({
+constexpr auto kPrometheusFunctions = std::to_array<Function>({
     {"humanize", 1, 1, [](const Call& call) -> Value { return WithMetricPrefix(NumberOf(call[0])); }},
     {"humanize1024", 1, 1, Humanize1024},
     {"humanizeDuration", 1, 1, HumanizeDuration},
@@ -251,7 +251,7 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 }  // namespace
 
-std::span<const Function> PrometheusFunctions() { return kFunctions; }
+std::span<const Function> PrometheusFunctions() { return kPrometheusFunctions; }
 
 Value ValueOfLabels(const LabelSet& labels) {
   std::vector<Collection::Item> items;

@@ -72,7 +72,7 @@ void Weaken(Instant& instant, Certainty certainty) { instant.certainty = std::ma
 
 // Keeps the first `k`. `may_swap` says whether a right answer may rank two members the other way round.
 template <typename MaySwap>
-void KeepFirst(std::span<const Element> members, size_t k, Instant& out, MaySwap&& may_swap) {
+void KeepLeading(std::span<const Element> members, size_t k, Instant& out, MaySwap&& may_swap) {
   const std::span<const Element> kept = members.first(std::min(k, members.size()));
   const std::span<const Element> rest = members.subspan(kept.size());
   const auto has_rival = [&](const Element& member, std::span<const Element> others) {
@@ -94,11 +94,11 @@ void Rank(std::string_view name, Cell k, std::vector<Element>& members, Instant&
   if (std::floor(k.low()) != std::floor(k.high()) || k.IsAny()) Weaken(out, Certainty::kOpen);
   if (k.value < 1) return;
   const auto count = static_cast<size_t>(k.value);
-  if (name == "limitk") return KeepFirst(members, count, out, [](Cell, Cell) { return true; });
+  if (name == "limitk") return KeepLeading(members, count, out, [](Cell, Cell) { return true; });
   std::ranges::stable_sort(members, [&](const Element& a, const Element& b) {
     return RanksBefore(a.cell.value, b.cell.value, name == "topk");
   });
-  KeepFirst(members, count, out, [](Cell a, Cell b) { return a.Admits(b.value) || AreTooClose(a, b); });
+  KeepLeading(members, count, out, [](Cell a, Cell b) { return a.Admits(b.value) || AreTooClose(a, b); });
 }
 
 // From [0, 1), by the labels alone.
