@@ -11,8 +11,10 @@
 #include <numeric>
 #include <random>
 
+#include "base/env.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "compute/memory_budget.h"
 #include "compute/scan_input.h"
 #include "compute/simd/simd_backend.h"
 #include "compute/test_hardware.h"
@@ -417,6 +419,21 @@ TEST_P(BackendTest, ADownloadOutlivesItsBackend) {
   backend = NewBackend(0);
   backend->Download(backend->Upload(Cells{4, 5, 6}, 3));
   EXPECT_THAT(host.Row(0), ::testing::ElementsAre(1, 2, 3));
+}
+
+// Nothing is allocated: the bytes are only counted.
+TEST(MemoryBudgetTest, QueriesInRamShareHalfOfIt) {
+  const uint64_t bytes = UsableMemoryBytes() / 5;
+  const auto reserve = [&](uint64_t size, MemoryBudget::Place place) {
+    return MemoryBudget(bytes, place).Reserve(size);
+  };
+  std::vector held = {reserve(bytes, MemoryBudget::Place::kRam), reserve(bytes, MemoryBudget::Place::kRam)};
+  EXPECT_THAT([&] { reserve(bytes, MemoryBudget::Place::kRam); },
+              ::testing::ThrowsMessage<Error>(::testing::HasSubstr("--query-memory or --query.max-concurrency")));
+  EXPECT_NO_THROW(reserve(bytes, MemoryBudget::Place::kDevice));
+  EXPECT_NO_THROW(reserve(1000, MemoryBudget::Place::kRam));
+  held.pop_back();
+  EXPECT_NO_THROW(reserve(bytes, MemoryBudget::Place::kRam));
 }
 
 INSTANTIATE_TEST_SUITE_P(, BackendTest, ::testing::ValuesIn(TestHardwareNames()),

@@ -38,8 +38,9 @@ std::shared_ptr<MemoryBudget::Charged> MemoryBudget::NewCharge(uint64_t bytes) {
   }
   // A query has two budgets in RAM, and alone it may fill both.
   if (is_shared && held > kAlwaysGrantedBytes && *kInRam / 2 > std::max(kRamBytesMax / 2, bytes_max_)) {
-    throw Error(ErrorKind::kUnavailable,
-                "other queries hold too much memory to run this one; try again, or lower --query.max-concurrency");
+    throw Error(ErrorKind::kLimitExceeded,
+                "the queries now running would together need over half of the RAM; try again, or lower --query-memory "
+                "or --query.max-concurrency");
   }
   return charge;
 }

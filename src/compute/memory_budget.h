@@ -18,7 +18,7 @@ class MemoryBudget {
   uint64_t bytes_max() const { return bytes_max_; }
 
   // Charges `bytes` until the result is dropped, which may be after the budget is. Throws kLimitExceeded if they pass
-  // this budget, and kUnavailable if other queries leave no room for them.
+  // this budget, or if other queries leave no room for them.
   std::shared_ptr<void> Reserve(uint64_t bytes) { return NewCharge(bytes); }
 
   // The same for `count` elements, which `allocate(bytes)` provides. Null if there are none.

@@ -38,18 +38,18 @@ struct HistogramJob {
     }
     const auto [first, second] = arguments[step];
     const bool is_quantile = function == HistogramFunction::kQuantile;
+    const bool is_bad_rank = is_quantile && !(first >= 0 && first <= 1);
+    const bool is_whole = last.bound == HUGE_VAL;
+    if (is_quantile && !is_bad_rank && is_whole && last.mended) Raise(mended + histogram);
     double& cell = result[histogram][step];
     if (last.passed == 0) {
       cell = Absent();
-    } else if (is_quantile && !(first >= 0 && first <= 1)) {
+    } else if (is_bad_rank) {
       cell = first * HUGE_VAL;
-    } else if (last.bound != HUGE_VAL) {
+    } else if (!is_whole || last.count == 0 || (is_quantile ? last.passed < 2 : IsNan(first) || IsNan(second))) {
       cell = NAN;
     } else if (is_quantile) {
-      if (last.mended) Raise(mended + histogram);
-      cell = last.passed < 2 || last.count == 0 ? NAN : Quantile(start, last, end, step);
-    } else if (last.count == 0 || IsNan(first) || IsNan(second)) {
-      cell = NAN;
+      cell = Quantile(start, last, end, step);
     } else if (first >= second) {
       cell = 0;
     } else {
@@ -65,7 +65,7 @@ struct HistogramJob {
     cursor.previous_count = cursor.count;
     cursor.bound = bounds[cursor.at];
     cursor.count = count_at(cursor.at);
-    while (++cursor.at < end && bounds[cursor.at] == cursor.bound) {
+    for (++cursor.at; cursor.at < end && bounds[cursor.at] == cursor.bound; ++cursor.at) {
       if (!IsAbsent(count_at(cursor.at))) cursor.count += count_at(cursor.at);
     }
     // For a quantile, a count that falls is held up, and one that moves by mere rounding is held still.
