@@ -18,7 +18,9 @@ add_compile_options(
 if(KILN_SANITIZE)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${KILN_SANITIZE};-fno-sanitize-recover=all;-O1;-g1;-Wno-error>")
-  add_link_options("$<HOST_LINK:-fsanitize=${KILN_SANITIZE}>")
+  # A comma would end the option.
+  string(REPLACE "," ";-fsanitize=" sanitizers "-fsanitize=${KILN_SANITIZE}")
+  add_link_options("$<HOST_LINK:${sanitizers}>")
 endif()
 if(KILN_SANITIZE MATCHES address)
   # Or Abseil's hash tables would get another layout than its prebuilt library expects.
