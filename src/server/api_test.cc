@@ -266,7 +266,7 @@ TEST(ApiMemoryTest, AnAnswerCountsAgainstTheMemoryOfAllQueriesUntilItIsSent) {
                                 .query = "query=1&start=0&step=1&end=11000",
                                 .headers = {{"accept-encoding", "gzip"}}});
   EXPECT_EQ(unsent.status, 200);
-  EXPECT_THAT(take_all_that_queries_share, testing::ThrowsMessage<Error>(HasSubstr("other queries hold")));
+  EXPECT_THAT(take_all_that_queries_share, testing::ThrowsMessage<Error>(HasSubstr("together need")));
   unsent = {};
   EXPECT_NO_THROW(take_all_that_queries_share());
 }
