@@ -30,6 +30,7 @@ dependencies:
   - spdlog=1.17.0
   - cli11=2.7.2
   - yaml-cpp=0.8.0
+  - xxhash=0.8.3
   - libcrc32c=1.1.2
   - prometheus-cpp=1.3.0
   - gtest=1.18.0
