@@ -1,4 +1,4 @@
-kiln_library(cli
+kiln_library(cli LONG_DOUBLE
   SOURCES answer.cc answer_format.cc arguments.cc bench.cc command_line.cc common_flags.cc config_file.cc
           configuration.cc data_source.cc demo.cc event_files.cc import.cc monitoring.cc query.cc scratch_space.cc
           serve.cc service.cc signal_watcher.cc stop_signals.cc terminal.cc

@@ -2,7 +2,7 @@ kiln_library(promql_printer
   SOURCES ../printer.cc
   USES kiln_promql re2::re2)
 
-kiln_library(promql_testing
+kiln_library(promql_testing LONG_DOUBLE
   SOURCES awkward_fleet.cc oracle/aggregations.cc oracle/cell.cc oracle/evaluator.cc oracle/functions.cc
           oracle/histograms.cc oracle/info.cc oracle/judge.cc oracle/operators.cc oracle/windows.cc random_query.cc
           script.cc script_runner.cc series.cc ../../storage/faulty_env.cc
