@@ -87,8 +87,16 @@ class EmulatedAccelerator : public Accelerator, public gpu::Device {
   void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
     std::ranges::copy(words, destination);
   }
+  // A patch may rewrite, unchanged, the half of a word that a query is reading. That is harmless on a GPU but a data
+  // race on the host, so only halves that differ are written.
   void Patch(const uint64_t* source, std::span<const gpu::WordRange> ranges, uint64_t* destination) override {
-    for (const auto [begin, count] : ranges) std::copy_n(source + begin, count, destination + begin);
+    const auto* const from = reinterpret_cast<const uint32_t*>(source);
+    auto* const to = reinterpret_cast<uint32_t*>(destination);
+    for (const auto [begin, count] : ranges) {
+      for (size_t half = size_t{begin} * 2; half < (size_t{begin} + count) * 2; ++half) {
+        if (to[half] != from[half]) to[half] = from[half];
+      }
+    }
   }
 };
 
