@@ -14,6 +14,8 @@ dependencies:
   - cuda-cudart-dev=12.9.79
   - cuda-cudart-static=12.9.79
   - cuda-nvtx-dev=12.9.79
+  - libarrow=24.0.0
+  - libparquet=24.0.0
   - libhwy=1.4.0
   - simdjson=4.6.11
   - re2=2025.11.05

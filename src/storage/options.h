@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "base/env.h"
 #include "base/time.h"
@@ -27,7 +28,13 @@ struct Options {
   int64_t hot_age_ms = kDayMs;
   int64_t warm_age_ms = 7 * kDayMs;
   std::optional<uint64_t> hot_bytes;   // By default 60% of the GPU's memory.
-  std::optional<uint64_t> warm_bytes;  // By default half of the RAM.
+  std::optional<uint64_t> warm_bytes;  // By default half of the RAM. An eighth of it caches the cold tier.
+  std::optional<int64_t> retention_ms;  // By default all is kept.
+
+  // A folder, or `s3://bucket/prefix`. By default where the data folder last had it, and at first its `cold` folder.
+  std::string cold;
+  // Without this, blocks that are due for the cold tier stay as they are, for a server to move.
+  bool spills = true;
 
   // A query that selects fewer series than this runs on the CPU, where it is quicker.
   size_t accelerated_series_min = 32;
@@ -35,6 +42,10 @@ struct Options {
   uint64_t head_bytes_min = 32 << 20;
   // A partition is sealed when the log grows past this, which bounds the replay after a crash.
   uint64_t log_bytes_max = uint64_t{1} << 30;
+  // A cold file is cut into row groups of about this many rows, and holds about 256 of them.
+  uint32_t row_group_rows = 128 << 10;
+  // Without this no thread is started, and only Flush, Settle and a full head do the background work.
+  bool works_in_background = true;
 };
 
 }  // namespace kiln::storage

@@ -17,9 +17,13 @@ struct TierUsage {
 struct Status {
   std::array<TierUsage, compute::kTiers> tiers;  // By compute::Tier.
   TimeRange times = TimeRange::Empty();          // From the oldest sample to the newest.
-  uint64_t series = 0;
+  uint64_t series = 0;  // In the index, which those leave that only the cold tier has.
   uint64_t blocks = 0;
   uint64_t log_bytes = 0;
+  uint64_t cold_files = 0;
+  uint64_t cold_cache_bytes = 0;
+  uint64_t blocks_to_spill = 0;  // They count as cold, but are not Parquet yet.
+  uint64_t deletions_to_purge = 0;
 
   uint64_t stored_samples_total = 0;       // Late ones included.
   uint64_t late_samples_total = 0;         // Stored, although their series had a newer sample.
@@ -29,6 +33,9 @@ struct Status {
   uint64_t seals_total = 0;
   uint64_t merges_total = 0;
   uint64_t maintenance_failures_total = 0;
+  uint64_t spilled_blocks_total = 0;
+  uint64_t cold_failures_total = 0;  // Of background work on the cold tier.
+  uint64_t cold_read_bytes_total = 0;
 };
 
 }  // namespace kiln::storage

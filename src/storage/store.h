@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <string>
 
 #include "compute/source.h"
 #include "model/batch.h"
@@ -24,8 +25,16 @@ class Store : public Sink, public compute::Source {
   void Write(const Batch& batch) override;
   // Writes `history` straight to blocks on all cores, durably. Samples already stored win. Writes wait meanwhile.
   void Load(const History& history);
-  // Seals the head, merges blocks, empties the log and applies the tier policy.
+  // Seals the head, so that the next open has no log to replay.
+  void Checkpoint();
+  // Seals the head, merges blocks, purges what is deleted or expired, and applies the tier policy.
   void Flush();
+  // Deletes the samples that `selections` pick among those written so far, durably and for the next query. Their bytes
+  // go later, in the background. It does not need the cold store.
+  void Delete(std::span<const compute::Selection> selections);
+  // Makes a whole data folder, cold files included, under `snapshots/`, and returns its name. It holds all that was
+  // acknowledged before the call.
+  std::string Backup();
   // Returns once the background work that is due (seals, merges, tier moves) has been done.
   void Settle();
 
@@ -34,6 +43,8 @@ class Store : public Sink, public compute::Source {
   LabelTable Series(std::span<const compute::Selection> selections) override;
 
   Status status() const;
+  // Forgets what was read from the cold tier, for benchmarks and tests.
+  void EmptyColdCache();
 
  private:
   struct Parts;

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/sample.h"
+
+// Samples as Parquet, in the schema of docs/format/parquet.md. No Arrow header shows through.
+namespace kiln::columnar {
+
+// Takes a file's bytes, front to back. What it throws reaches the writer's caller unchanged.
+using Output = std::function<void(std::string_view bytes)>;
+
+// Where a row group's times and values lie, one right after the other, so that they can be read without the footer.
+struct RowGroup {
+  uint64_t offset = 0;
+  uint32_t time_bytes = 0;
+  uint32_t value_bytes = 0;
+  uint32_t rows = 0;
+  uint32_t checksum = 0;  // The CRC-32C of those bytes.
+
+  uint64_t bytes() const { return uint64_t{time_bytes} + value_bytes; }
+  friend bool operator==(const RowGroup&, const RowGroup&) = default;
+};
+
+// Holds one row group in memory. Every value keeps its bits. Not thread-safe.
+class ParquetWriter {
+ public:
+  // `label_names` lists every label that a series will have, without `__name__`.
+  ParquetWriter(Output output, std::vector<std::string> label_names);
+  ~ParquetWriter();
+
+  // Adds rows of one series to the open row group. Copies its arguments.
+  void Add(std::string_view metric, std::string_view label_key, std::span<const int64_t> times_ms,
+           std::span<const double> values);
+  // The group must have rows.
+  RowGroup EndRowGroup();
+  // Writes the footer. No row group may be open.
+  void Finish();
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+// Replaces `samples` with the group's rows, given its bytes. Throws kCorrupt, without naming the file.
+void DecodeRowGroup(const RowGroup& group, std::string_view bytes, Samples& samples);
+
+}  // namespace kiln::columnar
