@@ -5,7 +5,8 @@ find_package(CUDAToolkit REQUIRED)
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(ZLIB REQUIRED)
-foreach(package absl CLI11 Crc32c GTest hwy prometheus-cpp protobuf re2 roaring simdjson Snappy spdlog yaml-cpp zstd)
+foreach(package absl Arrow CLI11 Crc32c GTest hwy Parquet prometheus-cpp protobuf re2 roaring simdjson Snappy spdlog
+                yaml-cpp zstd)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 

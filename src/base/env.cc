@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <span>
 #include <system_error>
 
 #include "base/error.h"
@@ -42,6 +43,22 @@ class Descriptor {
     if (!succeeded) Fail(action, path_);
   }
 
+  uint64_t Size() const {
+    struct stat status = {};
+    Require(fstat(number_, &status) == 0, "read");
+    return status.st_size;
+  }
+
+  void Fill(std::span<char> bytes, uint64_t offset) const {
+    for (size_t done = 0; done < bytes.size();) {
+      const ssize_t got = pread(number_, bytes.data() + done, bytes.size() - done, static_cast<off_t>(offset + done));
+      if (got < 0 && errno == EINTR) continue;
+      if (got == 0) errno = EIO;
+      Require(got > 0, "read");
+      done += got;
+    }
+  }
+
  private:
   Path path_;
   int number_;
@@ -68,15 +85,7 @@ class SystemWritableFile : public WritableFile {
 
 class CopiedFile : public MappedFile {
  public:
-  CopiedFile(const Descriptor& file, size_t size) : bytes_(size) {
-    for (size_t done = 0; done < size;) {
-      const ssize_t got = read(file.number(), bytes_.data() + done, size - done);
-      if (got < 0 && errno == EINTR) continue;
-      if (got == 0) errno = EIO;
-      file.Require(got > 0, "read");
-      done += got;
-    }
-  }
+  CopiedFile(const Descriptor& file, size_t size) : bytes_(size) { file.Fill(bytes_, 0); }
 
   std::string_view bytes() const override { return {bytes_.data(), bytes_.size()}; }
   void SetResident(bool /*resident*/) const override {}
@@ -124,11 +133,24 @@ class SystemEnv : public Env {
 
   std::unique_ptr<MappedFile> Map(const Path& path) override {
     const Descriptor file(path, O_RDONLY);
-    struct stat status = {};
-    file.Require(fstat(file.number(), &status) == 0, "read");
-    const auto size = static_cast<size_t>(status.st_size);
+    const size_t size = file.Size();
     if (size < kMappedBytesMin) return std::make_unique<CopiedFile>(file, size);
     return std::make_unique<SystemMappedFile>(file, size);
+  }
+
+  std::string Read(const Path& path, uint64_t offset, uint64_t bytes) override {
+    const Descriptor file(path, O_RDONLY);
+    const uint64_t size = file.Size();
+    std::string result(std::min(bytes, size - std::min(offset, size)), '\0');
+    file.Fill(result, offset);
+    return result;
+  }
+
+  std::optional<uint64_t> SizeOf(const Path& path) override {
+    struct stat status = {};
+    if (stat(path.c_str(), &status) == 0) return status.st_size;
+    if (errno != ENOENT) Fail("look for", path);
+    return std::nullopt;
   }
 
   std::unique_ptr<FileLock> TryLock(const Path& path, bool shared) override {
@@ -160,7 +182,12 @@ class SystemEnv : public Env {
     const Path parent = std::filesystem::absolute(directory).parent_path();
     CreateDirectory(parent);
     if (mkdir(directory.c_str(), 0755) != 0 && errno != EEXIST) Fail("create", directory);
-    SyncDirectory(parent);
+    try {
+      SyncDirectory(parent);
+    } catch (const Error&) {
+      rmdir(directory.c_str());  // Or the next call would take it for durable.
+      throw;
+    }
   }
 
   void SyncDirectory(const Path& directory) override {
@@ -172,6 +199,13 @@ class SystemEnv : public Env {
     if (rename(from.c_str(), to.c_str()) != 0) Fail("rename", from);
   }
 
+  bool TryLink(const Path& from, const Path& to) override {
+    if (link(from.c_str(), to.c_str()) == 0) return true;
+    const int error = errno;
+    if (error == EXDEV || error == EPERM || error == EMLINK || error == ENOTSUP || error == ENOSYS) return false;
+    Fail(fmt::format("link {} to", from.string()), to, error);
+  }
+
   void Truncate(const Path& path, uint64_t bytes) override {
     const Descriptor file(path, O_WRONLY);
     file.Require(ftruncate(file.number(), static_cast<off_t>(bytes)) == 0 && fsync(file.number()) == 0, "truncate");
@@ -179,6 +213,19 @@ class SystemEnv : public Env {
 
   void Remove(const Path& path) override {
     if (unlink(path.c_str()) != 0 && errno != ENOENT) Fail("remove", path);
+  }
+
+  void RemoveDirectoryIfEmpty(const Path& directory) override {
+    if (rmdir(directory.c_str()) == 0) return;
+    // The last two are a mount point and a symbolic link, which somebody put there to stay.
+    if (errno == ENOENT || errno == ENOTEMPTY || errno == EEXIST || errno == EBUSY || errno == ENOTDIR) return;
+    Fail("remove", directory);
+  }
+
+  void RemoveTree(const Path& directory) override {
+    std::error_code error;
+    std::filesystem::remove_all(directory, error);
+    if (error) Fail("remove", directory, error.value());
   }
 };
 

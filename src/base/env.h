@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,6 +49,10 @@ class Env {
   // Creates `path`, or empties it.
   virtual std::unique_ptr<WritableFile> Create(const Path& path) = 0;
   virtual std::unique_ptr<MappedFile> Map(const Path& path) = 0;
+  // Fewer bytes if the file ends first.
+  virtual std::string Read(const Path& path, uint64_t offset, uint64_t bytes) = 0;
+  // Empty if there is no such file.
+  virtual std::optional<uint64_t> SizeOf(const Path& path) = 0;
   // Null if another holds the lock, unless both share it. Only an exclusive lock creates the file.
   virtual std::unique_ptr<FileLock> TryLock(const Path& path, bool shared) = 0;
   virtual bool Exists(const Path& path) = 0;
@@ -57,9 +62,14 @@ class Env {
   virtual void CreateDirectory(const Path& directory) = 0;
   virtual void SyncDirectory(const Path& directory) = 0;
   virtual void Rename(const Path& from, const Path& to) = 0;
+  // Makes `to` a hard link. False if the file system cannot, as when `to` is on another device.
+  virtual bool TryLink(const Path& from, const Path& to) = 0;
   // Durably.
   virtual void Truncate(const Path& path, uint64_t bytes) = 0;
+  // What these three remove need not exist. It is gone for good once its parent is synced.
   virtual void Remove(const Path& path) = 0;
+  virtual void RemoveDirectoryIfEmpty(const Path& directory) = 0;
+  virtual void RemoveTree(const Path& directory) = 0;
 };
 
 // The RAM that this process may use: the machine's, or its cgroup's limit.

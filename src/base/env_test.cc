@@ -51,6 +51,28 @@ TEST_F(EnvTest, CreatesTruncatesRenamesAndLists) {
   EXPECT_THAT(env.List(directory.path() / "a/b"), testing::ElementsAre("c"));
 }
 
+TEST_F(EnvTest, ReadsARangeUpToTheEnd) {
+  EXPECT_EQ(env.SizeOf(path), std::nullopt);
+  env.Create(path)->Append("abcdef");
+  EXPECT_EQ(env.SizeOf(path), 6);
+  EXPECT_EQ(env.Read(path, 1, 3), "bcd");
+  EXPECT_EQ(env.Read(path, 4, UINT64_MAX), "ef");
+  EXPECT_EQ(env.Read(path, UINT64_MAX, 2), "");
+}
+
+TEST_F(EnvTest, LinksFilesAndRemovesFolders) {
+  const Env::Path inner = directory.path() / "a/b";
+  env.CreateDirectory(inner / "c");
+  env.Create(inner / "file")->Append("kept");
+  ASSERT_TRUE(env.TryLink(inner / "file", path));
+  EXPECT_THROW(env.TryLink(inner / "file", path), Error);
+  for (const Env::Path& folder : {inner / "c", inner / "c", inner}) env.RemoveDirectoryIfEmpty(folder);
+  EXPECT_THAT(env.List(inner), testing::ElementsAre("file"));
+  for (int turn = 0; turn < 2; ++turn) env.RemoveTree(directory.path() / "a");
+  EXPECT_THAT(env.List(directory.path()), testing::ElementsAre("file"));
+  EXPECT_EQ(env.Map(path)->bytes(), "kept");
+}
+
 TEST_F(EnvTest, OnlySharedLocksGoTogether) {
   for (const bool first_shared : {false, true}) {
     const auto first = env.TryLock(path, first_shared);
@@ -66,6 +88,7 @@ TEST_F(EnvTest, AFailureNamesThePathAndTheCause) {
       testing::Property(&Error::what,
                         testing::AllOf(testing::HasSubstr(path.string()), testing::HasSubstr("No such")))));
   EXPECT_THAT([&] { env.Map(path); }, fails);
+  EXPECT_THAT([&] { env.Read(path, 0, 1); }, fails);
   EXPECT_THAT([&] { env.List(path); }, fails);
   EXPECT_THAT([&] { env.Create(path / "inner"); }, fails);
   EXPECT_THAT([&] { env.Rename(path, directory.path() / "other"); }, fails);

@@ -22,8 +22,6 @@ namespace kiln::rules {
 class TestEnv : public storage::FaultyEnv {
  public:
   int64_t NowMs() override { return now_ms; }
-  // FaultyEnv knows only files.
-  bool Exists(const Path& path) override { return FaultyEnv::Exists(path) || !List(path).empty(); }
 
   std::atomic<int64_t> now_ms = 0;
 };

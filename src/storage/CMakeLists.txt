@@ -4,6 +4,7 @@ kiln_library(storage
           run_table.cc sample_merge.cc snapshot.cc store.cc tiering.cc version.cc
   USES kiln_compute kiln_index zstd::libzstd_shared)
 
+kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)
 kiln_test(storage
-  SOURCES durability_test.cc faulty_env.cc store_test.cc test_store.cc
-  USES kiln_storage kiln_codec_testing kiln_compute_testing)
+  SOURCES durability_test.cc store_test.cc test_store.cc
+  USES kiln_storage kiln_codec_testing kiln_compute_testing kiln_storage_testing)

@@ -1,6 +1,9 @@
 #include "storage/faulty_env.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
+#include <system_error>
 
 #include "base/error.h"
 
@@ -17,79 +20,213 @@ class CopyOfFile : public MappedFile {
   std::vector<char> bytes_;
 };
 
+[[noreturn]] void Refuse(const Env::Path& path, const std::string& cause) {
+  throw Error(ErrorKind::kUnavailable, "cannot use " + path.string() + ": " + cause);
+}
+
+[[noreturn]] void Refuse(const Env::Path& path, int error) { Refuse(path, std::system_category().message(error)); }
+
+std::vector<std::string> NamesAlong(const Env::Path& path) {
+  std::vector<std::string> names;
+  for (const Env::Path& part : path) {
+    const std::string& name = part.native();
+    if (name == "..") {
+      if (!names.empty()) names.pop_back();
+    } else if (!name.empty() && name != "/" && name != ".") {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
 }  // namespace
+
+struct FaultyEnv::Node {
+  using Names = std::map<std::string, NodePointer>;
+
+  static NodePointer Folder() { return std::make_shared<Node>(Node{.is_folder = true}); }
+
+  // `files` has those that were met already, under another name.
+  NodePointer AfterPowerCut(std::mt19937_64& random, std::map<const Node*, NodePointer>& files) const {
+    if (!is_folder) {
+      NodePointer& left = files[this];
+      if (left) return left;
+      left = std::make_shared<Node>(*this);
+      left->synced = synced + random() % (bytes.size() - synced + 1);
+      left->bytes.resize(left->synced);
+      if (left->synced > synced && random() % 2 == 0) left->bytes[synced + random() % (left->synced - synced)] ^= 1;
+      return left;
+    }
+    std::set<std::string> all;
+    for (const Names* side : {&names, &synced_names}) {
+      for (const auto& [name, node] : *side) all.insert(name);
+    }
+    NodePointer left = Folder();
+    for (const std::string& name : all) {
+      const Names& side = random() % 2 == 0 ? names : synced_names;
+      if (side.contains(name)) left->names[name] = side.at(name)->AfterPowerCut(random, files);
+    }
+    left->synced_names = left->names;
+    return left;
+  }
+
+  bool is_folder = false;
+  bool was_linked = false;
+  std::string bytes;
+  size_t synced = 0;
+  Names names;
+  Names synced_names;
+};
 
 class FaultyEnv::Writer : public WritableFile {
  public:
-  Writer(FaultyEnv& env, std::shared_ptr<File> file) : env_(env), file_(std::move(file)) {}
+  Writer(FaultyEnv& env, Path path, NodePointer file) : env_(env), path_(std::move(path)), file_(std::move(file)) {}
 
   void Append(std::string_view bytes) override {
     for (const std::string_view half : {bytes.substr(0, bytes.size() / 2), bytes.substr(bytes.size() / 2)}) {
-      const auto lock = env_.BeginChange();
+      const auto lock = env_.BeginChange(path_);
       file_->bytes.append(half);
     }
   }
 
   void Sync() override {
-    const auto lock = env_.BeginChange();
+    const auto lock = env_.BeginChange(path_);
     file_->synced = file_->bytes.size();
   }
 
  private:
   FaultyEnv& env_;
-  std::shared_ptr<File> file_;
+  Path path_;
+  NodePointer file_;
 };
+
+void FaultyEnv::Faults::Pass(const Path& path) {
+  const uint64_t number = passed++;
+  if (number >= first && number - first < count) Refuse(path, "a planted fault");
+}
+
+FaultyEnv::FaultyEnv() : root_(Node::Folder()) {}
 
 void FaultyEnv::FailOperations(uint64_t first, uint64_t count) {
   const std::lock_guard lock(mutex_);
-  operations_ = 0;
-  first_failing_ = first;
-  failing_ = count;
+  changes_ = {.first = first, .count = count};
+}
+
+void FaultyEnv::FailReads(uint64_t first, uint64_t count) {
+  const std::lock_guard lock(mutex_);
+  reads_ = {.first = first, .count = count};
 }
 
 bool FaultyEnv::has_failed() const {
   const std::lock_guard lock(mutex_);
-  return operations_ > first_failing_;
+  return std::ranges::any_of(std::array{changes_, reads_},
+                             [](const Faults& faults) { return faults.count > 0 && faults.passed > faults.first; });
 }
 
-std::unique_lock<std::mutex> FaultyEnv::BeginChange() {
-  std::unique_lock lock(mutex_);
-  const uint64_t number = operations_++;
-  if (number >= first_failing_ && number - first_failing_ < failing_) {
-    throw Error(ErrorKind::kUnavailable, "a planted fault");
-  }
-  return lock;
+void FaultyEnv::FailBelow(const Path& directory) {
+  const std::lock_guard lock(mutex_);
+  unreachable_ = NamesAlong(directory);
+}
+
+void FaultyEnv::RefuseLinks() {
+  const std::lock_guard lock(mutex_);
+  links_ = false;
+}
+
+void FaultyEnv::SetNowMs(int64_t now_ms) {
+  const std::lock_guard lock(mutex_);
+  now_ms_ = now_ms;
 }
 
 void FaultyEnv::CutPower(std::mt19937_64& random) {
   const std::lock_guard lock(mutex_);
-  std::set<Path> paths;
-  for (const Names* names : {&names_, &synced_names_}) {
-    for (const auto& [path, file] : *names) paths.insert(path);
+  std::map<const Node*, NodePointer> files;
+  root_ = root_->AfterPowerCut(random, files);
+  changes_ = reads_ = {};
+}
+
+std::unique_lock<std::mutex> FaultyEnv::BeginLook(const Path& path) {
+  std::unique_lock lock(mutex_);
+  if (unreachable_.empty()) return lock;
+  const std::vector<std::string> names = NamesAlong(path);
+  if (std::ranges::mismatch(unreachable_, names).in1 == unreachable_.end()) Refuse(path, "a planted outage");
+  return lock;
+}
+
+std::unique_lock<std::mutex> FaultyEnv::BeginRead(const Path& path) {
+  auto lock = BeginLook(path);
+  reads_.Pass(path);
+  return lock;
+}
+
+std::unique_lock<std::mutex> FaultyEnv::BeginChange(const Path& path) {
+  auto lock = BeginLook(path);
+  changes_.Pass(path);
+  return lock;
+}
+
+FaultyEnv::Entry FaultyEnv::Find(const Path& path) const {
+  Entry entry{.node = root_};
+  for (std::string& name : NamesAlong(path)) {
+    if (!entry.node) return {};
+    if (!entry.node->is_folder) Refuse(path, ENOTDIR);
+    entry.folder = entry.node;
+    const auto found = entry.folder->names.find(name);
+    entry.node = found == entry.folder->names.end() ? nullptr : found->second;
+    entry.name = std::move(name);
   }
-  Names left;
-  for (const Path& path : paths) {
-    const Names& side = random() % 2 == 0 ? names_ : synced_names_;
-    if (!side.contains(path)) continue;
-    File file = *side.at(path);
-    file.bytes.resize(file.synced + random() % (file.bytes.size() - file.synced + 1));
-    if (file.bytes.size() > file.synced && random() % 2 == 0) {
-      file.bytes[file.synced + random() % (file.bytes.size() - file.synced)] ^= 1;
-    }
-    left[path] = std::make_shared<File>(file.bytes, file.bytes.size());
-  }
-  names_ = synced_names_ = left;
-  first_failing_ = UINT64_MAX;
+  return entry;
+}
+
+FaultyEnv::Entry FaultyEnv::PlaceFor(const Path& path) const {
+  Entry entry = Find(path);
+  if (!entry.folder) Refuse(path, ENOENT);
+  return entry;
+}
+
+FaultyEnv::NodePointer FaultyEnv::FileAt(const Path& path) const {
+  NodePointer node = Find(path).node;
+  if (!node || node->is_folder) Refuse(path, node ? EISDIR : ENOENT);
+  return node;
+}
+
+FaultyEnv::NodePointer FaultyEnv::FolderAt(const Path& path) const {
+  NodePointer node = Find(path).node;
+  if (!node || !node->is_folder) Refuse(path, node ? ENOTDIR : ENOENT);
+  return node;
+}
+
+int64_t FaultyEnv::NowMs() {
+  const std::lock_guard lock(mutex_);
+  return now_ms_ ? *now_ms_ : System().NowMs();
 }
 
 std::unique_ptr<WritableFile> FaultyEnv::Create(const Path& path) {
-  const auto lock = BeginChange();
-  return std::make_unique<Writer>(*this, names_[path] = std::make_shared<File>());
+  const auto lock = BeginChange(path);
+  const Entry entry = PlaceFor(path);
+  // The other names of a file see it emptied. Without any, a new node lets a power cut bring the old bytes back.
+  NodePointer file = entry.node && FileAt(path)->was_linked ? entry.node : std::make_shared<Node>();
+  file->bytes.clear();
+  file->synced = 0;
+  entry.folder->names[entry.name] = file;
+  return std::make_unique<Writer>(*this, path, std::move(file));
 }
 
 std::unique_ptr<MappedFile> FaultyEnv::Map(const Path& path) {
-  const std::lock_guard lock(mutex_);
-  return std::make_unique<CopyOfFile>(names_.at(path)->bytes);
+  const auto lock = BeginRead(path);
+  return std::make_unique<CopyOfFile>(FileAt(path)->bytes);
+}
+
+std::string FaultyEnv::Read(const Path& path, uint64_t offset, uint64_t bytes) {
+  const auto lock = BeginRead(path);
+  const NodePointer file = FileAt(path);
+  return file->bytes.substr(std::min(offset, file->bytes.size()), bytes);
+}
+
+std::optional<uint64_t> FaultyEnv::SizeOf(const Path& path) {
+  const auto lock = BeginLook(path);
+  const NodePointer node = Find(path).node;
+  return node ? std::optional(node->bytes.size()) : std::nullopt;
 }
 
 std::unique_ptr<FileLock> FaultyEnv::TryLock(const Path& /*path*/, bool /*shared*/) {
@@ -97,44 +234,87 @@ std::unique_ptr<FileLock> FaultyEnv::TryLock(const Path& /*path*/, bool /*shared
 }
 
 bool FaultyEnv::Exists(const Path& path) {
-  const std::lock_guard lock(mutex_);
-  return names_.contains(path);
+  const auto lock = BeginLook(path);
+  return Find(path).node != nullptr;
 }
 
 std::vector<std::string> FaultyEnv::List(const Path& directory) {
-  const std::lock_guard lock(mutex_);
+  const auto lock = BeginLook(directory);
+  const NodePointer folder = FolderAt(directory);
   std::vector<std::string> names;
-  for (const auto& [path, file] : names_) {
-    if (path.parent_path() == directory) names.push_back(path.filename());
-  }
+  names.reserve(folder->names.size());
+  for (const auto& [name, node] : folder->names) names.push_back(name);
   return names;
 }
 
-void FaultyEnv::CreateDirectory(const Path& /*directory*/) { BeginChange(); }
-
-void FaultyEnv::SyncDirectory(const Path& directory) {
-  const auto lock = BeginChange();
-  std::erase_if(synced_names_, [&](const auto& entry) { return entry.first.parent_path() == directory; });
-  for (const auto& [path, file] : names_) {
-    if (path.parent_path() == directory) synced_names_[path] = file;
+void FaultyEnv::CreateDirectory(const Path& directory) {
+  const auto lock = BeginChange(directory);
+  NodePointer folder = root_;
+  for (const std::string& name : NamesAlong(directory)) {
+    if (!folder->names.contains(name)) folder->synced_names[name] = folder->names[name] = Node::Folder();
+    folder = folder->names.at(name);
+    if (!folder->is_folder) Refuse(directory, ENOTDIR);
   }
 }
 
+void FaultyEnv::SyncDirectory(const Path& directory) {
+  const auto lock = BeginChange(directory);
+  const NodePointer folder = FolderAt(directory);
+  folder->synced_names = folder->names;
+}
+
 void FaultyEnv::Rename(const Path& from, const Path& to) {
-  const auto lock = BeginChange();
-  names_[to] = names_.at(from);
-  names_.erase(from);
+  const auto lock = BeginChange(from);
+  const Entry source = PlaceFor(from);
+  const Entry target = PlaceFor(to);
+  if (!source.node) Refuse(from, ENOENT);
+  if (target.node == source.node) return;
+  if (target.node) {
+    if (target.node->is_folder != source.node->is_folder) Refuse(to, target.node->is_folder ? EISDIR : ENOTDIR);
+    if (!target.node->names.empty()) Refuse(to, ENOTEMPTY);
+  }
+  source.folder->names.erase(source.name);
+  target.folder->names[target.name] = source.node;
+}
+
+bool FaultyEnv::TryLink(const Path& from, const Path& to) {
+  const auto lock = BeginChange(to);
+  const NodePointer file = FileAt(from);
+  const Entry target = PlaceFor(to);
+  if (target.node) Refuse(to, EEXIST);
+  if (!links_) return false;
+  file->was_linked = true;
+  target.folder->names[target.name] = file;
+  return true;
 }
 
 void FaultyEnv::Truncate(const Path& path, uint64_t bytes) {
-  const auto lock = BeginChange();
-  names_.at(path)->bytes.resize(bytes);
-  names_.at(path)->synced = bytes;
+  const auto lock = BeginChange(path);
+  const NodePointer file = FileAt(path);
+  file->bytes.resize(bytes);
+  file->synced = bytes;
 }
 
 void FaultyEnv::Remove(const Path& path) {
-  const auto lock = BeginChange();
-  names_.erase(path);
+  const auto lock = BeginChange(path);
+  const Entry entry = Find(path);
+  if (!entry.node) return;
+  if (entry.node->is_folder) Refuse(path, EISDIR);
+  entry.folder->names.erase(entry.name);
+}
+
+void FaultyEnv::RemoveDirectoryIfEmpty(const Path& directory) {
+  const auto lock = BeginChange(directory);
+  const Entry entry = Find(directory);
+  if (entry.folder && entry.node && entry.node->is_folder && entry.node->names.empty()) {
+    entry.folder->names.erase(entry.name);
+  }
+}
+
+void FaultyEnv::RemoveTree(const Path& directory) {
+  const auto lock = BeginChange(directory);
+  const Entry entry = Find(directory);
+  if (entry.folder) entry.folder->names.erase(entry.name);
 }
 
 }  // namespace kiln::storage
