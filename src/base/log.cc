@@ -1,9 +1,11 @@
 #include "base/log.h"
 
+#include <fmt/format.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include <memory>
+#include <utility>
 
 namespace kiln {
 namespace {
@@ -24,5 +26,17 @@ void LogInfo(std::string_view message) { Logger().log(spdlog::level::info, messa
 void LogWarning(std::string_view message) { Logger().log(spdlog::level::warn, message); }
 void LogError(std::string_view message) { Logger().log(spdlog::level::err, message); }
 void QuietLog() { Logger().set_level(spdlog::level::warn); }
+
+void RareWarning::Log(std::string_view message) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  if (now < quiet_until_) {
+    ++left_out_;
+    return;
+  }
+  quiet_until_ = now + std::chrono::minutes(1);
+  const uint64_t left_out = std::exchange(left_out_, 0);
+  LogWarning(left_out == 0 ? message : fmt::format("{} (and {} more since the last such line)", message, left_out));
+}
 
 }  // namespace kiln

@@ -26,7 +26,7 @@ constexpr std::array<Unit, 7> kUnits = {{
     {"ms", 1},
 }};
 
-constexpr int64_t kDurationMsMax = std::numeric_limits<int64_t>::max() / 1'000'000;
+constexpr int64_t kDurationMsMax = std::numeric_limits<int64_t>::max() / kMillisecondNs;
 
 }  // namespace
 

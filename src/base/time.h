@@ -6,12 +6,17 @@
 #include <string>
 #include <string_view>
 
+#include "base/host_device.h"
+
 namespace kiln {
 
+inline constexpr int64_t kMillisecondNs = 1'000'000;
 inline constexpr int64_t kSecondMs = 1000;
 inline constexpr int64_t kMinuteMs = 60 * kSecondMs;
 inline constexpr int64_t kHourMs = 60 * kMinuteMs;
 inline constexpr int64_t kDayMs = 24 * kHourMs;
+
+KILN_HOST_DEVICE constexpr double Seconds(int64_t time_ms) { return static_cast<double>(time_ms) / kSecondMs; }
 
 // Prometheus's form, such as "1h30m": whole numbers with the units y, w, d, h, m, s, ms, each once and in that order.
 // Empty if malformed or longer than 292 years, Prometheus's own limit.

@@ -86,8 +86,7 @@ std::optional<double> Reduce(Function function, const Samples& samples, int64_t 
     case Function::kRate:
       return Rate(samples, end_ms, window_ms);
     case Function::kInstantRate:
-      return (values.back() - values[count - 2]) /
-             compute::Seconds(samples.times_ms.back() - samples.times_ms[count - 2]);
+      return (values.back() - values[count - 2]) / kiln::Seconds(samples.times_ms.back() - samples.times_ms[count - 2]);
     case Function::kChanges:
       return std::inner_product(values.begin() + 1, values.end(), values.begin(), 0.0, std::plus(),
                                 std::not_equal_to());
@@ -95,7 +94,7 @@ std::optional<double> Reduce(Function function, const Samples& samples, int64_t 
       return std::sqrt(Covariance(values, values));
     case Function::kSlope: {
       std::vector<double> seconds(count);
-      for (size_t i = 0; i < count; ++i) seconds[i] = compute::Seconds(samples.times_ms[i] - end_ms);
+      for (size_t i = 0; i < count; ++i) seconds[i] = kiln::Seconds(samples.times_ms[i] - end_ms);
       return Covariance(seconds, values) / Covariance(seconds, seconds);
     }
     case Function::kQuantile:

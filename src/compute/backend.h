@@ -46,6 +46,7 @@ struct Buckets {
 struct QueryLimits {
   uint64_t memory_bytes_max = 0;  // For the matrices alive at one time. 0 takes a quarter of the back end's memory.
   Interrupt interrupt;
+  bool cpu_only = false;  // Keeps the query off the GPU, whatever it selects.
 };
 
 struct ScanInput;
@@ -53,8 +54,8 @@ struct ScanSpec;
 struct ScanCounts;
 
 // The operators of one query, on the CPU or on a GPU. Not thread-safe; its matrices must not outlive it.
-// A method throws kLimitExceeded if the matrices alive would pass the query's memory budget, and whatever its
-// interrupt throws.
+// A method throws kLimitExceeded if the matrices alive would pass the query's memory budget, gpu::DeviceError if
+// the GPU cannot do the work, and whatever its interrupt throws.
 class Backend {
  public:
   virtual ~Backend() = default;

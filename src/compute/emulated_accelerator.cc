@@ -1,14 +1,14 @@
 #include "compute/emulated_accelerator.h"
 
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "compute/cuda/grid_backend.h"
+#include "gpu/health.h"
 
 namespace kiln::compute {
 namespace {
-
-constexpr uint64_t kMemoryBytes = uint64_t{8} << 30;
 
 std::shared_ptr<void> AllocateGarbage(size_t bytes) {
   auto memory = AllocateRam(bytes);
@@ -16,22 +16,88 @@ std::shared_ptr<void> AllocateGarbage(size_t bytes) {
   return memory;
 }
 
+// The memory and the faults that storage and all queries share. Thread-safe.
+class Card : public std::enable_shared_from_this<Card> {
+ public:
+  const gpu::Health& health() const { return health_; }
+  uint64_t operations() const { return operations_; }
+  uint64_t allocated_bytes() const { return allocated_bytes_; }
+  void LimitMemory(uint64_t bytes) { bytes_max_ = bytes; }
+
+  void PlantFault(uint64_t spared, GpuFault fault) {
+    fault_ = fault;
+    faulty_operation_ = operations_ + spared;
+  }
+
+  // Begins an operation that does not wait for the device. False if it is to do nothing.
+  bool Enqueue() {
+    if (operations_++ == faulty_operation_) {
+      if (fault_ != GpuFault::kDelayed) Fail("a planted fault", fault_ == GpuFault::kSticky);
+      is_dead_ = true;
+    }
+    if (health_.is_lost()) Fail("the device is lost", /*is_sticky=*/true);
+    return !is_dead_;
+  }
+
+  // Begins one that does.
+  void Wait() {
+    if (!Enqueue()) Fail("an earlier operation failed", /*is_sticky=*/true);
+  }
+
+  std::shared_ptr<void> Allocate(size_t bytes) {
+    if ((allocated_bytes_ += bytes) > bytes_max_) {
+      allocated_bytes_ -= bytes;
+      Fail("out of memory", /*is_sticky=*/false);
+    }
+    const std::shared_ptr<void> memory = AllocateGarbage(bytes);
+    return {memory.get(), [self = shared_from_this(), memory, bytes](void*) { self->allocated_bytes_ -= bytes; }};
+  }
+
+ private:
+  [[noreturn]] void Fail(std::string_view why, bool is_sticky) {
+    const std::string message = "the emulated GPU failed: " + std::string(why);
+    health_.NoteFailure(message, is_sticky);
+    throw gpu::DeviceError(message);
+  }
+
+  gpu::Health health_;
+  std::atomic<uint64_t> operations_ = 0;
+  std::atomic<uint64_t> faulty_operation_ = UINT64_MAX;
+  std::atomic<GpuFault> fault_ = GpuFault::kPassing;
+  std::atomic<bool> is_dead_ = false;
+  std::atomic<uint64_t> allocated_bytes_ = 0;
+  std::atomic<uint64_t> bytes_max_ = UINT64_MAX;
+};
+
 class LoopGrid {
  public:
+  explicit LoopGrid(std::shared_ptr<Card> card) : card_(std::move(card)) { card_->Enqueue(); }
+
   static int Trace(const char* /*name*/) { return 0; }
-  static std::shared_ptr<void> Allocate(size_t bytes) { return AllocateGarbage(bytes); }
-  static void CopyIn(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
-  static std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) { return CopyToRam(from, bytes); }
+
+  std::shared_ptr<void> Allocate(size_t bytes) {
+    card_->Enqueue();
+    return card_->Allocate(bytes);
+  }
+  void CopyIn(void* to, const void* from, size_t bytes) {
+    if (card_->Enqueue()) std::memcpy(to, from, bytes);
+  }
+  std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) {
+    card_->Wait();
+    return CopyToRam(from, bytes);
+  }
 
   template <typename Job>
-  static void Map(size_t rows, size_t columns, const Job& job) {
+  void Map(size_t rows, size_t columns, const Job& job) {
+    if (!card_->Enqueue()) return;
     for (uint32_t row = 0; row < rows; ++row) {
       for (uint32_t column = 0; column < columns; ++column) job(row, column);
     }
   }
 
   template <typename State>
-  static void Scan(const WindowJob<State>& job, size_t blocks) {
+  void Scan(const WindowJob<State>& job, size_t blocks) {
+    if (!card_->Enqueue()) return;
     ThreadCounts counts;
     CellTile tile;
     for (uint32_t block = job.first_block; block < job.first_block + blocks; ++block) {
@@ -42,7 +108,7 @@ class LoopGrid {
   }
 
   template <typename State>
-  static void Scan(const PaneJob<State>& job) {
+  void Scan(const PaneJob<State>& job) {
     ThreadCounts counts;
     Map(job.tiling.blocks(), kScanThreads,
         [&](uint32_t block, uint32_t thread) { job.ScanRow(block, thread, counts); });
@@ -50,7 +116,8 @@ class LoopGrid {
   }
 
   template <typename Cells>
-  static void Fold(const FoldJob<Cells>& job) {
+  void Fold(const FoldJob<Cells>& job) {
+    if (!card_->Enqueue()) return;
     std::array<Accumulator, kBlockThreads> totals;
     for (uint32_t block = 0; block < job.blocks(); ++block) {
       for (uint32_t thread = 0; thread < kBlockThreads; ++thread) totals[thread] = job.FoldRows(block, thread);
@@ -59,7 +126,7 @@ class LoopGrid {
   }
 
   template <typename Job>
-  static void MapByBlocks(const Job& job, const uint32_t* groups, size_t count, uint32_t steps) {
+  void MapByBlocks(const Job& job, const uint32_t* groups, size_t count, uint32_t steps) {
     Map(count, steps, [&](uint32_t i, uint32_t step) { job.FindAlone(groups[i], step); });
   }
 
@@ -68,28 +135,42 @@ class LoopGrid {
     status->head_samples += counts.head;
     status->hot_samples += counts.hot;
   }
+
+  std::shared_ptr<Card> card_;
 };
 
-class EmulatedAccelerator : public Accelerator, public gpu::Device {
+class LoopAccelerator : public EmulatedAccelerator, public gpu::Device {
  public:
+  explicit LoopAccelerator(uint64_t memory_bytes) : memory_bytes_(memory_bytes) { card_->LimitMemory(memory_bytes); }
+
+  uint64_t operations() const override { return card_->operations(); }
+  void PlantFault(uint64_t spared, GpuFault fault) override { card_->PlantFault(spared, fault); }
+  void LimitMemory(uint64_t bytes) override { card_->LimitMemory(bytes); }
+  uint64_t allocated_bytes() const override { return card_->allocated_bytes(); }
+
   gpu::Device& device() override { return *this; }
   std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) override {
-    return std::make_unique<GridBackend<LoopGrid>>(limits, kMemoryBytes);
+    return std::make_unique<GridBackend<LoopGrid>>(limits, memory_bytes_, card_);
   }
 
   std::string name() const override { return "an emulated GPU"; }
-  uint64_t memory_bytes() const override { return kMemoryBytes; }
+  uint64_t memory_bytes() const override { return memory_bytes_; }
+  bool is_lost() const override { return card_->health().is_lost(); }
+  uint64_t failures() const override { return card_->health().failures(); }
 
   gpu::DeviceWords Allocate(size_t words) override {
-    return std::static_pointer_cast<uint64_t>(AllocateGarbage(words * sizeof(uint64_t)));
+    card_->Wait();
+    return std::static_pointer_cast<uint64_t>(card_->Allocate(words * sizeof(uint64_t)));
   }
   std::shared_ptr<void> BorrowPinned(size_t bytes) override { return AllocateGarbage(bytes); }
   void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
+    card_->Wait();
     std::ranges::copy(words, destination);
   }
   // A patch may rewrite, unchanged, the half of a word that a query is reading. That is harmless on a GPU but a data
   // race on the host, so only halves that differ are written.
   void Patch(const uint64_t* source, std::span<const gpu::WordRange> ranges, uint64_t* destination) override {
+    if (!card_->Enqueue()) return;
     const auto* const from = reinterpret_cast<const uint32_t*>(source);
     auto* const to = reinterpret_cast<uint32_t*>(destination);
     for (const auto [begin, count] : ranges) {
@@ -98,10 +179,16 @@ class EmulatedAccelerator : public Accelerator, public gpu::Device {
       }
     }
   }
+
+ private:
+  uint64_t memory_bytes_;
+  std::shared_ptr<Card> card_ = std::make_shared<Card>();
 };
 
 }  // namespace
 
-std::shared_ptr<Accelerator> NewEmulatedAccelerator() { return std::make_shared<EmulatedAccelerator>(); }
+std::shared_ptr<EmulatedAccelerator> NewEmulatedAccelerator(uint64_t memory_bytes) {
+  return std::make_shared<LoopAccelerator>(memory_bytes);
+}
 
 }  // namespace kiln::compute

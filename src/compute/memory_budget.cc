@@ -6,6 +6,7 @@
 
 #include "base/env.h"
 #include "base/error.h"
+#include "gpu/device.h"
 
 namespace kiln::compute {
 
@@ -30,6 +31,10 @@ std::shared_ptr<MemoryBudget::Charged> MemoryBudget::NewCharge(uint64_t bytes) {
   const bool is_shared = place_ == Place::kRam && bytes <= bytes_max_;
   auto charge = std::make_shared<Charged>(held_, is_shared ? kInRam : nullptr, bytes);
   const uint64_t held = *held_;
+  if (held > bytes_max_ && place_ == Place::kShareOfDevice) {
+    throw gpu::DeviceError(
+        fmt::format("query needs at least {} bytes of the GPU's memory, and its share is {}", held, bytes_max_));
+  }
   if (held > bytes_max_) {
     throw Error(ErrorKind::kLimitExceeded,
                 fmt::format("query needs at least {} bytes of memory, limit is {}; select fewer series, use a longer "

@@ -11,7 +11,8 @@ namespace kiln::compute {
 class MemoryBudget {
  public:
   // All queries' budgets in RAM also share half of the machine's, so that together they cannot exhaust it.
-  enum class Place { kRam, kDevice };
+  // A query that passes its default share of a device may still fit in RAM, so that throws gpu::DeviceError.
+  enum class Place { kRam, kDevice, kShareOfDevice };
 
   MemoryBudget(uint64_t bytes_max, Place place) : bytes_max_(bytes_max), place_(place) {}
 

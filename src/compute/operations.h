@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/host_device.h"
+#include "base/time.h"
 #include "model/sample.h"
 
 namespace kiln::compute {
@@ -109,8 +110,6 @@ enum class HistogramFunction : uint8_t {
 
 // Keeps sums of times and durations far from overflow.
 inline constexpr int64_t kQueryMsMax = int64_t{1} << 60;
-
-KILN_HOST_DEVICE constexpr double Seconds(int64_t time_ms) { return static_cast<double>(time_ms) / 1000; }
 
 // The times at which something is evaluated.
 struct Steps {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "gpu/cuda_handles.h"
+#include "gpu/health.h"
 #include "gpu/patcher.h"
 #include "gpu/pinned_cache.h"
 
@@ -15,6 +16,39 @@ namespace {
 
 constexpr int kComputeCapabilityMin = 8;
 
+// A process has one CUDA context, however often it opens the device. Never destroyed: handles may be released at exit.
+Health& ContextHealth() {
+  static auto* const health = new Health;
+  return *health;
+}
+
+// Whether `result` has broken the context for good. The first are errors of which CUDA's manual says so; any other is
+// judged by whether a harmless call still works.
+bool IsSticky(cudaError_t result) {
+  switch (result) {
+    case cudaErrorAssert:
+    case cudaErrorECCUncorrectable:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalAddress:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorMisalignedAddress:
+      return true;
+    case cudaErrorMemoryAllocation:
+      return false;
+    default:
+      const cudaError_t probe = cudaStreamQuery(cudaStreamLegacy);
+      return probe != cudaSuccess && probe != cudaErrorNotReady;
+  }
+}
+
+std::string Describe(cudaError_t result, std::string_view call) {
+  return "CUDA failed in " + std::string(call.substr(0, call.find('('))) + ": " + cudaGetErrorString(result);
+}
+
 cudaDeviceProp FindGpu() {
   int count = 0;
   const cudaError_t result = cudaGetDeviceCount(&count);
@@ -22,7 +56,7 @@ cudaDeviceProp FindGpu() {
     throw Error(ErrorKind::kUnavailable, "found no NVIDIA driver, or one too old for CUDA 12");
   }
   if (result == cudaErrorNoDevice) throw Error(ErrorKind::kUnavailable, "the NVIDIA driver shows no GPU");
-  CheckCuda(result, "looking for a GPU");
+  if (result != cudaSuccess) throw Error(ErrorKind::kUnavailable, Describe(result, "looking for a GPU"));
   cudaDeviceProp properties = {};
   KILN_CUDA_CHECK(cudaGetDeviceProperties(&properties, 0));
   if (properties.major < kComputeCapabilityMin) {
@@ -35,17 +69,20 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
  public:
   std::string name() const override { return properties_.name; }
   uint64_t memory_bytes() const override { return properties_.totalGlobalMem; }
+  bool is_lost() const override { return ContextHealth().is_lost(); }
+  uint64_t failures() const override { return ContextHealth().failures(); }
 
   DeviceWords Allocate(size_t words) override {
     void* memory = nullptr;
     KILN_CUDA_CHECK(cudaMallocFromPoolAsync(&memory, words * sizeof(uint64_t), stored_pool_.get(), allocating_.get()));
-    DeviceWords owner(static_cast<uint64_t*>(memory),
-                      [self = shared_from_this()](uint64_t* freed) { cudaFreeAsync(freed, self->patcher_.stream()); });
+    DeviceWords owner(static_cast<uint64_t*>(memory), [self = shared_from_this()](uint64_t* freed) {
+      KILN_CUDA_NOTE(cudaFreeAsync(freed, self->patcher_.stream()));
+    });
     KILN_CUDA_CHECK(cudaStreamSynchronize(allocating_.get()));
     return owner;
   }
 
-  std::shared_ptr<void> BorrowPinned(size_t bytes) override { return pinned_->Borrow(bytes); }
+  std::shared_ptr<void> BorrowPinned(size_t bytes) override { return is_lost() ? nullptr : pinned_->Borrow(bytes); }
 
   void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
     const nvtx3::scoped_range trace{"upload block"};
@@ -75,7 +112,7 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
     }
 
     ~BorrowedStream() override {
-      cudaStreamSynchronize(get());
+      if (!KILN_CUDA_NOTE(cudaStreamSynchronize(get()))) return;
       const std::lock_guard lock(device_->idle_mutex_);
       device_->idle_streams_.push_back(std::move(stream_));
     }
@@ -85,7 +122,7 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
     std::shared_ptr<void> Allocate(size_t bytes) override {
       void* memory = nullptr;
       KILN_CUDA_CHECK(cudaMallocFromPoolAsync(&memory, bytes, device_->query_pool_.get(), get()));
-      return {memory, [stream = get()](void* freed) { cudaFreeAsync(freed, stream); }};
+      return {memory, [stream = get()](void* freed) { KILN_CUDA_NOTE(cudaFreeAsync(freed, stream)); }};
     }
 
     // From pageable memory, the call returns only once CUDA has staged the bytes.
@@ -119,12 +156,15 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
 
 }  // namespace
 
-void CheckCuda(cudaError_t result, const char* call) {
-  if (result == cudaSuccess) return;
+bool NoteCuda(cudaError_t result, const char* call) noexcept {
+  if (result == cudaSuccess) return true;
+  if (result != cudaErrorCudartUnloading) ContextHealth().NoteFailure(Describe(result, call), IsSticky(result));
   cudaGetLastError();  // Clears it, so that it is not blamed on this thread's next launch.
-  const std::string_view name = call;
-  throw Error(ErrorKind::kUnavailable,
-              "CUDA failed in " + std::string(name.substr(0, name.find('('))) + ": " + cudaGetErrorString(result));
+  return false;
+}
+
+void CheckCuda(cudaError_t result, const char* call) {
+  if (!NoteCuda(result, call)) throw DeviceError(Describe(result, call));
 }
 
 std::shared_ptr<CudaDevice> CudaDevice::Open() { return std::make_shared<FirstDevice>(); }

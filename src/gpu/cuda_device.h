@@ -7,12 +7,15 @@
 
 #include "gpu/device.h"
 
-// Throws kUnavailable, naming the call and the cause.
+// Counts a failure, and throws DeviceError, naming the call and the cause.
 #define KILN_CUDA_CHECK(call) ::kiln::gpu::CheckCuda(call, #call)
+// For destructors: only counts a failure. True if there was none.
+#define KILN_CUDA_NOTE(call) ::kiln::gpu::NoteCuda(call, #call)
 
 namespace kiln::gpu {
 
 void CheckCuda(cudaError_t result, const char* call);
+bool NoteCuda(cudaError_t result, const char* call) noexcept;
 
 // The stream of one query, with memory that is ordered on it. Not thread-safe. Destroying it waits for its work.
 class QueryStream {

@@ -8,12 +8,12 @@
 
 #include "gpu/cuda_device.h"
 
-// Owners for CUDA's handles. Releasing can only fail once the device is lost, which the next call that matters reports.
+// Owners for CUDA's handles.
 namespace kiln::gpu {
 
 template <typename Handle, cudaError_t (*kRelease)(Handle)>
 struct Release {
-  void operator()(Handle handle) const noexcept { kRelease(handle); }
+  void operator()(Handle handle) const noexcept { NoteCuda(kRelease(handle), "releasing a handle"); }
 };
 
 template <typename Handle, cudaError_t (*kRelease)(Handle)>

@@ -24,11 +24,21 @@ Patcher::Patcher() {
   }
 }
 
-Patcher::~Patcher() { cudaStreamSynchronize(stream_.get()); }
+Patcher::~Patcher() { KILN_CUDA_NOTE(cudaStreamSynchronize(stream_.get())); }
 
 void Patcher::Patch(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) {
   const nvtx3::scoped_range trace{"patch head"};
   const std::lock_guard lock(mutex_);
+  try {
+    SendAll(source, ranges, destination);
+  } catch (const DeviceError&) {
+    // A kernel may be reading a buffer with no event to say so, and the next patch must not fill that meanwhile.
+    KILN_CUDA_NOTE(cudaStreamSynchronize(stream_.get()));
+    throw;
+  }
+}
+
+void Patcher::SendAll(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) {
   auto range = ranges.begin();
   uint32_t done = 0;  // Of that range's words.
   while (range != ranges.end()) {

@@ -31,6 +31,7 @@ class Patcher {
     Event emptied;
   };
 
+  void SendAll(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination);
   void Send(Buffer& buffer, uint32_t count, uint64_t* destination);
 
   Stream stream_ = NewStream(/*urgent=*/true);

@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 
-#include "base/error.h"
 #include "gpu/cuda_handles.h"
 
 namespace kiln::gpu {
@@ -27,7 +26,7 @@ class PinnedCache : public std::enable_shared_from_this<PinnedCache> {
       if (total_bytes_ + size > kTotalBytesMax) return nullptr;
       try {
         memory = NewPinnedMemory(size);
-      } catch (const Error&) {
+      } catch (const DeviceError&) {
         return nullptr;
       }
       total_bytes_ += size;

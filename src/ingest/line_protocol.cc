@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/time.h"
 #include "ingest/batch_writer.h"
 #include "ingest/byte_stream.h"
 #include "ingest/number.h"
@@ -17,7 +18,6 @@
 namespace kiln::ingest {
 namespace {
 
-constexpr int64_t kMillisecondNs = 1'000'000;
 constexpr std::string_view kDatabaseLabel = "db";
 
 // What a backslash escapes, besides itself.

@@ -11,6 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/time.h"
 #include "ingest/batch_writer.h"
 #include "ingest/byte_stream.h"
 #include "ingest/otlp_fields.h"
@@ -25,7 +26,6 @@
 namespace kiln::ingest {
 namespace {
 
-constexpr uint64_t kNanosecondsPerMs = 1'000'000;
 constexpr std::string_view kTargetInfo = "target_info";
 
 // By name. An empty value is no label.
@@ -249,7 +249,7 @@ class MetricsDecoder {
       return false;
     }
     if (!SetAttributes(Attributes(message, attribute_field))) return false;
-    time_ms_ = static_cast<int64_t>(time_ns / kNanosecondsPerMs);
+    time_ms_ = static_cast<int64_t>(time_ns / kMillisecondNs);
     if (times_ms_.empty() || times_ms_.back() != time_ms_) times_ms_.push_back(time_ms_);
     return true;
   }

@@ -80,10 +80,7 @@ class Evaluator {
     return top;
   }
 
-  static Scalar Apply(const NumberOp& op) {
-    Scalar scalar(op.steps, op.value);
-    return scalar;
-  }
+  static Scalar Apply(const NumberOp& op) { return Scalar(op.steps, op.value); }
 
   Vector Apply(const AggregateOp& op) { return Aggregate(context_.backend, op, std::get<Vector>(Pop())); }
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/time.h"
 #include "compute/operations.h"
 #include "promql/builtins.h"
 
@@ -10,10 +11,7 @@ namespace {
 
 using compute::Arithmetic;
 
-Scalar Constant(const Invocation& call, double value) {
-  Scalar scalar(call.steps.count, value);
-  return scalar;
-}
+Scalar Constant(const Invocation& call, double value) { return Scalar(call.steps.count, value); }
 
 }  // namespace
 
@@ -52,12 +50,12 @@ Scalar builtins::ToScalar(Invocation& call) {
 
 Scalar builtins::Time(Invocation& call) {
   Scalar times(call.steps.count);
-  for (uint32_t step = 0; step < times.size(); ++step) times[step] = compute::Seconds(call.steps[step]);
+  for (uint32_t step = 0; step < times.size(); ++step) times[step] = Seconds(call.steps[step]);
   return times;
 }
 
-Scalar builtins::Start(Invocation& call) { return Constant(call, compute::Seconds(call.span.start_ms)); }
-Scalar builtins::End(Invocation& call) { return Constant(call, compute::Seconds(call.span.end_ms)); }
+Scalar builtins::Start(Invocation& call) { return Constant(call, Seconds(call.span.start_ms)); }
+Scalar builtins::End(Invocation& call) { return Constant(call, Seconds(call.span.end_ms)); }
 Scalar builtins::Step(Invocation& call) { return Constant(call, call.span.step_seconds); }
 Scalar builtins::Range(Invocation& call) { return Constant(call, call.span.range_seconds); }
 Scalar builtins::Pi(Invocation& call) { return Constant(call, std::numbers::pi); }

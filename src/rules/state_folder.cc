@@ -13,7 +13,6 @@
 namespace kiln::rules {
 namespace {
 
-constexpr storage::FrameKind kAlertsFrame{'A'};
 constexpr std::string_view kSuffix = ".alerts";
 constexpr std::string_view kDraftSuffix = ".alerts.new";
 
@@ -67,7 +66,7 @@ Alerts ReadAlerts(ByteReader& reader) {
 }
 
 std::vector<StateFolder::SavedRule> ReadGroup(std::string_view file) {
-  const std::optional<std::string_view> payload = storage::ReadFrame(kAlertsFrame, file, 0);
+  const std::optional<std::string_view> payload = storage::ReadFrame(storage::FrameKind::kAlerts, file, 0);
   if (!payload) storage::FailDamaged("its checksum is wrong");
   ByteReader reader(*payload);
   const std::string key(reader.String());
@@ -112,7 +111,7 @@ void StateFolder::Save(const GroupDefinition& group, std::span<const Alerts* con
     env_.CreateDirectory(directory_);
     const std::filesystem::path draft = directory_ / FileName(group, kDraftSuffix);
     const auto file = env_.Create(draft);
-    file->Append(storage::FrameHeader(kAlertsFrame, 0, payload) + payload);
+    file->Append(storage::FrameHeader(storage::FrameKind::kAlerts, 0, payload) + payload);
     file->Sync();
     env_.Rename(draft, path);
   }

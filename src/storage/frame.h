@@ -13,7 +13,7 @@ namespace kiln::storage {
 
 inline constexpr uint8_t kFormatVersion = 1;
 
-enum class FrameKind : char { kManifest = 'M', kLog = 'L', kBlock = 'B' };
+enum class FrameKind : char { kManifest = 'M', kLog = 'L', kBlock = 'B', kAlerts = 'A' };
 
 inline constexpr size_t kFrameHeaderBytes = 16;
 

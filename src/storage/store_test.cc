@@ -299,24 +299,10 @@ TEST_F(StoreTest, PlacesBlocksByAgeFromTheNewestSample) {
   EXPECT_THAT(snapshot->stats()[1].samples, testing::ElementsAre(0, 0, 3 * kPerWindow, 5 * kPerWindow));
 }
 
-// A GPU whose memory is full.
-class FullAccelerator : public compute::Accelerator, public gpu::Device {
- public:
-  gpu::Device& device() override { return *this; }
-  std::unique_ptr<compute::Backend> NewBackend(const compute::QueryLimits&) override { Fail(); }
-  std::string name() const override { return "full"; }
-  uint64_t memory_bytes() const override { return 1 << 30; }
-  gpu::DeviceWords Allocate(size_t) override { Fail(); }
-  std::shared_ptr<void> BorrowPinned(size_t) override { return nullptr; }
-  void Upload(std::span<const uint64_t>, uint64_t*) override { Fail(); }
-  void Patch(const uint64_t*, std::span<const gpu::WordRange>, uint64_t*) override { Fail(); }
-
- private:
-  [[noreturn]] static void Fail() { throw Error(ErrorKind::kUnavailable, "out of memory"); }
-};
-
 TEST_F(StoreTest, WhatTheGpuCannotHoldIsServedByTheCpu) {
-  options.accelerator = std::make_shared<FullAccelerator>();
+  const auto full = compute::NewEmulatedAccelerator();
+  full->LimitMemory(0);
+  options.accelerator = full;
   Reopen();
   Contents expected;
   for (int write = 0; write < 2; ++write) {

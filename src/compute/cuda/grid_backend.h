@@ -31,7 +31,8 @@ class GridBackend : public MappingBackend<Grid> {
   // `device_bytes` is the size of the device's memory.
   template <typename... GridArguments>
   GridBackend(const QueryLimits& limits, uint64_t device_bytes, GridArguments&&... grid)
-      : Base(limits.memory_bytes_max == 0 ? device_bytes / 4 : limits.memory_bytes_max, MemoryBudget::Place::kDevice,
+      : Base(limits.memory_bytes_max == 0 ? device_bytes / 4 : limits.memory_bytes_max,
+             limits.memory_bytes_max == 0 ? MemoryBudget::Place::kShareOfDevice : MemoryBudget::Place::kDevice,
              limits.interrupt, std::forward<GridArguments>(grid)...) {}
 
   std::string_view name() const override { return "cuda"; }

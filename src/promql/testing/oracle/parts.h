@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/time.h"
 #include "promql/ast.h"
 #include "promql/testing/oracle/oracle.h"
 
@@ -91,7 +92,6 @@ std::vector<Group> GroupBy(const Instant& instant, Relabeling& key);
 Steps StepsAfter(std::span<const Steps> operands, size_t steps);
 inline Cell ScalarOf(const Instant& instant) { return instant.elements.front().cell; }
 inline const std::string& StringOf(const ExprPtr& expr) { return std::get<String>(expr->node).value; }
-inline double Seconds(int64_t ms) { return static_cast<double>(ms) / 1000; }
 // As Go's %g.
 std::string GoText(double value);
 
