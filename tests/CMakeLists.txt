@@ -1,4 +1,4 @@
-kiln_library(end_to_end_testing SOURCES harness.cc peers.cc USES kiln_cli GTest::gtest)
+kiln_library(end_to_end_testing SOURCES harness.cc peers.cc USES kiln_base_testing kiln_cli)
 target_include_directories(kiln_end_to_end_testing PUBLIC .)
 add_dependencies(kiln_end_to_end_testing kiln)
 set_source_files_properties(harness.cc PROPERTIES COMPILE_DEFINITIONS KILN_PROGRAM="$<TARGET_FILE:kiln>")

@@ -4,7 +4,6 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -23,17 +22,6 @@ Outcome RunKiln(const Words& arguments, const ChildProcess::Options& options) {
   ChildProcess process(KilnCommand(arguments), options);
   const int status = process.Wait();
   return {status, process.Output(), process.Errors()};
-}
-
-bool Eventually(const std::function<bool()>& condition) {
-  for (const Stopwatch waited; waited.Seconds() < 120; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
-    try {
-      if (condition()) return true;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kUnavailable) throw;
-    }
-  }
-  return false;
 }
 
 Server::Server() : arguments_{"serve", "--data", folder()} { Start(); }

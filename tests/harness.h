@@ -10,6 +10,7 @@
 
 #include "base/env.h"
 #include "base/process.h"
+#include "base/test_peers.h"
 #include "server/http_client.h"
 
 // Drives the real `kiln`, as a user would.
@@ -26,9 +27,6 @@ struct Outcome {
   std::string errors;
 };
 Outcome RunKiln(const Words& arguments, const ChildProcess::Options& options = {});
-
-// Polls until `condition` holds, which a failure to connect does not. False after two minutes.
-bool Eventually(const std::function<bool()>& condition);
 
 // `kiln serve` or `kiln demo`, on a free port. Its methods throw if the server does not come up.
 class Server {

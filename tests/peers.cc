@@ -1,10 +1,6 @@
 #include "peers.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <cstdlib>
-#include <vector>
 
 #include "base/error.h"
 
@@ -13,29 +9,7 @@ namespace {
 
 constexpr int kStartAttempts = 5;
 
-std::filesystem::path PeersFolder() {
-  const char* chosen = std::getenv("KILN_PEERS");
-  return std::filesystem::absolute(chosen != nullptr && *chosen != '\0' ? chosen : ".cache/peers");
-}
-
 }  // namespace
-
-std::string PeerProgram(std::string_view name) { return PeersFolder() / "bin" / name; }
-
-std::string MissingPeers(std::initializer_list<std::string_view> names) {
-  std::vector<std::string_view> missing;
-  for (const std::string_view name : names) {
-    if (!std::filesystem::exists(PeerProgram(name))) missing.push_back(name);
-  }
-  if (missing.empty()) return "";
-  return fmt::format("needs {0} in {1}: run `tools/peers {0}`", fmt::join(missing, " "),
-                     (PeersFolder() / "bin").string());
-}
-
-bool IsContinuousIntegration() {
-  const char* ci = std::getenv("CI");
-  return ci != nullptr && std::string_view(ci) == "true";
-}
 
 Prometheus::Prometheus(std::string_view config, const Words& flags) {
   Words words = {PeerProgram("prometheus"), "--config.file=" + WriteFile(directory_.path() / "prometheus.yml", config),

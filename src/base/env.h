@@ -75,6 +75,10 @@ class Env {
 // The RAM that this process may use: the machine's, or its cgroup's limit.
 uint64_t UsableMemoryBytes();
 
+// The path of this machine's bundle of CA certificates, or null. libcurl's own default is a path on the machine that
+// built it.
+const char* SystemCertificates();
+
 // A new, empty folder under TMPDIR, removed with all that it holds on destruction.
 class TemporaryDirectory {
  public:

@@ -4,12 +4,12 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <new>
 
+#include "base/env.h"
 #include "base/error.h"
 #include "net/url.h"
 
@@ -18,19 +18,6 @@ namespace {
 
 constexpr long kConnectTimeoutMs = 10'000;  // For a request with no time limit of its own.
 constexpr long kIdleSecondsMax = 300;       // Longer than the usual scrape intervals.
-
-// libcurl's own default is a path on the machine that built it. Null if there is none.
-const char* SystemCertificates() {
-  if (const char* chosen = std::getenv("SSL_CERT_FILE"); chosen != nullptr && *chosen != '\0') return chosen;
-  static const char* const found = []() -> const char* {
-    for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-      if (access(path, R_OK) == 0) return path;
-    }
-    return nullptr;
-  }();
-  return found;
-}
 
 std::string Variable(const std::string& name) {
   for (const std::string& spelling : {name, absl::AsciiStrToLower(name)}) {

@@ -128,6 +128,11 @@ void FaultyEnv::FailBelow(const Path& directory) {
   unreachable_ = NamesAlong(directory);
 }
 
+void FaultyEnv::Intercept(std::function<void(const Path&, bool)> hook) {
+  const std::lock_guard lock(mutex_);
+  hook_ = std::move(hook);
+}
+
 void FaultyEnv::RefuseLinks() {
   const std::lock_guard lock(mutex_);
   links_ = false;
@@ -145,8 +150,13 @@ void FaultyEnv::CutPower(std::mt19937_64& random) {
   changes_ = reads_ = {};
 }
 
-std::unique_lock<std::mutex> FaultyEnv::BeginLook(const Path& path) {
+std::unique_lock<std::mutex> FaultyEnv::BeginLook(const Path& path, bool changes) {
   std::unique_lock lock(mutex_);
+  if (const auto hook = hook_) {
+    lock.unlock();
+    hook(path, changes);
+    lock.lock();
+  }
   if (unreachable_.empty()) return lock;
   const std::vector<std::string> names = NamesAlong(path);
   if (std::ranges::mismatch(unreachable_, names).in1 == unreachable_.end()) Refuse(path, "a planted outage");
@@ -160,7 +170,7 @@ std::unique_lock<std::mutex> FaultyEnv::BeginRead(const Path& path) {
 }
 
 std::unique_lock<std::mutex> FaultyEnv::BeginChange(const Path& path) {
-  auto lock = BeginLook(path);
+  auto lock = BeginLook(path, true);
   changes_.Pass(path);
   return lock;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -26,6 +27,8 @@ class FaultyEnv : public Env {
   bool has_failed() const;
   // Everything in or below `directory` fails, as in an outage. An empty path ends that.
   void FailBelow(const Path& directory);
+  // `hook` is called before every operation, each Append and Sync too, with no lock held. It may throw or block.
+  void Intercept(std::function<void(const Path&, bool changes)> hook);
   // From now on TryLink returns false.
   void RefuseLinks();
   // Stops the clock at this time. Until then it is the machine's.
@@ -72,7 +75,7 @@ class FaultyEnv : public Env {
   };
 
   // Each throws if this operation is to fail.
-  std::unique_lock<std::mutex> BeginLook(const Path& path);
+  std::unique_lock<std::mutex> BeginLook(const Path& path, bool changes = false);
   std::unique_lock<std::mutex> BeginRead(const Path& path);
   std::unique_lock<std::mutex> BeginChange(const Path& path);
 
@@ -87,6 +90,7 @@ class FaultyEnv : public Env {
   Faults changes_;
   Faults reads_;
   std::vector<std::string> unreachable_;
+  std::function<void(const Path&, bool)> hook_;
   bool links_ = true;
   std::optional<int64_t> now_ms_;
 };

@@ -15,7 +15,6 @@
 namespace kiln::rules {
 namespace {
 
-using end_to_end::Eventually;
 using testing::HasSubstr;
 using testing::Not;
 

@@ -29,7 +29,7 @@ class PromtoolTest : public testing::Test {
     end_to_end::WriteFile(directory_.path() / "rules.yml", rules);
     const std::string path = end_to_end::WriteFile(directory_.path() / "test.yml",
                                                    "rule_files: [rules.yml]\ntests: [{interval: 1m, " + test + "}]");
-    ChildProcess promtool({end_to_end::PeerProgram("promtool"), "test", "rules", path});
+    ChildProcess promtool({PeerProgram("promtool"), "test", "rules", path});
     const int status = promtool.Wait();
     return {status, promtool.Output(), promtool.Output() + promtool.Errors()};
   }
