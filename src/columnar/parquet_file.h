@@ -13,6 +13,9 @@
 // Samples as Parquet, in the schema of docs/format/parquet.md. No Arrow header shows through.
 namespace kiln::columnar {
 
+// In each file's footer.
+inline constexpr int kFormatVersion = 1;
+
 // Takes a file's bytes, front to back. What it throws reaches the writer's caller unchanged.
 using Output = std::function<void(std::string_view bytes)>;
 
