@@ -1,9 +1,14 @@
 #include "promql/engine.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <utility>
 
+#include "base/log.h"
+#include "gpu/device.h"
 #include "promql/clauses.h"
 #include "promql/evaluator.h"
 #include "promql/host_budget.h"
@@ -104,17 +109,7 @@ ResultType ResultTypeOf(ValueType type, bool is_range_query) {
   return type == ValueType::kScalar ? ResultType::kScalar : ResultType::kString;
 }
 
-}  // namespace
-
-uint64_t QueryStats::samples() const {
-  uint64_t total = 0;
-  for (const compute::ScanStats& scan : scans) total = std::accumulate(scan.samples.begin(), scan.samples.end(), total);
-  return total;
-}
-
-Result Evaluate(compute::Source& source, const Query& query) {
-  const Stopwatch stopwatch;
-  const Interrupt interrupt(query.timeout_ms, query.is_abandoned);
+Result EvaluateOnce(compute::Source& source, const Query& query, const Interrupt& interrupt, bool cpu_only) {
   Plan plan = MakePlan(query);
   const ValueType type = plan.root->type;
   const auto budget = std::make_shared<HostBudget>(query.memory_bytes_max);
@@ -124,7 +119,7 @@ Result Evaluate(compute::Source& source, const Query& query) {
   result.start_ms = plan.steps.first_ms;
   result.step_ms = plan.steps.step_ms;
   result.memory = budget;
-  const auto snapshot = source.Open(plan.selections, {query.memory_bytes_max, interrupt});
+  const auto snapshot = source.Open(plan.selections, {query.memory_bytes_max, interrupt, cpu_only});
   const Context context = {*snapshot, snapshot->backend(), *budget, interrupt, plan.annotations, plan.span};
   if (type == ValueType::kString) {
     result.text = std::get<String>(plan.root->node).value;
@@ -138,9 +133,48 @@ Result Evaluate(compute::Source& source, const Query& query) {
   result.warnings = plan.annotations.warnings.Texts();
   result.infos = plan.annotations.infos.Texts();
   result.stats.scans = snapshot->stats();
+  return result;
+}
+
+std::atomic<uint64_t> queries_moved_to_cpu = 0;
+
+Result EvaluateWherePossible(compute::Source& source, const Query& query) {
+  const Interrupt interrupt(query.timeout_ms, query.is_abandoned);
+  try {
+    return EvaluateOnce(source, query, interrupt, /*cpu_only=*/false);
+  } catch (const gpu::DeviceError& error) {
+    static RareWarning warning;
+    warning.Log(fmt::format("a query moves to the CPU: {}", error.what()));
+    ++queries_moved_to_cpu;
+  }
+  return EvaluateOnce(source, query, interrupt, /*cpu_only=*/true);
+}
+
+ExprPtr ParseLoneSelector(std::string_view text) {
+  TokenStream tokens(text);
+  const Place place = tokens.Peek().place;
+  if (!AtSelector(tokens)) tokens.FailUnexpected("series selector", R"(metric name or "{")");
+  ExprPtr selector = MakeExpr(place, Selector{ParseMatchers(tokens)});
+  if (tokens.Peek().kind != TokenKind::kEnd) tokens.FailUnexpected("series selector");
+  return selector;
+}
+
+}  // namespace
+
+uint64_t QueryStats::samples() const {
+  uint64_t total = 0;
+  for (const compute::ScanStats& scan : scans) total = std::accumulate(scan.samples.begin(), scan.samples.end(), total);
+  return total;
+}
+
+Result Evaluate(compute::Source& source, const Query& query) {
+  const Stopwatch stopwatch;
+  Result result = EvaluateWherePossible(source, query);
   result.stats.seconds = stopwatch.Seconds();
   return result;
 }
+
+uint64_t QueriesMovedToCpu() { return queries_moved_to_cpu; }
 
 ResultType CheckQuery(std::string_view text, const Features& features) {
   const ExprPtr root = Parse(text, features);
@@ -149,13 +183,13 @@ ResultType CheckQuery(std::string_view text, const Features& features) {
 }
 
 std::vector<Matcher> ParseSelector(std::string_view text) {
-  TokenStream tokens(text);
-  const Place place = tokens.Peek().place;
-  if (!AtSelector(tokens)) tokens.FailUnexpected("series selector", R"(metric name or "{")");
-  const ExprPtr selector = MakeExpr(place, Selector{ParseMatchers(tokens)});
-  if (tokens.Peek().kind != TokenKind::kEnd) tokens.FailUnexpected("series selector");
+  const ExprPtr selector = ParseLoneSelector(text);
   CheckSelective(*selector);
   return std::move(std::get<Selector>(selector->node).matchers);
+}
+
+std::vector<Matcher> ParseAnySelector(std::string_view text) {
+  return std::move(std::get<Selector>(ParseLoneSelector(text)->node).matchers);
 }
 
 }  // namespace kiln::promql

@@ -36,8 +36,8 @@ struct Query {
 enum class ResultType { kScalar, kString, kVector, kMatrix };
 
 struct QueryStats {
-  std::vector<compute::ScanStats> scans;
-  double seconds = 0;  // From the query's text to the result in RAM.
+  std::vector<compute::ScanStats> scans;  // Without those of a run that the GPU did not finish.
+  double seconds = 0;                     // From the query's text to the result in RAM.
 
   uint64_t samples() const;
 };
@@ -79,13 +79,18 @@ struct Result {
 };
 
 // Thread-safe. Throws kBadInput for a malformed query or range, naming the place; kExecution, kLimitExceeded, kTimeout
-// or kCanceled while evaluating.
+// or kCanceled while evaluating; and kCorrupt or kUnavailable if the source cannot read what it needs. A query that the
+// GPU cannot finish is run again on the CPU, in what is left of its time.
 Result Evaluate(compute::Source& source, const Query& query);
+// How often that has happened in this process.
+uint64_t QueriesMovedToCpu();
 
 // The type of a query's result as an instant query. Throws kBadInput, naming the place, if it is malformed.
 ResultType CheckQuery(std::string_view text, const Features& features);
 
 // The matchers of a plain selector, as `match[]` takes it. Throws kBadInput.
 std::vector<Matcher> ParseSelector(std::string_view text);
+// The same, but they may all match an empty label, and there may be none.
+std::vector<Matcher> ParseAnySelector(std::string_view text);
 
 }  // namespace kiln::promql
