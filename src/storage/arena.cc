@@ -16,6 +16,8 @@ namespace {
 constexpr size_t kWordsMin = 8 << 10;
 constexpr size_t kWordsMax = UINT32_MAX;
 constexpr size_t kHugePagesFromBytes = 16 << 20;
+// A GPU that stays full is asked this seldom, as writers wait for its answer.
+constexpr uint32_t kPauseUpdatesMax = 64;
 
 // Straight from the kernel: untouched pages cost nothing, and all go back when the arena does.
 std::shared_ptr<uint64_t> MapWords(size_t count) {
@@ -62,17 +64,24 @@ void Arena::SetEntries(uint32_t at, std::span<const codec::Chunk> entries) {
 
 void Arena::UpdateMirror() {
   if (device_ == nullptr) return;
+  if (updates_to_skip_ > 0) {
+    --updates_to_skip_;
+    return;
+  }
   try {
     if (!mirror_) {
       mirror_ = device_->Allocate(capacity_);
       changes_.assign(1, {0, static_cast<uint32_t>(used_)});
     }
     if (!changes_.empty()) device_->Patch(words(), changes_, mirror_.get());
+    next_pause_updates_ = 0;
   } catch (const Error& error) {
-    LogWarning(
-        fmt::format("cannot mirror the head on the GPU, so queries run on the CPU until a seal: {}", error.what()));
-    device_ = nullptr;
+    static RareWarning warning;
+    warning.Log(fmt::format("cannot mirror the head on the GPU, so queries run on the CPU: {}", error.what()));
     mirror_.reset();
+    if (device_->is_lost()) device_ = nullptr;
+    updates_to_skip_ = next_pause_updates_;
+    next_pause_updates_ = std::min(2 * next_pause_updates_ + 1, kPauseUpdatesMax);
   }
   changes_.clear();
 }

@@ -32,14 +32,14 @@ class Arena {
 
   // Every change must be noted, to reach the mirror.
   void NoteChange(uint32_t begin, uint32_t count) {
-    if (device_ != nullptr) changes_.push_back({begin, count});
+    if (mirror_) changes_.push_back({begin, count});
   }
 
   // These allocate or overwrite, and note the change.
   uint32_t Add(std::span<const uint64_t> payload);
   void SetEntries(uint32_t at, std::span<const codec::Chunk> entries);
 
-  // Sends the changes to the mirror. If the GPU fails, the arena goes on without one.
+  // Sends the changes to the mirror. If the GPU fails, the arena goes on without one, and a later call tries again.
   void UpdateMirror();
   // Call UpdateMirror first.
   ArenaView view() const { return {words_, mirror_}; }
@@ -51,6 +51,8 @@ class Arena {
   std::shared_ptr<uint64_t> words_;
   gpu::DeviceWords mirror_;
   std::vector<gpu::WordRange> changes_;
+  uint32_t updates_to_skip_ = 0;
+  uint32_t next_pause_updates_ = 0;  // Grows with each failure in a row.
 };
 
 }  // namespace kiln::storage
