@@ -1,5 +1,6 @@
 #include "objects/s3_store.h"
 
+#include <absl/base/no_destructor.h>
 #include <arrow/filesystem/s3fs.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/result.h>
@@ -109,7 +110,7 @@ class S3Store : public ObjectStore {
 
   ~S3Store() override {
     static std::mutex mutex;
-    static auto* const never_destroyed = new std::vector<Upload>;
+    static absl::NoDestructor<std::vector<Upload>> never_destroyed;
     const std::lock_guard lock(mutex);
     never_destroyed->insert(never_destroyed->end(), unaborted_.begin(), unaborted_.end());
   }

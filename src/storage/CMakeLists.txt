@@ -5,6 +5,7 @@ kiln_library(storage
   USES kiln_compute kiln_index zstd::libzstd_shared)
 
 kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)
+kiln_test(faulty_env SOURCES faulty_env_test.cc USES kiln_storage_testing)
 kiln_test(storage
   SOURCES durability_test.cc store_test.cc test_store.cc
   USES kiln_storage kiln_codec_testing kiln_compute_testing kiln_storage_testing)
