@@ -1,16 +1,15 @@
 #include "cli/answer_format.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <vector>
 
+#include "base/escapes.h"
 #include "base/time.h"
 #include "cli/terminal.h"
 #include "model/labels.h"
@@ -53,28 +52,6 @@ void ForEachRow(const Answer& answer, Cell cell, Visit visit) {
       visit(row);
     }
   }
-}
-
-bool LooksLikeFormula(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos || std::string_view("=+-@").find(text[first]) == std::string_view::npos) {
-    return false;
-  }
-  double number = 0;
-  return !absl::SimpleAtod(text, &number) || !std::isfinite(number);
-}
-
-std::string CsvCell(std::string_view text) {
-  std::string cell = LooksLikeFormula(text) ? "'" : "";
-  // Tabs and line breaks are data that quotes can carry; the other control characters could only do harm.
-  for (size_t at = 0; at < text.size();) {
-    const size_t stop = std::min(text.find_first_of("\t\r\n", at), text.size());
-    cell.append(EscapeControls(text.substr(at, stop - at))).append(text.substr(stop, 1));
-    at = stop + 1;
-  }
-  const bool is_plain =
-      cell.find_first_of(",;\"\t\r\n") == std::string::npos && !cell.starts_with(' ') && !cell.ends_with(' ');
-  return is_plain ? cell : '"' + absl::StrReplaceAll(cell, {{"\"", "\"\""}}) + '"';
 }
 
 size_t CharacterStart(std::string_view text, size_t at) {

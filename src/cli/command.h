@@ -44,6 +44,7 @@ Command ServeCommand();
 Command DemoCommand();
 Command ImportCommand();
 Command QueryCommand();
+Command ExportCommand();
 Command BenchCommand();
 
 }  // namespace kiln::cli

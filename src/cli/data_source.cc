@@ -25,6 +25,10 @@ class ServerSource : public DataSource {
   server::Response Ask(std::string_view path, const server::Fields& parameters) override {
     return client_->PostForm(path, parameters);
   }
+  server::Response Download(std::string_view path, const server::Fields& parameters,
+                            const server::BodyOutput& output) override {
+    return client_->Download(path, parameters, output);
+  }
 
  private:
   std::unique_ptr<server::HttpClient> client_;
@@ -57,6 +61,12 @@ class LocalSource : public DataSource {
   }
   server::Response Ask(std::string_view path, const server::Fields& parameters) override {
     return api_.Handle({.method = "POST", .path = std::string(path), .body = server::EncodeForm(parameters)});
+  }
+  server::Response Download(std::string_view path, const server::Fields& parameters,
+                            const server::BodyOutput& output) override {
+    server::Response response = Ask(path, parameters);
+    if (response.stream) std::exchange(response.stream, nullptr)(output);
+    return response;
   }
   bool complete() const override { return totals_.ok(); }
 

@@ -27,6 +27,9 @@ class DataSource {
   // The time of a query that gives none: now for a server, and else that of the newest sample.
   virtual int64_t DefaultTimeMs() = 0;
   virtual server::Response Ask(std::string_view path, const server::Fields& parameters) = 0;
+  // The same, but the body of a success goes to `output` as it is made. Throws if it breaks off.
+  virtual server::Response Download(std::string_view path, const server::Fields& parameters,
+                                    const server::BodyOutput& output) = 0;
   // False if a file held events that were rejected, which has been said on standard error.
   virtual bool complete() const { return true; }
 };

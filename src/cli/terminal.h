@@ -11,10 +11,6 @@ void PrintResult(std::string_view text);
 // To standard error, after "kiln: " and with a line break. Control characters other than line breaks are escaped.
 void PrintMessage(std::string_view message);
 
-// `text` with all that could steer a terminal written as `\x1b` or `\u009b`: control characters, and those that
-// reverse the direction of writing.
-std::string EscapeControls(std::string_view text);
-
 // The number of characters in UTF-8 text.
 size_t Width(std::string_view text);
 

@@ -1,6 +1,7 @@
 kiln_library(columnar
-  SOURCES columns.cc dictionary_pages.cc parquet_reader.cc parquet_writer.cc
-  USES kiln_model Arrow::arrow_shared Parquet::parquet_shared zstd::libzstd_shared)
+  SOURCES arrow_writer.cc columns.cc csv_writer.cc dictionary_pages.cc export.cc parquet_reader.cc parquet_writer.cc
+          sample_writer.cc
+  USES kiln_compute Arrow::arrow_shared Parquet::parquet_shared zstd::libzstd_shared)
 
 kiln_library(columnar_testing SOURCES testing.cc USES kiln_columnar)
 kiln_test(columnar SOURCES parquet_test.cc USES kiln_codec_testing kiln_columnar_testing)

@@ -14,6 +14,7 @@
 namespace kiln::columnar {
 
 // In each file's footer.
+inline constexpr std::string_view kVersionKey = "kiln.format_version";
 inline constexpr int kFormatVersion = 1;
 
 // Takes a file's bytes, front to back. What it throws reaches the writer's caller unchanged.

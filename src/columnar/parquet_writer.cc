@@ -177,7 +177,7 @@ class ParquetWriter::Parts {
 
   void Finish() {
     KILN_CHECK(samples_.empty() && footer_ != nullptr);
-    const auto notes = arrow::key_value_metadata({"kiln.format_version"}, {std::to_string(kFormatVersion)});
+    const auto notes = arrow::key_value_metadata({std::string(kVersionKey)}, {std::to_string(kFormatVersion)});
     parquet::WriteFileMetaData(*std::exchange(footer_, nullptr)->Finish(notes), output_.get());
     output_->Deliver();
   }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 #include "base/env.h"
 #include "base/error.h"
@@ -163,6 +164,16 @@ void Transfer::SetProxy(const ProxyOptions& proxy, bool is_https, bool is_loopba
 
 size_t Transfer::Receive(char* bytes, size_t /*one*/, size_t count, void* transfer) noexcept {
   auto& self = *static_cast<Transfer*>(transfer);
+  if (long status = 0;
+      self.output_ && curl_easy_getinfo(self.handle(), CURLINFO_RESPONSE_CODE, &status) == CURLE_OK && status == 200) {
+    try {
+      self.output_({bytes, count});
+      return count;
+    } catch (...) {
+      self.output_failure_ = std::current_exception();
+      return CURL_WRITEFUNC_ERROR;
+    }
+  }
   self.body_is_too_large_ = count > self.body_bytes_max_ - self.body_.size();
   if (self.body_is_too_large_) return CURL_WRITEFUNC_ERROR;
   try {
@@ -171,6 +182,14 @@ size_t Transfer::Receive(char* bytes, size_t /*one*/, size_t count, void* transf
   } catch (const std::bad_alloc&) {
     return CURL_WRITEFUNC_ERROR;
   }
+}
+
+Reply Transfer::Perform(std::function<void(std::string_view bytes)> output) {
+  output_ = std::move(output);
+  const CURLcode result = curl_easy_perform(handle());
+  output_ = nullptr;
+  if (output_failure_) std::rethrow_exception(std::exchange(output_failure_, nullptr));
+  return Finish(result);
 }
 
 Reply Transfer::Finish(CURLcode result) {

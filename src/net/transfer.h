@@ -3,6 +3,8 @@
 #include <curl/curl.h>
 
 #include <array>
+#include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -27,6 +29,8 @@ class Transfer {
   void Prepare(const Request& request, std::optional<std::string_view> body);
   // Runs it on this thread.
   Reply Perform() { return Finish(curl_easy_perform(handle())); }
+  // The same, but if the status is 200, the body goes to `output` as it comes. What that throws is passed on.
+  Reply Perform(std::function<void(std::string_view bytes)> output);
 
   // For a multi handle to run.
   CURL* handle() const { return handle_.get(); }
@@ -44,6 +48,8 @@ class Transfer {
   static size_t Receive(char* bytes, size_t one, size_t count, void* transfer) noexcept;
 
   std::string body_;
+  std::function<void(std::string_view bytes)> output_;
+  std::exception_ptr output_failure_;
   uint64_t body_bytes_max_ = 0;
   bool body_is_too_large_ = false;
   std::array<char, CURL_ERROR_SIZE> error_ = {};

@@ -21,6 +21,9 @@ namespace kiln::server {
 
 class Monitor;
 
+// Exports last as long as their clients take to read, so they have slots of their own.
+inline constexpr size_t kExportsAtOnceMax = 4;
+
 struct ApiOptions {
   Env* env = &Env::System();
   std::string backend = "cpu";          // For /metrics.
@@ -41,6 +44,7 @@ struct Services {
   const ApiOptions options;
   Metrics metrics;
   Slots query_slots;
+  Slots export_slots{kExportsAtOnceMax};
   MetadataStore metadata;
   std::atomic<storage::Store*> store = nullptr;
   std::atomic<Monitor*> monitor = nullptr;

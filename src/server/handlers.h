@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/call.h"
+#include "server/parameters.h"
 
 // The routes' handlers, which docs/api.md describes. They throw, and Api turns that into an answer.
 namespace kiln::server {
@@ -17,6 +18,11 @@ Response HandleLabelNames(const Call& call);
 Response HandleLabelValues(const Call& call);
 Response HandleMetadata(const Call& call);
 Response HandleCardinality(const Call& call);
+// From `match[]`, `start` and `end`. With no `match[]`, every series that has the label `fallback`.
+std::vector<compute::Selection> SelectionsOf(const Parameters& parameters, std::string_view fallback);
+
+// export_handler.cc
+Response HandleExport(const Call& call);
 
 // write_handlers.cc
 Response HandleRemoteWrite(const Call& call);

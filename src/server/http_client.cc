@@ -31,19 +31,33 @@ HttpClient::Reply HttpClient::PostForm(std::string_view path, const Fields& para
   return Post(path, EncodeForm(parameters));
 }
 
+HttpClient::Reply HttpClient::Download(std::string_view path, const Fields& parameters, const BodyOutput& output) {
+  return Perform(path, EncodeForm(parameters), {}, output);
+}
+
 HttpClient::Reply HttpClient::Post(std::string_view target, std::string_view body, const Fields& headers) {
   return Perform(target, body, headers);
 }
 
 HttpClient::Reply HttpClient::Perform(std::string_view target, std::optional<std::string_view> body,
-                                      const Fields& headers) {
+                                      const Fields& headers, const BodyOutput& output) {
   transfer_->Prepare({.url = fmt::format("{}{}", base_url_, target),
                       .options = options_,
                       .headers = headers,
                       .reply_bytes_max = UINT64_MAX,
                       .accept_gzip = false},
                      body);
-  net::Reply reply = transfer_->Perform();
+  uint64_t output_bytes = 0;
+  const auto counted_output = [&](std::string_view bytes) {
+    output_bytes += bytes.size();
+    output(bytes);
+  };
+  net::Reply reply = output ? transfer_->Perform(counted_output) : transfer_->Perform();
+  if (!reply.error.empty() && output_bytes > 0) {
+    throw Error(ErrorKind::kUnavailable,
+                fmt::format("the answer from {} broke off after {} bytes ({}); its log may say why", peer_,
+                            output_bytes, reply.error));
+  }
   if (!reply.error.empty()) {
     throw Error(ErrorKind::kUnavailable, fmt::format("no answer from {}: {}", peer_, reply.error));
   }

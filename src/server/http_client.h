@@ -30,11 +30,14 @@ class HttpClient {
   // `path` starts with a slash.
   Reply Get(std::string_view path, const Fields& parameters = {});
   Reply PostForm(std::string_view path, const Fields& parameters);
+  // Posts a form. If the status is 200, the body goes to `output` as it comes; what that throws is passed on.
+  Reply Download(std::string_view path, const Fields& parameters, const BodyOutput& output);
   // `target` may hold an encoded query. A header with an empty value is not sent, not even with its default.
   Reply Post(std::string_view target, std::string_view body, const Fields& headers = {});
 
  private:
-  Reply Perform(std::string_view target, std::optional<std::string_view> body, const Fields& headers);
+  Reply Perform(std::string_view target, std::optional<std::string_view> body, const Fields& headers,
+                const BodyOutput& output = {});
 
   std::string base_url_;
   std::string peer_;  // For messages, which must not show a password in the URL.

@@ -10,6 +10,8 @@
 #include <boost/beast/http/status.hpp>
 #include <utility>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "server/errors.h"
 
 namespace kiln::server {
@@ -25,6 +27,25 @@ constexpr int64_t kLingerMs = 2 * kSecondMs;
 constexpr int64_t kHalfClosedGraceMs = 250;
 // Content-Length is only a claim, so no more than this is set aside before the bytes arrive.
 constexpr uint64_t kBodyReserveBytesMax = 16 << 20;
+
+std::string HeadOf(const Response& response, std::string_view connection) {
+  fmt::memory_buffer head;
+  const auto add = [&](std::string_view name, const auto& value) {
+    fmt::format_to(fmt::appender(head), "{}: {}\r\n", name, value);
+  };
+  const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
+  fmt::format_to(fmt::appender(head), "HTTP/1.1 {} {}\r\n", response.status, reason);
+  if (!response.content_type.empty()) add("Content-Type", response.content_type);
+  if (response.stream) add("Transfer-Encoding", "chunked");
+  if (!response.stream && response.status != 204) add("Content-Length", response.body.size());
+  if (!connection.empty()) add("Connection", connection);
+  for (auto [name, value] : response.headers) {
+    std::ranges::replace_if(value, absl::ascii_iscntrl, ' ');
+    add(name, value);
+  }
+  head.append(std::string_view("\r\n"));
+  return fmt::to_string(head);
+}
 
 }  // namespace
 
@@ -114,6 +135,9 @@ void HttpConnection::Serve(const Handler& handler) {
       const Stopwatch handling;
       parser.request().is_abandoned = [&] { return ClientHasLeft(handling); };
       const Response response = handler(parser.request());
+      if (response.stream && parser.is_http_1_0()) {
+        throw Refusal(505, "this answer needs HTTP/1.1, in which a client can tell whether it came whole");
+      }
       const bool goes_on = parser.keep_alive() && !finishing_;
       const std::string_view connection = !goes_on ? "close" : parser.is_http_1_0() ? "keep-alive" : "";
       if (!Send(response, parser.request().method != "HEAD", connection) || !goes_on) break;
@@ -191,21 +215,27 @@ std::optional<size_t> HttpConnection::Fill() {
 }
 
 bool HttpConnection::Send(const Response& response, bool with_body, std::string_view connection) {
-  fmt::memory_buffer head;
-  const auto add = [&](std::string_view name, const auto& value) {
-    fmt::format_to(fmt::appender(head), "{}: {}\r\n", name, value);
-  };
-  const std::string_view reason = http::obsolete_reason(http::int_to_status(response.status));
-  fmt::format_to(fmt::appender(head), "HTTP/1.1 {} {}\r\n", response.status, reason);
-  if (!response.content_type.empty()) add("Content-Type", response.content_type);
-  if (response.status != 204) add("Content-Length", response.body.size());
-  if (!connection.empty()) add("Connection", connection);
-  for (auto [name, value] : response.headers) {
-    std::ranges::replace_if(value, absl::ascii_iscntrl, ' ');
-    add(name, value);
+  if (response.stream && with_body) return SendStream(response, connection);
+  return socket_.Send(HeadOf(response, connection), with_body ? std::string_view(response.body) : "");
+}
+
+bool HttpConnection::SendStream(const Response& response, std::string_view connection) {
+  std::string before_chunk = HeadOf(response, connection);
+  bool has_begun = false;
+  bool client_reads = true;
+  try {
+    response.stream([&](std::string_view bytes) {
+      if (bytes.empty()) return;  // An empty chunk would end the body.
+      has_begun = true;
+      client_reads = socket_.Send(fmt::format("{}{:x}\r\n", std::exchange(before_chunk, "\r\n"), bytes.size()), bytes);
+      if (!client_reads) throw Error(ErrorKind::kCanceled, "the client has left");
+    });
+    return socket_.Send(before_chunk, "0\r\n\r\n");
+  } catch (const std::exception&) {
+    const Failure failure = CurrentFailure(false);
+    if (client_reads) LogError("an answer could not be finished: " + failure.message);
+    return !has_begun && Send(ErrorResponse(failure), true, connection);
   }
-  head.append(std::string_view("\r\n"));
-  return socket_.Send({head.data(), head.size()}, with_body ? std::string_view(response.body) : "");
 }
 
 }  // namespace kiln::server

@@ -39,6 +39,7 @@ class HttpConnection {
   bool ClientHasLeft(const Stopwatch& handling) const;
   std::optional<size_t> Fill();
   bool Send(const Response& response, bool with_body, std::string_view connection);
+  bool SendStream(const Response& response, std::string_view connection);
 
   Socket socket_;
   const HttpLimits& limits_;

@@ -37,12 +37,18 @@ struct Request {
   std::string_view Header(std::string_view name) const { return FindField(headers, name).value_or(""); }
 };
 
+// Takes a body piece by piece.
+using BodyOutput = std::function<void(std::string_view bytes)>;
+
 struct Response {
   int status = 200;
   std::string content_type;
   std::string body;
   Fields headers;                // Beyond those that frame the message.
   std::shared_ptr<void> charge;  // Counts the body against the memory that queries share, until it has been sent.
+  // If set, it makes the body, and is called at most once, while the request lives. If it throws before any output,
+  // the failure is the answer; if later, the connection is cut, so that the client can tell.
+  std::function<void(const BodyOutput&)> stream;
 };
 
 }  // namespace kiln::server

@@ -61,6 +61,42 @@ bool Leaves(const Request& request, double seconds) {
   return false;
 }
 
+// Streams the letters of the path one by one, and fails at a `!`.
+Response Spell(const Request& request) {
+  return {.stream = [&](const BodyOutput& output) {
+    output("");
+    for (const char letter : request.path.substr(1)) {
+      if (letter == '!') throw Error(ErrorKind::kUnavailable, "the bucket is down");
+      output(std::string(16, letter));
+    }
+  }};
+}
+
+TEST(HttpServer, StreamsABodyInChunks) {
+  const HttpServer server(kAnyPort, Spell);
+  const std::string head = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+  EXPECT_EQ(Exchange(server, "GET /ab HTTP/1.1\r\n\r\nHEAD /! HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\n\r\n"),
+            head + "10\r\naaaaaaaaaaaaaaaa\r\n10\r\nbbbbbbbbbbbbbbbb\r\n0\r\n\r\n" + head + head + "0\r\n\r\n");
+  EXPECT_THAT(Exchange(server, "GET /ab HTTP/1.0\r\n\r\n"), AllOf(StartsWith("HTTP/1.1 505"), HasSubstr("needs")));
+}
+
+TEST(HttpServer, AStreamThatFailsIsNeverTakenForWhole) {
+  const HttpServer server(kAnyPort, Spell);
+  HttpClient client(UrlOf(server));
+  std::string body;
+  const BodyOutput keep = [&](std::string_view bytes) { body += bytes; };
+  const Response early = client.Download("/!", {}, keep);
+  EXPECT_EQ(early.status, 503);
+  EXPECT_THAT(early.body, HasSubstr("the bucket is down"));
+  EXPECT_EQ(body, "");
+  EXPECT_THAT([&] { client.Download("/ab!", {}, keep); },
+              testing::ThrowsMessage<Error>(HasSubstr("broke off after 32 bytes")));
+
+  struct DiskFull {};
+  EXPECT_THROW(client.Download("/ab", {}, [](std::string_view) { throw DiskFull(); }), DiskFull);
+  EXPECT_EQ(client.Get("/c").body, "cccccccccccccccc");
+}
+
 TEST(HttpServer, AHandlerLearnsThatItsClientHasLeft) {
   std::promise<bool> left;
   const HttpServer server(kAnyPort, [&](const Request& request) {

@@ -12,9 +12,7 @@
 #include "server/parameters.h"
 
 namespace kiln::server {
-namespace {
 
-// With no `match[]`, every series that has the label `fallback`.
 std::vector<compute::Selection> SelectionsOf(const Parameters& parameters, std::string_view fallback) {
   TimeRange range;
   range.min_ms = std::clamp(parameters.Time("start").value_or(range.min_ms), -kTimeMsMax, kTimeMsMax);
@@ -27,6 +25,8 @@ std::vector<compute::Selection> SelectionsOf(const Parameters& parameters, std::
   if (selections.empty()) selections.push_back({{Matcher(std::string(fallback), MatchOp::kNotEqual, "")}, range});
   return selections;
 }
+
+namespace {
 
 // Holds a query's slot for as long as its table is in use.
 struct LookUp {

@@ -17,7 +17,7 @@ struct TierUsage {
 struct Status {
   std::array<TierUsage, compute::kTiers> tiers;  // By compute::Tier.
   TimeRange times = TimeRange::Empty();          // From the oldest sample to the newest.
-  uint64_t series = 0;  // In the index, which those leave that only the cold tier has.
+  uint64_t series = 0;                           // In the index, which those leave that only the cold tier has.
   uint64_t blocks = 0;
   uint64_t log_bytes = 0;
   uint64_t cold_files = 0;

@@ -1,0 +1,116 @@
+#include "columnar/export.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "base/host_device.h"
+#include "base/time.h"
+#include "model/labels.h"
+
+namespace kiln::columnar {
+namespace {
+
+// The snapshot lists a slice's series for each selector. Past these bounds, a slice takes several days.
+constexpr size_t kSelectionsMax = 4096;
+constexpr size_t kListedSeriesMax = 2 << 20;
+
+// Covers `range` with at most `slices_max` slices, which meet at midnights.
+std::vector<TimeRange> Slices(TimeRange range, TimeRange stored, int64_t slices_max) {
+  if (!stored.Overlaps(range)) return {range};
+  const int64_t first_ms = std::max(range.min_ms, stored.min_ms);
+  const int64_t last_ms = std::min(range.max_ms, stored.max_ms);
+  const int64_t midnight_ms = first_ms - (first_ms % kDayMs + kDayMs) % kDayMs;
+  const int64_t slice_ms = CeilDiv(last_ms - midnight_ms + 1, slices_max * kDayMs) * kDayMs;
+  std::vector<TimeRange> slices = {range};
+  for (int64_t cut_ms = midnight_ms + slice_ms; cut_ms <= last_ms; cut_ms += slice_ms) {
+    slices.back().max_ms = cut_ms - 1;
+    slices.push_back({cut_ms, range.max_ms});
+  }
+  return slices;
+}
+
+struct Listed {
+  std::string metric;
+  std::string label_key;
+  size_t selection = 0;
+  uint32_t row = 0;
+
+  auto identity() const { return std::tie(metric, label_key); }
+};
+
+}  // namespace
+
+Export::Export(compute::Source& source, const std::vector<compute::Selection>& selections, TimeRange stored,
+               compute::QueryLimits limits)
+    : selectors_(selections.size()), interrupt_(limits.interrupt) {
+  KILN_CHECK(!selections.empty());
+  const size_t selections_max = std::min(kSelectionsMax, kListedSeriesMax / (source.Series(selections).rows() + 1));
+  const auto slices_max = static_cast<int64_t>(std::max<size_t>(selections_max / selectors_, 1));
+  std::vector<compute::Selection> sliced;
+  for (const TimeRange slice : Slices(selections.front().range, stored, slices_max)) {
+    for (const compute::Selection& selection : selections) sliced.push_back({selection.matchers, slice});
+    ++slices_;
+  }
+  limits.cpu_only = true;
+  snapshot_ = source.Open(sliced, limits);
+}
+
+void Export::Write(const FileFormat& format, Output output) {
+  const std::unique_ptr<SampleWriter> writer = format.new_writer(std::move(output), LabelNames());
+  for (size_t slice = 0; slice < slices_; ++slice) WriteSlice(slice, *writer);
+  writer->Finish();
+}
+
+std::vector<std::string> Export::LabelNames() {
+  std::set<std::string> names;
+  for (size_t selection = 0; selection < slices_ * selectors_; ++selection) {
+    interrupt_.Check();
+    const LabelTable& table = snapshot_->Labels(selection);
+    for (std::string& name : table.Names()) {
+      if (name == kMetricNameLabel || names.contains(name)) continue;
+      if (std::ranges::any_of(table.Column(name).codes, [](uint32_t code) { return code != 0; })) {
+        names.insert(std::move(name));
+      }
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+void Export::WriteSlice(size_t slice, SampleWriter& writer) {
+  std::vector<Listed> listed;
+  std::vector<Label> labels;
+  const auto drop_repeats = [&] {
+    std::ranges::sort(listed, {}, &Listed::identity);
+    listed.erase(std::ranges::unique(listed, {}, &Listed::identity).begin(), listed.end());
+  };
+  size_t distinct = 0;
+  for (size_t selection = slice * selectors_; selection < (slice + 1) * selectors_; ++selection) {
+    interrupt_.Check();
+    const LabelTable& table = snapshot_->Labels(selection);
+    const LabelRows rows(table);
+    for (uint32_t row = 0; row < table.rows(); ++row) {
+      rows.Get(row, labels);
+      const auto name = std::ranges::find(labels, kMetricNameLabel, &Label::name);
+      KILN_CHECK(name != labels.end());
+      listed.push_back({.metric = std::string(name->value), .selection = selection, .row = row});
+      labels.erase(name);
+      AppendLabelKey(labels, listed.back().label_key);
+    }
+    // Selectors may overlap, so their repeats are dropped whenever the list has doubled.
+    if (listed.size() > 2 * distinct || selection + 1 == (slice + 1) * selectors_) {
+      drop_repeats();
+      distinct = listed.size();
+    }
+  }
+
+  Samples samples;
+  for (const Listed& series : listed) {
+    interrupt_.Check();
+    snapshot_->ReadSamples(series.selection, series.row, samples);
+    writer.Add(series.metric, series.label_key, samples.times_ms, samples.values);
+  }
+}
+
+}  // namespace kiln::columnar

@@ -1,0 +1,41 @@
+#include <fmt/format.h>
+
+#include <memory>
+#include <utility>
+
+#include "columnar/export.h"
+#include "server/handlers.h"
+#include "server/parameters.h"
+
+namespace kiln::server {
+namespace {
+
+struct RunningExport {
+  Slots::Held slot;
+  columnar::Export samples;
+};
+
+}  // namespace
+
+Response HandleExport(const Call& call) {
+  const Parameters parameters = Parameters::OfUrlAndForm(call.request);
+  const columnar::FileFormat* format = columnar::FindFileFormat(parameters.Text("format").value_or("parquet"));
+  if (format == nullptr) Parameters::Reject("format", "it must be parquet, csv or arrow");
+  if (parameters.Time("end").value_or(INT64_MAX) < parameters.Time("start").value_or(INT64_MIN)) {
+    Parameters::Reject("end", "end timestamp must not be before start time");
+  }
+  const std::vector<compute::Selection> selections = SelectionsOf(parameters, kMetricNameLabel);
+  storage::Store& store = call.store();
+
+  Slots::Held slot = call.services.export_slots.Take(
+      [] { throw Refusal(503, fmt::format("{} exports are running; try again later", kExportsAtOnceMax)); });
+  const compute::QueryLimits limits = {.memory_bytes_max = call.services.options.query_memory_bytes_max,
+                                       .interrupt = Interrupt(0, call.request.is_abandoned)};
+  const auto running = std::make_shared<RunningExport>(
+      RunningExport{std::move(slot), columnar::Export(store, selections, store.status().times, limits)});
+  return {.content_type = std::string(format->media_type),
+          .headers = {{"Content-Disposition", fmt::format("attachment; filename=\"kiln.{}\"", format->name)}},
+          .stream = [running, format](const BodyOutput& output) { running->samples.Write(*format, output); }};
+}
+
+}  // namespace kiln::server
