@@ -17,20 +17,23 @@ namespace {
 
 uint64_t Packed(SeriesKey key) { return (uint64_t{key.metric} << 32) | key.label_set; }
 
-// Looks all entries up under the shared lock, and takes the exclusive one only for those that are new.
+template <typename Map, typename KeyAt>
+std::vector<uint32_t> LookUp(SharedMutex& mutex, const Map& numbers, size_t count, KeyAt&& key_at) {
+  std::vector<uint32_t> result(count, kNotIndexed);
+  const std::shared_lock lock(mutex);
+  for (size_t i = 0; i < count; ++i) {
+    if (const auto found = numbers.find(key_at(i)); found != numbers.end()) result[i] = found->second;
+  }
+  return result;
+}
+
+// Takes the exclusive lock only for the entries that are new.
 template <typename Map, typename KeyAt, typename Insert>
 std::vector<uint32_t> Intern(SharedMutex& mutex, const Map& numbers, size_t count, KeyAt&& key_at, Insert&& insert) {
-  std::vector<uint32_t> result(count);
+  std::vector<uint32_t> result = LookUp(mutex, numbers, count, key_at);
   std::vector<size_t> missing;
-  {
-    const std::shared_lock lock(mutex);
-    for (size_t i = 0; i < count; ++i) {
-      if (const auto found = numbers.find(key_at(i)); found != numbers.end()) {
-        result[i] = found->second;
-      } else {
-        missing.push_back(i);
-      }
-    }
+  for (size_t i = 0; i < count; ++i) {
+    if (result[i] == kNotIndexed) missing.push_back(i);
   }
   constexpr size_t kInsertsPerLock = 256;  // Queries get their turn in between.
   for (size_t begin = 0; begin < missing.size(); begin += kInsertsPerLock) {
@@ -42,6 +45,34 @@ std::vector<uint32_t> Intern(SharedMutex& mutex, const Map& numbers, size_t coun
   }
   return result;
 }
+
+// Series as text, in which each metric and label set stands once, however many share it.
+struct SpelledSeries {
+  SpelledSeries(const SeriesIndex& index, std::span<const uint32_t> series) {
+    absl::flat_hash_map<uint32_t, uint32_t> metric_positions;
+    absl::flat_hash_map<uint32_t, uint32_t> set_positions;
+    positions.reserve(series.size());
+    for (const uint32_t id : series) {
+      const SeriesKey key = index.KeyOf(id);
+      const auto [metric, is_new_metric] = metric_positions.try_emplace(key.metric, names.size());
+      if (is_new_metric) names.Add(index.MetricName(key.metric));
+      const auto [set, is_new_set] = set_positions.try_emplace(key.label_set, label_keys.size());
+      if (is_new_set) label_keys.Add(index.LabelKey(key.label_set));
+      positions.push_back({metric->second, set->second});
+    }
+  }
+
+  // Given the numbers of `names` and of `label_keys`.
+  std::vector<SeriesKey> Keys(std::span<const uint32_t> metrics, std::span<const uint32_t> label_sets) const {
+    std::vector<SeriesKey> keys = positions;
+    for (SeriesKey& key : keys) key = {metrics[key.metric], label_sets[key.label_set]};
+    return keys;
+  }
+
+  StringList names;
+  StringList label_keys;
+  std::vector<SeriesKey> positions;
+};
 
 template <typename CodeOf>
 LabelColumn ColumnOf(const SeriesKey* keys, std::span<const uint32_t> rows,
@@ -74,8 +105,7 @@ struct SeriesIndex::Tables {
   absl::node_hash_map<std::string_view, IndexedLabel> labels;
 };
 
-SeriesIndex::SeriesIndex() : tables_(std::make_unique<Tables>()) {}
-SeriesIndex::~SeriesIndex() = default;
+SeriesIndex::SeriesIndex() : tables_(std::make_shared<Tables>()) {}
 
 std::vector<uint32_t> SeriesIndex::AddMetrics(const StringList& names) {
   Tables& t = *tables_;
@@ -110,6 +140,28 @@ std::vector<uint32_t> SeriesIndex::AddSeries(std::span<const SeriesKey> keys) {
     return series;
   };
   return Intern(t.mutex, t.series_of, keys.size(), [&](size_t i) { return Packed(keys[i]); }, insert);
+}
+
+std::vector<uint32_t> SeriesIndex::AddFrom(const SeriesIndex& other, std::span<const uint32_t> series) {
+  const SpelledSeries spelled(other, series);
+  return AddSeries(spelled.Keys(AddMetrics(spelled.names), AddLabelSets(spelled.label_keys)));
+}
+
+std::vector<uint32_t> SeriesIndex::FindFrom(const SeriesIndex& other, std::span<const uint32_t> series) const {
+  const SpelledSeries spelled(other, series);
+  return FindSeries(spelled.Keys(FindMetrics(spelled.names), FindLabelSets(spelled.label_keys)));
+}
+
+std::vector<uint32_t> SeriesIndex::FindMetrics(const StringList& names) const {
+  return LookUp(tables_->mutex, tables_->metric_of, names.size(), [&](size_t i) { return names[i]; });
+}
+
+std::vector<uint32_t> SeriesIndex::FindLabelSets(const StringList& label_keys) const {
+  return LookUp(tables_->mutex, tables_->label_set_of, label_keys.size(), [&](size_t i) { return label_keys[i]; });
+}
+
+std::vector<uint32_t> SeriesIndex::FindSeries(std::span<const SeriesKey> keys) const {
+  return LookUp(tables_->mutex, tables_->series_of, keys.size(), [&](size_t i) { return Packed(keys[i]); });
 }
 
 uint32_t SeriesIndex::series_count() const { return tables_->series.size(); }
@@ -195,8 +247,8 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
   }
 
   LabelTable table(series.size());
-  table.Set(std::string(kMetricNameLabel), [&t, keys](std::span<const uint32_t> rows) {
-    return ColumnOf(keys.get(), rows, t.metric_names, [](SeriesKey key) { return key.metric; });
+  table.Set(std::string(kMetricNameLabel), [names = t.metric_names, keys](std::span<const uint32_t> rows) {
+    return ColumnOf(keys.get(), rows, names, [](SeriesKey key) { return key.metric; });
   });
   const std::shared_lock lock(t.mutex);
   absl::flat_hash_set<std::string_view> names;
@@ -204,8 +256,8 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
     names.insert(t.metrics[metric].label_names.begin(), t.metrics[metric].label_names.end());
   }
   for (const std::string_view name : names) {
-    table.Set(std::string(name), [&t, keys, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
-      const std::shared_lock reading(t.mutex);
+    table.Set(std::string(name), [tables = tables_, keys, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
+      const std::shared_lock reading(tables->mutex);
       return ColumnOf(keys.get(), rows, label->dictionary(),
                       [label](SeriesKey key) { return label->CodeOf(key.label_set); });
     });

@@ -20,17 +20,28 @@ struct SeriesKey {
   friend bool operator==(SeriesKey, SeriesKey) = default;
 };
 
-// Numbers metrics, label sets and series, and finds series by their labels. The numbers are dense, last as long as the
-// process and are never stored in a block. Thread-safe.
+inline constexpr uint32_t kNotIndexed = UINT32_MAX;
+
+// Numbers metrics, label sets and series, and finds series by their labels. The numbers are dense, and are never stored
+// in a block. It only grows: to shed series, fill a new one. A copy is another handle on the same index. Thread-safe.
 class SeriesIndex {
  public:
   SeriesIndex();
-  ~SeriesIndex();
+
+  friend bool operator==(const SeriesIndex&, const SeriesIndex&) = default;
 
   // These give the number of each entry, adding those that are new.
   std::vector<uint32_t> AddMetrics(const StringList& names);
   std::vector<uint32_t> AddLabelSets(const StringList& label_keys);
   std::vector<uint32_t> AddSeries(std::span<const SeriesKey> keys);
+  // The same for series of another index.
+  std::vector<uint32_t> AddFrom(const SeriesIndex& other, std::span<const uint32_t> series);
+
+  // These add nothing, and give kNotIndexed instead.
+  std::vector<uint32_t> FindMetrics(const StringList& names) const;
+  std::vector<uint32_t> FindLabelSets(const StringList& label_keys) const;
+  std::vector<uint32_t> FindSeries(std::span<const SeriesKey> keys) const;
+  std::vector<uint32_t> FindFrom(const SeriesIndex& other, std::span<const uint32_t> series) const;
 
   // These take no lock, and the text lives as long as the index.
   uint32_t series_count() const;
@@ -40,12 +51,12 @@ class SeriesIndex {
 
   // The series that pass every matcher, ascending.
   std::vector<uint32_t> Select(std::span<const Matcher> matchers) const;
-  // A row for each of `series`. The table must not outlive the index.
+  // A row for each of `series`. The table keeps the index alive.
   LabelTable Labels(std::span<const uint32_t> series) const;
 
  private:
   struct Tables;
-  std::unique_ptr<Tables> tables_;
+  std::shared_ptr<Tables> tables_;
 };
 
 }  // namespace kiln::index

@@ -1,45 +1,13 @@
 #include "storage/block_index.h"
 
-#include <zstd.h>
-
 #include "base/bytes.h"
 #include "codec/chunk.h"
+#include "storage/fields.h"
 #include "storage/frame.h"
 #include "storage/window.h"
 
 namespace kiln::storage {
 namespace {
-
-constexpr int kCompressionLevel = 3;
-
-std::string Compress(std::string_view bytes) {
-  std::string packed(ZSTD_compressBound(bytes.size()), '\0');
-  const size_t size = ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), kCompressionLevel);
-  KILN_CHECK(!ZSTD_isError(size));
-  packed.resize(size);
-  return packed;
-}
-
-std::string Decompress(std::string_view packed) {
-  const auto size = ZSTD_getFrameContentSize(packed.data(), packed.size());
-  if (size > uint64_t{1} << 36) FailDamaged("its index has no valid size");
-  std::string bytes(size, '\0');
-  if (ZSTD_decompress(bytes.data(), size, packed.data(), packed.size()) != size) {
-    FailDamaged("its index does not unpack");
-  }
-  return bytes;
-}
-
-void AppendList(std::string& out, const StringList& list) {
-  AppendVarint(out, list.size());
-  for (size_t i = 0; i < list.size(); ++i) AppendString(out, list[i]);
-}
-
-StringList ReadList(ByteReader& reader) {
-  StringList list;
-  for (size_t count = reader.Count(); count > 0; --count) list.Add(reader.String());
-  return list;
-}
 
 // Visits the columns of the series table. Each is stored whole, as the differences from one series to the next.
 template <typename Visit>
@@ -70,19 +38,13 @@ std::string BlockIndex::Encode() const {
       previous = field_of(one);
     }
   });
-  const std::string packed = Compress(plain);
-  std::string bytes = FrameHeader(FrameKind::kBlock, chunk_bytes, packed) + packed;
-  AppendFixed(bytes, chunk_bytes);
-  return bytes;
+  return EncodeIndex(FrameKind::kBlock, chunk_bytes, plain);
 }
 
 BlockIndex BlockIndex::Decode(std::string_view file) {
   BlockIndex index;
-  if (file.size() < sizeof(index.chunk_bytes)) FailDamaged("it is cut short");
-  index.chunk_bytes = ByteReader(file.substr(file.size() - sizeof(index.chunk_bytes))).Fixed<uint64_t>();
-  const auto packed = ReadFrame(FrameKind::kBlock, file, index.chunk_bytes);
-  if (!packed) FailDamaged("the checksum of its index is wrong");
-  const std::string plain = Decompress(*packed);
+  const auto [offset, plain] = ReadIndex(FrameKind::kBlock, file);
+  index.chunk_bytes = offset;
   ByteReader reader(plain);
   index.partition = static_cast<uint32_t>(reader.Varint());
   index.window = reader.SignedVarint();

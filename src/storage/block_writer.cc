@@ -3,14 +3,13 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <utility>
 
 #include "base/bytes.h"
-#include "codec/encoder.h"
 #include "storage/block_index.h"
 #include "storage/frame.h"
+#include "storage/packed_run.h"
 #include "storage/window.h"
 
 namespace kiln::storage {
@@ -34,24 +33,12 @@ class BlockWriter {
   BlockWriter(Env& env, const std::filesystem::path& path, const index::SeriesIndex& index, const BlockPlan& plan)
       : env_(env), path_(path), index_(index), block_{.partition = plan.partition, .window = plan.window} {}
 
-  // A series is its directory, then the payloads of its chunks.
   void Add(uint32_t series, const Samples& samples) {
     KILN_CHECK(WindowOf(samples.times_ms.front()) == block_.window &&
                WindowOf(samples.times_ms.back()) == block_.window);
     KILN_CHECK(std::ranges::adjacent_find(samples.times_ms, std::greater_equal()) == samples.times_ms.end());
     const uint64_t written_words = block_.chunk_bytes / sizeof(uint64_t);
-    const size_t chunks = CeilDiv<size_t>(samples.size(), codec::kChunkSamplesMax);
-    const size_t directory = buffer_.size();
-    buffer_.resize(directory + chunks * codec::kChunkWords);
-    for (size_t i = 0; i < chunks; ++i) {
-      const size_t begin = i * codec::kChunkSamplesMax;
-      const size_t count = std::min<size_t>(codec::kChunkSamplesMax, samples.size() - begin);
-      codec::Chunk chunk =
-          codec::EncodeChunk({&samples.times_ms[begin], count}, {&samples.values[begin], count}, buffer_);
-      chunk.payload += static_cast<uint32_t>(written_words);
-      std::memcpy(&buffer_[directory + i * codec::kChunkWords], &chunk, sizeof chunk);
-    }
-    buffer_.resize(buffer_.size() + buffer_.size() % 2);
+    const compute::Run run = AppendRun(samples.times_ms, samples.values, static_cast<uint32_t>(written_words), buffer_);
     if (written_words + buffer_.size() > UINT32_MAX) {
       throw Error(ErrorKind::kLimitExceeded,
                   "two hours of one partition pass 32 GiB; use a folder with more --partitions");
@@ -63,8 +50,8 @@ class BlockWriter {
     if (is_new) ordinal->second = block_.label_keys.Add(index_.LabelKey(label_set));
     block_.series.push_back({static_cast<uint32_t>(block_.metrics.size() - 1),
                              ordinal->second,
-                             static_cast<uint32_t>(written_words + directory),
-                             static_cast<uint32_t>(chunks),
+                             run.directory,
+                             run.chunks,
                              {samples.times_ms.front(), samples.times_ms.back()}});
     block_.samples += samples.size();
     if (buffer_.size() >= kBufferWords) WriteBuffer();

@@ -1,49 +1,67 @@
 #include "storage/folder.h"
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/btree_set.h>
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "storage/folder_in_use.h"
 #include "storage/frame.h"
 
 namespace kiln::storage {
 namespace {
 
-constexpr std::string_view kManifestName = "MANIFEST";
-constexpr std::string_view kLockName = "LOCK";
-constexpr std::string_view kBlockDirectory = "blocks";
-constexpr std::string_view kBlockSuffix = ".block";
+absl::btree_set<std::filesystem::path> ListedFiles(const Layout& layout, const Manifest& manifest) {
+  absl::btree_set<std::filesystem::path> listed;
+  for (const Manifest::Partition& partition : manifest.partitions) {
+    for (const uint64_t number : partition.blocks) listed.insert(layout.BlockPath(number));
+  }
+  for (const ColdDay& day : manifest.days) listed.insert(layout.DayListPath(day.number));
+  return listed;
+}
 
 }  // namespace
 
-Folder::Folder(const Options& options) : options_(options), env_(*options.env) {
-  const std::filesystem::path& root = options.directory;
+std::unique_ptr<FileLock> LockFolder(const Options& options) {
+  Env& env = *options.env;
+  const Layout layout{options.directory};
   if (!options.read_only) {
-    env_.CreateDirectory(root);
-  } else if (!env_.Exists(root / kManifestName)) {
-    throw Error(ErrorKind::kBadInput, fmt::format("{} is not a Kiln data folder", root.string()));
+    env.CreateDirectory(layout.root);
+  } else if (!env.Exists(layout.manifest()) && !env.Exists(layout.blocks())) {
+    throw Error(ErrorKind::kBadInput, fmt::format("{} is not a Kiln data folder", layout.root.string()));
+  } else if (!env.Exists(layout.lock())) {
+    return nullptr;  // A copy of a folder may lack the lock file, and then no process has it open.
   }
-  // A copy of a folder may lack the lock file, and then no process has it open.
-  if (!options.read_only || env_.Exists(root / kLockName)) {
-    lock_ = env_.TryLock(root / kLockName, options.read_only);
-    if (!lock_) throw FolderInUse(root);
+  auto lock = env.TryLock(layout.lock(), options.read_only);
+  if (!lock) throw FolderInUse(layout.root);
+  return lock;
+}
+
+Folder::Folder(const Options& options)
+    : options_(options), env_(*options.env), layout_{options.directory}, lock_(LockFolder(options)) {
+  const bool has_manifest = env_.Exists(layout_.manifest());
+  if (!has_manifest && env_.Exists(layout_.restoring())) {
+    throw Error(ErrorKind::kBadInput,
+                fmt::format("a restore into {} did not finish; run it again", layout_.root.string()));
   }
+  if (!has_manifest && options.read_only) FailDamaged(fmt::format("{} is missing", layout_.manifest().string()));
+  if (has_manifest) manifest_ = Manifest::Read(env_, layout_.manifest());
   if (!options.read_only) {
-    env_.CreateDirectory(root / kBlockDirectory);
-    env_.CreateDirectory(root / kLogDirectory);
-    if (!env_.Exists(root / kManifestName)) Create();
+    for (const auto& directory : {layout_.blocks(), layout_.days(), layout_.log()}) env_.CreateDirectory(directory);
+    if (!has_manifest) Create();
     // A killed process may have replaced the manifest without syncing. Files are about to be removed on its word.
-    env_.SyncDirectory(root);
+    env_.SyncDirectory(layout_.root);
   }
-  manifest_ = Manifest::Read(env_, root / kManifestName);
-  if (!options.read_only) RemoveUnlistedBlocks();
+  next_number_ = manifest_.next_number;
+  for (const std::filesystem::path& path : ListedFiles(layout_, manifest_)) {
+    if (!env_.Exists(path)) FailDamaged(fmt::format("{} is missing", path.string()));
+  }
 }
 
 void Folder::Create() {
-  const std::filesystem::path& root = options_.directory;
-  if (!env_.List(root / kBlockDirectory).empty() || !env_.List(root / kLogDirectory).empty()) {
-    FailDamaged(fmt::format("{} is missing, although the folder holds data", (root / kManifestName).string()));
+  for (const auto& directory : {layout_.blocks(), layout_.days(), layout_.log()}) {
+    if (env_.List(directory).empty()) continue;
+    FailDamaged(fmt::format("{} is missing, although the folder holds data", layout_.manifest().string()));
   }
   if (options_.partitions < 1 || options_.partitions > kPartitionsMax) {
     throw Error(ErrorKind::kBadInput, fmt::format("--partitions must be from 1 to {}", kPartitionsMax));
@@ -51,30 +69,45 @@ void Folder::Create() {
   Commit({std::vector<Manifest::Partition>(options_.partitions)});
 }
 
-void Folder::RemoveUnlistedBlocks() {
-  absl::flat_hash_set<uint64_t> listed;
-  for (const Manifest::Partition& partition : manifest_.partitions) {
-    listed.insert(partition.blocks.begin(), partition.blocks.end());
+void Folder::RemoveUnlisted() {
+  const auto listed = ListedFiles(layout_, manifest_);
+  for (const auto& [directory, suffix] :
+       {std::pair(layout_.blocks(), kBlockSuffix), {layout_.days(), kDayListSuffix}}) {
+    for (const std::string& name : env_.List(directory)) {
+      if (NumberOfName(name, suffix) && !listed.contains(directory / name)) env_.Remove(directory / name);
+    }
   }
-  for (const uint64_t number : listed) {
-    // Then the manifest may be an old one, and the unlisted blocks the only copy of the data.
-    if (!env_.Exists(BlockPath(number))) FailDamaged(fmt::format("{} is missing", BlockPath(number).string()));
-    next_block_ = std::max(next_block_, number + 1);
-  }
-  for (const std::string& name : env_.List(options_.directory / kBlockDirectory)) {
-    const auto number = NumberOfName(name, kBlockSuffix);
-    if (number && !listed.contains(*number)) env_.Remove(BlockPath(*number));
+  if (env_.Exists(layout_.restoring())) env_.Remove(layout_.restoring());
+  if (!env_.Exists(layout_.snapshots())) return;
+  for (const std::string& name : env_.List(layout_.snapshots())) {
+    if (name.ends_with(kUnfinishedSuffix)) env_.RemoveTree(layout_.snapshots() / name);
   }
 }
 
-void Folder::Commit(Manifest manifest) {
-  env_.SyncDirectory(options_.directory / kBlockDirectory);
-  manifest.Write(env_, options_.directory / kManifestName);
+void Folder::Commit(Manifest manifest, std::span<const std::filesystem::path> added) {
+  manifest.next_number = next_number_;
+  const size_t discarded = discarded_.size();
+  discarded_.insert(discarded_.end(), added.begin(), added.end());
+  is_in_doubt_ = true;
+  absl::btree_set<std::filesystem::path> directories;
+  for (const std::filesystem::path& path : added) directories.insert(path.parent_path());
+  for (const std::filesystem::path& directory : directories) env_.SyncDirectory(directory);
+  manifest.Write(env_, layout_.manifest());
+  is_in_doubt_ = false;
+  discarded_.resize(discarded);
   manifest_ = std::move(manifest);
 }
 
-std::filesystem::path Folder::BlockPath(uint64_t number) const {
-  return options_.directory / kBlockDirectory / NumberedName(number, kBlockSuffix);
+void Folder::Confirm() {
+  if (is_in_doubt_) Commit(manifest_);
+}
+
+void Folder::RemoveDiscarded() {
+  try {
+    for (; !is_in_doubt_ && !discarded_.empty(); discarded_.pop_back()) env_.Remove(discarded_.back());
+  } catch (const Error& error) {
+    LogWarning(fmt::format("a replaced file stays for now: {}", error.what()));
+  }
 }
 
 }  // namespace kiln::storage

@@ -47,9 +47,8 @@ std::optional<std::string_view> ReadFrame(FrameKind kind, std::string_view file,
     return std::nullopt;
   }
   if (header.version > kFormatVersion) {
-    throw Error(ErrorKind::kUnavailable,
-                fmt::format("it has format version {}, and this Kiln reads up to {}; upgrade Kiln", header.version,
-                            kFormatVersion));
+    throw NewerFormat(fmt::format("it has format version {}, and this Kiln reads up to {}; upgrade Kiln",
+                                  header.version, kFormatVersion));
   }
   if (header.payload_bytes > reader.size()) return std::nullopt;
   const std::string_view payload = reader.Bytes(header.payload_bytes);

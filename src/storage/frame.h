@@ -13,7 +13,13 @@ namespace kiln::storage {
 
 inline constexpr uint8_t kFormatVersion = 1;
 
-enum class FrameKind : char { kManifest = 'M', kLog = 'L', kBlock = 'B', kAlerts = 'A' };
+enum class FrameKind : char { kManifest = 'M', kLog = 'L', kBlock = 'B', kDayList = 'D', kAlerts = 'A' };
+
+// A later release wrote the file.
+class NewerFormat : public Error {
+ public:
+  explicit NewerFormat(const std::string& message) : Error(ErrorKind::kUnavailable, message) {}
+};
 
 inline constexpr size_t kFrameHeaderBytes = 16;
 
@@ -23,7 +29,7 @@ uint32_t Checksum(std::string_view bytes, uint32_t so_far = 0);
 std::string FrameHeader(FrameKind kind, uint64_t offset, std::string_view payload);
 
 // The payload of the frame at `offset`, or nothing if no whole, undamaged one is there.
-// Throws kUnavailable if a later release wrote it.
+// Throws NewerFormat.
 std::optional<std::string_view> ReadFrame(FrameKind kind, std::string_view file, uint64_t offset);
 
 [[noreturn]] void FailDamaged(std::string_view why);
@@ -33,13 +39,15 @@ template <typename Read>
 auto InFile(const std::filesystem::path& path, Read&& read) {
   try {
     return read();
+  } catch (const NewerFormat& error) {
+    throw NewerFormat(path.string() + ": " + error.what());
   } catch (const Error& error) {
     throw Error(error.kind(),
                 path.string() + (error.kind() == ErrorKind::kCorrupt ? " is damaged: " : ": ") + error.what());
   }
 }
 
-// Files of the log and blocks are named by a number, padded so that they sort.
+// Files of the log, blocks and day lists are named by a number, padded so that they sort.
 std::string NumberedName(uint64_t number, std::string_view suffix);
 std::optional<uint64_t> NumberOfName(std::string_view name, std::string_view suffix);
 

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "compute/series_walk.h"
 #include "storage/window.h"
 
 namespace kiln::storage {
@@ -26,13 +28,13 @@ gpu::DeviceWords TryCopy(gpu::Device& device, std::span<const uint64_t> words) {
 
 }  // namespace
 
-Head::Head(const index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool,
-           Published& published)
+Head::Head(index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool, Published& published)
     : index_(index),
       device_(device),
       pool_(pool),
       published_(published),
-      version_(std::make_shared<const Version>(std::vector<PartitionVersion>(partitions))) {
+      version_(std::make_shared<const Version>(std::vector<PartitionVersion>(partitions),
+                                               std::make_shared<const ColdVersion>())) {
   partitions_.reserve(partitions);
   for (uint32_t i = 0; i < partitions; ++i) partitions_.emplace_back(device);
   Publish();
@@ -75,7 +77,6 @@ void Head::Add(const IndexedBatch& batch) {
   for (size_t event = 0, field = 0; event < batch.event_ends.size(); ++event) {
     const int64_t time_ms = batch.event_times_ms[event];
     const TimeRange moment = {time_ms, time_ms};
-    status_.times.Include(moment);
     for (; field < batch.event_ends[event]; ++field) {
       Draft& draft = Change(batch.field_series[field]);
       if (time_ms <= draft.times.max_ms) {
@@ -110,6 +111,7 @@ void Head::AddLate(std::vector<LateSample>& late) {
       ReadSamples({&draft.view, views.data(), version_->on_host().segments().data()}, 0, range, stored);
     });
     draft.times.Include({samples.times_ms.front(), samples.times_ms.back()});
+    if (counts.added > 0) partition.late_times.Include({samples.times_ms.front(), samples.times_ms.back()});
     partition.samples += counts.added;
     status_.late_samples_total += counts.added;
     Count(counts);
@@ -123,13 +125,53 @@ void Head::Count(const MergeCounts& counts) {
   status_.conflicting_samples_total += counts.conflicting;
 }
 
-void Head::NoteStored(std::span<const SeriesTimes> series_times, const MergeCounts& counts) {
-  AddNewSeries();
-  for (const auto& [series, times] : series_times) {
-    Change(series).times.Include(times);
-    status_.times.Include(times);
+TimeRange Head::UnsealedTimes(const compute::SeriesView& view) const {
+  const Partition& partition = partitions_[view.partition];
+  TimeRange times = view.head.empty() ? TimeRange::Empty() : partition.times;
+  if (view.overlay_chunks > 0) {
+    const codec::Chunk* patches = compute::DirectoryAt(partition.overlay.arena().words(), view.overlay_directory);
+    times.Include({patches[0].first_ms, patches[view.overlay_chunks - 1].last_ms()});
   }
-  Count(counts);
+  return times;
+}
+
+void Head::Note(const SeriesChanges& changes) {
+  AddNewSeries();
+  for (const auto& [series, times] : changes.gained) Change(series).times.Include(times);
+  for (auto [series, bounds] : changes.shrunk) {
+    Draft& draft = Change(series);
+    bounds.Include(UnsealedTimes(draft.view));
+    draft.times = Intersection(draft.times, bounds);
+  }
+  Count(changes.counts);
+}
+
+void Head::Renumber(Renumbering renumbering) {
+  auto& [index, new_ids] = renumbering;
+  new_ids.resize(series_.size(), index::kNotIndexed);
+  std::vector<uint32_t> newcomers;
+  for (uint32_t id = 0; id < series_.size(); ++id) {
+    if (new_ids[id] == index::kNotIndexed && !series_[id].times.empty()) newcomers.push_back(id);
+  }
+  const std::vector<uint32_t> added = index.AddFrom(index_, newcomers);
+  for (size_t i = 0; i < added.size(); ++i) new_ids[newcomers[i]] = added[i];
+
+  std::vector<Draft> drafts(index.series_count());
+  std::vector<uint32_t> all(drafts.size());
+  std::iota(all.begin(), all.end(), 0);
+  for (uint32_t id = 0; id < series_.size(); ++id) {
+    if (new_ids[id] == index::kNotIndexed) continue;
+    Draft& draft = drafts[new_ids[id]] = series_[id];
+    draft.view.id = new_ids[id];
+    draft.changed = true;
+  }
+  for (Partition& partition : partitions_) {
+    partition.overlay.Renumber(new_ids);
+    for (uint32_t& series : partition.series) series = new_ids[series];
+  }
+  series_ = std::move(drafts);
+  changed_ = std::move(all);
+  index_ = index;
 }
 
 void Head::Freeze(uint32_t partition) {
@@ -140,6 +182,7 @@ void Head::Freeze(uint32_t partition) {
   live.pages.arena().UpdateMirror();
   frozen->pages = live.pages.arena().view();
   frozen->times = live.times;
+  frozen->late_times = live.late_times;
   frozen->samples = live.samples;
   frozen->bytes = live.pages.arena().bytes();
 
@@ -154,14 +197,14 @@ void Head::Freeze(uint32_t partition) {
   std::ranges::sort(frozen->patched_series, {}, &compute::SeriesView::id);
 
   versions[partition].frozen = frozen;
-  auto version = std::make_shared<const Version>(std::move(versions));
+  auto version = std::make_shared<const Version>(std::move(versions), version_->cold());
   live.pages = PageStore(device_, 2 * frozen->bytes / sizeof(uint64_t));
   version_ = std::move(version);
   for (const uint32_t series : live.series) Change(series).view.head = {};
   live.series_before_seal = live.series.size();
   live.series.clear();
   live.samples = 0;
-  live.times = TimeRange::Empty();
+  live.times = live.late_times = TimeRange::Empty();
 }
 
 void Head::SetVersion(std::shared_ptr<const Version> version) {
@@ -183,7 +226,10 @@ Head::Usage Head::UsageOf(uint32_t partition) const {
 void Head::Publish() {
   std::vector<PublishedPartition> views;
   TierUsage& usage = status_.tiers[static_cast<size_t>(compute::Tier::kHead)] = {};
+  status_.times = version_->times();
   for (uint32_t i = 0; i < partitions_.size(); ++i) {
+    status_.times.Include(partitions_[i].times);
+    status_.times.Include(partitions_[i].late_times);
     Arena& pages = partitions_[i].pages.arena();
     Arena& overlay = partitions_[i].overlay.arena();
     pages.UpdateMirror();
@@ -198,11 +244,20 @@ void Head::Publish() {
   epochs_.back()->number = epoch_++;
   // What these replace may be the last hold on much memory, so it is let go after the lock.
   std::shared_ptr<const Version> version = version_;
+  index::SeriesIndex index = index_;
+  std::vector<SeriesState> outdated;
 
   const std::lock_guard lock(published_.mutex);
+  if (published_.index != index) {
+    std::swap(published_.index, index);
+    published_.series.swap(outdated);
+    published_.series_with_samples = 0;
+  }
   published_.series.resize(series_.size());
   for (const uint32_t series : changed_) {
-    published_.series[series] = static_cast<const SeriesState&>(series_[series]);
+    SeriesState& state = published_.series[series];
+    published_.series_with_samples += int{state.times.empty()} - int{series_[series].times.empty()};
+    state = static_cast<const SeriesState&>(series_[series]);
     series_[series].changed = false;
   }
   changed_.clear();

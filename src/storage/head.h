@@ -15,6 +15,20 @@
 
 namespace kiln::storage {
 
+// What a new version changes besides its blocks.
+struct SeriesChanges {
+  std::vector<SeriesTimes> gained;  // Samples that never were in the head.
+  // Series that lost samples, with Version::BoundsOf.
+  std::vector<SeriesTimes> shrunk;
+  MergeCounts counts;
+};
+
+// A new index, which has at least the series that have blocks.
+struct Renumbering {
+  index::SeriesIndex index;
+  std::vector<uint32_t> new_ids;  // By old id; index::kNotIndexed for those left out.
+};
+
 // The writer's side of the store: the samples that are not yet in blocks, and the draft of what queries will see next.
 // No change is visible before Publish. Not thread-safe.
 class Head {
@@ -27,14 +41,14 @@ class Head {
   };
 
   // Borrows all arguments; `device` may be null.
-  Head(const index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool,
-       Published& published);
+  Head(index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool, Published& published);
 
   // Throws kCorrupt if adding `batch` might read a damaged block. Call it before the batch is logged.
   void Prepare(const IndexedBatch& batch) const;
   void Add(const IndexedBatch& batch);
-  // Takes note of samples that went straight to blocks.
-  void NoteStored(std::span<const SeriesTimes> series_times, const MergeCounts& counts);
+  void Note(const SeriesChanges& changes);
+  // Replaces the index, keeping every series that has samples. No head may be frozen. Set a matching version next.
+  void Renumber(Renumbering renumbering);
 
   // Moves a partition's samples to a FrozenHead in the version. It must have none there.
   void Freeze(uint32_t partition);
@@ -60,6 +74,7 @@ class Head {
     uint64_t series_before_seal = 0;
     uint64_t samples = 0;
     TimeRange times = TimeRange::Empty();  // Of the pages.
+    TimeRange late_times = TimeRange::Empty();
   };
 
   struct LateSample {
@@ -72,10 +87,11 @@ class Head {
   Draft& Change(uint32_t series);
   Overlay::ViewOf ChangeView();
   void AddLate(std::vector<LateSample>& late);
+  TimeRange UnsealedTimes(const compute::SeriesView& view) const;
   void Count(const MergeCounts& counts);
   void ReusePages();
 
-  const index::SeriesIndex& index_;
+  index::SeriesIndex& index_;
   gpu::Device* device_;
   ThreadPool& pool_;
   Published& published_;

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
-#include "storage/folder.h"
+#include "storage/layout.h"
+#include "storage/replay.h"
 
 namespace kiln::storage {
 namespace {
 
 // Keeps a frame far below its limit of 4 GiB.
 constexpr size_t kGroupSamplesMax = 4 << 20;
+constexpr size_t kReplayedSamplesMax = 1 << 20;
 
 }  // namespace
 
@@ -17,28 +19,23 @@ Journal::Journal(const Options& options, uint32_t partitions, index::SeriesIndex
     : options_(options),
       partitions_(partitions),
       index_(index),
-      log_(*options.env, options.directory / kLogDirectory),
+      log_(*options.env, Layout{options.directory}.log()),
       encoder_(index, partitions),
       head_(index, partitions, options.accelerator ? &options.accelerator->device() : nullptr, pool, published) {}
 
 void Journal::Replay(std::span<const uint64_t> log_positions) {
   const std::lock_guard lock(writing_);
-  RecordDecoder decoder(index_, partitions_);
-  std::vector<bool> wanted(partitions_);
-  const uint64_t oldest = std::ranges::min(log_positions);
-  log_.Replay(oldest, !options_.read_only, [&](uint64_t segment, std::string_view frame) {
-    for (uint32_t i = 0; i < partitions_; ++i) wanted[i] = segment >= log_positions[i];
-    for (ByteReader records(frame); !records.empty();) {
-      const IndexedBatch batch = decoder.Read(records, wanted);
-      head_.Prepare(batch);
-      head_.Add(batch);
-    }
+  size_t unpublished = 0;
+  ReplayLog(log_, log_positions, !options_.read_only, index_, [&](const IndexedBatch& batch) {
+    head_.Prepare(batch);
+    head_.Add(batch);
+    // Each publication costs a copy to the GPU, and until then the changes are listed.
+    unpublished += batch.field_values.size();
+    if (unpublished < kReplayedSamplesMax) return;
     head_.Publish();
+    unpublished = 0;
   });
-  if (log_.Cut() < std::ranges::max(log_positions)) {
-    throw Error(ErrorKind::kCorrupt, "files are missing from " + (options_.directory / kLogDirectory).string());
-  }
-  if (!options_.read_only) log_.DropBefore(oldest);
+  if (!options_.read_only) log_.DropBefore(std::ranges::min(log_positions));
   Publish();
 }
 
@@ -101,10 +98,17 @@ uint64_t Journal::Freeze(std::vector<bool>& chosen) {
   return position;
 }
 
-void Journal::Install(std::shared_ptr<const Version> version, std::span<const SeriesTimes> series_times,
-                      const MergeCounts& counts) {
+void Journal::Install(std::shared_ptr<const Version> version, const SeriesChanges& changes) {
   const std::lock_guard lock(writing_);
-  head_.NoteStored(series_times, counts);
+  head_.SetVersion(std::move(version));
+  head_.Note(changes);
+  Publish();
+}
+
+void Journal::Install(std::shared_ptr<const Version> version, Renumbering renumbering) {
+  const std::lock_guard lock(writing_);
+  encoder_.Forget(std::vector<bool>(partitions_, true));
+  head_.Renumber(std::move(renumbering));
   head_.SetVersion(std::move(version));
   Publish();
 }

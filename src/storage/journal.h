@@ -39,9 +39,9 @@ class Journal {
   // Cuts the log, and freezes the heads of the chosen partitions, which must not be frozen already. Partitions with
   // nothing unsealed are chosen too. Returns the position of the cut.
   uint64_t Freeze(std::vector<bool>& chosen);
-  // Publishes `version`. The other arguments tell of samples that it brings which never were in the head.
-  void Install(std::shared_ptr<const Version> version, std::span<const SeriesTimes> series_times = {},
-               const MergeCounts& counts = {});
+  void Install(std::shared_ptr<const Version> version, const SeriesChanges& changes = {});
+  // Publishes a version that has the new ids. Nobody may hold an IndexedBatch.
+  void Install(std::shared_ptr<const Version> version, Renumbering renumbering);
   void DropLogBefore(uint64_t position);
 
   // As of the last change; it does not wait for a sync.

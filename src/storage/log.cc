@@ -25,7 +25,8 @@ Log::Log(Env& env, std::filesystem::path directory) : env_(env), directory_(std:
 std::filesystem::path Log::PathOf(uint64_t segment) const { return directory_ / NumberedName(segment, kSuffix); }
 
 void Log::Replay(uint64_t position, bool repair, const std::function<void(uint64_t, std::string_view)>& visit) {
-  for (const std::string& name : env_.List(directory_)) {
+  // Some ways of copying a folder leave out empty ones.
+  for (const std::string& name : env_.Exists(directory_) ? env_.List(directory_) : std::vector<std::string>()) {
     if (const auto segment = NumberOfName(name, kSuffix)) segment_bytes_[*segment] = 0;
   }
   next_segment_ = position;
@@ -54,6 +55,10 @@ void Log::Replay(uint64_t position, bool repair, const std::function<void(uint64
     env_.Truncate(PathOf(segment), good_bytes);
     env_.SyncDirectory(directory_);
   }
+}
+
+void Log::RequireAllBefore(uint64_t position) const {
+  if (next_segment_ < position) FailDamaged(fmt::format("{} is missing", PathOf(next_segment_).string()));
 }
 
 void Log::Append(std::string_view frame) {

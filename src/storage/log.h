@@ -23,6 +23,9 @@ class Log {
   void Replay(uint64_t position, bool repair,
               const std::function<void(uint64_t segment, std::string_view frame)>& visit);
 
+  // Throws kCorrupt unless the replayed segments reach `position`.
+  void RequireAllBefore(uint64_t position) const;
+
   // On return `frame` survives power loss. If it throws, the frame may be replayed or not; the next call first cuts it
   // off, since a sync that is retried can report success for bytes that are gone.
   void Append(std::string_view frame);
@@ -31,6 +34,7 @@ class Log {
   void DropBefore(uint64_t position);
 
   uint64_t bytes() const { return bytes_; }
+  uint64_t segments() const { return segment_bytes_.size(); }
 
  private:
   std::filesystem::path PathOf(uint64_t segment) const;

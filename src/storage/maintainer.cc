@@ -24,7 +24,7 @@ constexpr std::chrono::seconds kCheckInterval(5);
 
 Maintainer::Maintainer(const Options& options, Journal& journal, Archive& archive)
     : options_(options), journal_(journal), archive_(archive), next_timed_seal_ms_(options.env->NowMs() + kWindowMs) {
-  if (!options.read_only) thread_ = std::thread([this] { Run(); });
+  if (!options.read_only && options.works_in_background) thread_ = std::thread([this] { Run(); });
 }
 
 Maintainer::~Maintainer() {
@@ -55,12 +55,14 @@ double Maintainer::Pressure(const Journal::Load& load) const {
 
 void Maintainer::AwaitRoom() {
   if (Pressure(journal_.load()) < 1) return;
+  if (!options_.works_in_background) TrySettle();
   std::unique_lock lock(mutex_);
   while (true) {
     // After a failure the thread keeps its own pace, so that a full disk is not tried again for every write.
     if (failure_.empty() && !std::exchange(wanted_, true)) changed_.notify_all();
     if (Pressure(journal_.load()) < kStallPressure) return;
     if (!failure_.empty()) throw Error(ErrorKind::kUnavailable, "the head is full and cannot be sealed: " + failure_);
+    if (!options_.works_in_background) return;
     changed_.wait(lock);
   }
 }
@@ -85,19 +87,25 @@ std::optional<uint32_t> Maintainer::PartitionToSeal() {
 
 void Maintainer::Settle() {
   // Each turn lets go of the archive, so that a flood of writes cannot keep a flush waiting.
-  for (bool sealed = !options_.read_only; sealed;) {
+  for (bool busy = !options_.read_only; busy && !stopping_;) {
+    bool sealed = false;
     WithArchive([&](Archive& archive) {
       std::vector<bool> chosen(archive.LogPositions().size());
       const auto partition = archive.has_unfinished_seal() ? std::nullopt : PartitionToSeal();
       if (partition) chosen[*partition] = true;
       sealed = partition || archive.has_unfinished_seal();
       if (sealed) archive.Seal(chosen);
+      busy = sealed || archive.PurgeSome();
     });
     if (sealed) WithArchive([](Archive& archive) { archive.Merge(/*all=*/false); });
   }
   WithArchive([&](Archive& archive) {
     const int64_t now_ms = options_.env->NowMs();
     if (now_ms < next_tiering_ms_) return;
+    if (!options_.read_only) {
+      archive.Expire(/*exactly=*/false);
+      archive.ShedSeries();
+    }
     archive.ApplyTierPolicy();
     next_tiering_ms_ = now_ms + kTieringIntervalMs;
   });
@@ -117,6 +125,16 @@ void Maintainer::NoteOutcome(std::string failure) {
   changed_.notify_all();
 }
 
+void Maintainer::TrySettle() {
+  try {
+    Settle();
+  } catch (const std::exception& error) {
+    ++failures_;
+    LogError(fmt::format("cannot seal or merge, and will try again: {}", error.what()));
+    NoteOutcome(error.what());
+  }
+}
+
 void Maintainer::Run() {
   while (true) {
     {
@@ -125,13 +143,7 @@ void Maintainer::Run() {
       if (stopping_) return;
       wanted_ = false;
     }
-    try {
-      Settle();
-    } catch (const std::exception& error) {
-      ++failures_;
-      LogError(fmt::format("cannot seal or merge, and will try again: {}", error.what()));
-      NoteOutcome(error.what());
-    }
+    TrySettle();
   }
 }
 

@@ -16,7 +16,8 @@
 
 namespace kiln::storage {
 
-// Decides when to seal, merge and move blocks, and does so on a thread of its own. Thread-safe.
+// Decides when to seal, merge, purge, expire and move blocks and to shed series, and does so on a thread of its own.
+// Thread-safe.
 class Maintainer {
  public:
   // Borrows all arguments.
@@ -39,6 +40,8 @@ class Maintainer {
   double HeadPressure(const Journal::Load& load) const;
   std::optional<uint32_t> PartitionToSeal();
   void NoteOutcome(std::string failure);
+  // Logs and counts a failure.
+  void TrySettle();
   void Run();
 
   const Options& options_;
@@ -52,7 +55,7 @@ class Maintainer {
   std::mutex mutex_;  // Guards these four.
   std::condition_variable changed_;
   bool wanted_ = true;
-  bool stopping_ = false;
+  std::atomic<bool> stopping_ = false;
   std::string failure_;  // Of the last attempt; empty if it succeeded.
 
   std::atomic<uint64_t> failures_ = 0;

@@ -2,11 +2,54 @@
 
 #include <string>
 
-#include "base/bytes.h"
+#include "storage/fields.h"
 #include "storage/frame.h"
 #include "storage/options.h"
 
 namespace kiln::storage {
+namespace {
+
+void AppendTombstone(std::string& out, const Tombstone& tombstone) {
+  AppendVarint(out, tombstone.before);
+  AppendRange(out, tombstone.selection.range);
+  AppendVarint(out, tombstone.selection.matchers.size());
+  for (const Matcher& matcher : tombstone.selection.matchers) {
+    AppendVarint(out, static_cast<uint64_t>(matcher.op()));
+    AppendString(out, matcher.name());
+    AppendString(out, matcher.value());
+  }
+}
+
+Tombstone ReadTombstone(ByteReader& reader) {
+  Tombstone tombstone;
+  tombstone.before = reader.Varint();
+  tombstone.selection.range = ReadRange(reader);
+  for (size_t count = reader.Count(); count > 0; --count) {
+    const uint64_t op = reader.Varint();
+    if (op > static_cast<uint64_t>(MatchOp::kNotRegex)) FailDamaged("a deletion has an unknown matcher");
+    const std::string name(reader.String());
+    tombstone.selection.matchers.emplace_back(name, static_cast<MatchOp>(op), std::string(reader.String()));
+  }
+  return tombstone;
+}
+
+}  // namespace
+
+void ColdTotals::Add(const ColdTotals& other) {
+  times.Include(other.times);
+  samples += other.samples;
+  bytes += other.bytes;
+  files += other.files;
+}
+
+void ColdTotals::AppendTo(std::string& out) const {
+  AppendRange(out, times);
+  for (const uint64_t count : {samples, bytes, files}) AppendVarint(out, count);
+}
+
+ColdTotals ColdTotals::Read(ByteReader& reader) {
+  return {ReadRange(reader), reader.Varint(), reader.Varint(), reader.Varint()};
+}
 
 Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
   const auto file = env.Map(path);
@@ -23,6 +66,13 @@ Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
       partition.blocks.resize(reader.Count());
       for (uint64_t& block : partition.blocks) block = reader.Varint();
     }
+    manifest.next_number = reader.Varint();
+    for (size_t count = reader.Count(); count > 0; --count) manifest.tombstones.push_back(ReadTombstone(reader));
+    manifest.cold_location = reader.String();
+    manifest.days.resize(reader.Count());
+    for (ColdDay& day : manifest.days) day = {reader.SignedVarint(), reader.Varint(), ColdTotals::Read(reader)};
+    manifest.garbage.resize(reader.Count());
+    for (std::string& key : manifest.garbage) key = reader.String();
     return manifest;
   });
 }
@@ -35,6 +85,19 @@ void Manifest::Write(Env& env, const std::filesystem::path& path) const {
     AppendVarint(payload, partition.blocks.size());
     for (const uint64_t block : partition.blocks) AppendVarint(payload, block);
   }
+  AppendVarint(payload, next_number);
+  AppendVarint(payload, tombstones.size());
+  for (const Tombstone& tombstone : tombstones) AppendTombstone(payload, tombstone);
+  AppendString(payload, cold_location);
+  AppendVarint(payload, days.size());
+  for (const ColdDay& day : days) {
+    AppendSignedVarint(payload, day.day);
+    AppendVarint(payload, day.number);
+    day.totals.AppendTo(payload);
+  }
+  AppendVarint(payload, garbage.size());
+  for (const std::string& key : garbage) AppendString(payload, key);
+
   const std::filesystem::path draft = path.string() + ".new";
   const auto file = env.Create(draft);
   file->Append(FrameHeader(FrameKind::kManifest, 0, payload) + payload);

@@ -2,11 +2,38 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/env.h"
+#include "compute/source.h"
 
 namespace kiln::storage {
+
+// Of some Parquet files.
+struct ColdTotals {
+  TimeRange times = TimeRange::Empty();
+  uint64_t samples = 0;
+  uint64_t bytes = 0;
+  uint64_t files = 0;
+
+  void Add(const ColdTotals& other);
+  void AppendTo(std::string& out) const;
+  static ColdTotals Read(ByteReader& reader);
+};
+
+struct ColdDay {
+  int64_t day = 0;      // Counted from 1970, in UTC.
+  uint64_t number = 0;  // Of the list of its files.
+  ColdTotals totals;
+};
+
+// Hides the samples that a selection picks in the blocks and cold files numbered below `before`.
+struct Tombstone {
+  compute::Selection selection;
+  uint64_t before = 0;
+};
 
 // Says what a data folder holds. A change takes effect when the manifest is replaced, and not before.
 struct Manifest {
@@ -16,6 +43,12 @@ struct Manifest {
   };
 
   std::vector<Partition> partitions;
+  uint64_t next_number = 1;  // For a block, a day list or a tombstone.
+  std::vector<Tombstone> tombstones;
+  std::string cold_location;  // Empty for the data folder's own.
+  std::vector<ColdDay> days;  // Ascending.
+  // Keys in the cold store that no day lists: of files that were replaced, or that were about to be written.
+  std::vector<std::string> garbage;
 
   // Throws kCorrupt.
   static Manifest Read(Env& env, const std::filesystem::path& path);

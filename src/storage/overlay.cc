@@ -109,6 +109,13 @@ void Overlay::CompactIfSparse(const ViewOf& view_of) {
   if (arena_.bytes() > 3 * std::max(compacted_bytes_, kCompactedBytesMin)) Compact(view_of);
 }
 
+void Overlay::Renumber(std::span<const uint32_t> new_ids) {
+  decltype(patches_) renumbered;
+  renumbered.reserve(patches_.size());
+  for (auto& [id, patches] : patches_) renumbered.emplace(new_ids[id], std::move(patches));
+  patches_ = std::move(renumbered);
+}
+
 void Overlay::Compact(const ViewOf& view_of) {
   const Arena old = std::exchange(arena_, Arena(device_, 0));
   for (auto& [id, patches] : patches_) {

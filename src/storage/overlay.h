@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "codec/chunk.h"
@@ -35,6 +36,9 @@ class Overlay {
   void EndSeal(const ViewOf& view_of);
   // Moves the patches to a fresh arena if replaced ones fill most of this one.
   void CompactIfSparse(const ViewOf& view_of);
+
+  // `new_ids` is by old id.
+  void Renumber(std::span<const uint32_t> new_ids);
 
   Arena& arena() { return arena_; }
   const Arena& arena() const { return arena_; }

@@ -7,6 +7,7 @@
 
 #include "base/shared_mutex.h"
 #include "compute/scan_input.h"
+#include "index/series_index.h"
 #include "model/sample.h"
 #include "storage/arena.h"
 #include "storage/status.h"
@@ -16,7 +17,7 @@ namespace kiln::storage {
 
 struct SeriesState {
   compute::SeriesView view;
-  TimeRange times = TimeRange::Empty();  // Of all its samples, wherever they lie.
+  TimeRange times = TimeRange::Empty();  // Holds all of its samples that are not in Parquet.
 };
 
 // One publication of the head. Pages that it can point to are not reused while it has readers.
@@ -34,7 +35,9 @@ struct PublishedPartition {
 // step, so that a query sees all of a write or none of it, and waits for neither the disk nor the codec.
 struct Published {
   mutable SharedMutex mutex;
+  index::SeriesIndex index;         // Gives the ids below. It is replaced when series are shed.
   std::vector<SeriesState> series;  // By id.
+  uint64_t series_with_samples = 0;
   std::vector<PublishedPartition> partitions;
   std::shared_ptr<const Version> version;
   std::shared_ptr<Epoch> epoch;

@@ -35,4 +35,24 @@ std::vector<uint32_t> RunTable::Series() const {
   return series;
 }
 
+std::vector<RunTable::Entry> RunTable::Entries() const {
+  std::vector<Entry> entries;
+  entries.reserve(size());
+  const compute::Run* run = lookup().runs;
+  for (const uint32_t series : Series()) entries.push_back({series, *run++});
+  return entries;
+}
+
+RunTable RunTable::Without(std::span<const uint32_t> series) const {
+  std::vector<Entry> entries = Entries();
+  std::erase_if(entries, [&](const Entry& entry) { return std::ranges::binary_search(series, entry.series); });
+  return RunTable(std::move(entries));
+}
+
+RunTable RunTable::Renumbered(std::span<const uint32_t> new_ids) const {
+  std::vector<Entry> entries = Entries();
+  for (Entry& entry : entries) entry.series = new_ids[entry.series];
+  return RunTable(std::move(entries));
+}
+
 }  // namespace kiln::storage

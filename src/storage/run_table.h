@@ -26,8 +26,15 @@ class RunTable {
   compute::RunLookup lookup() const { return LookupIn(words_.data()); }
   // Ascending.
   std::vector<uint32_t> Series() const;
+  size_t size() const { return ranks_at_ * sizeof(uint64_t) / sizeof(compute::Run); }
+  // `series` ascend.
+  RunTable Without(std::span<const uint32_t> series) const;
+  // `new_ids` is by old id.
+  RunTable Renumbered(std::span<const uint32_t> new_ids) const;
 
  private:
+  std::vector<Entry> Entries() const;
+
   std::vector<uint64_t> words_;  // The runs, then the ranks.
   size_t ranks_at_ = 0;
   uint32_t first_id_ = 0;

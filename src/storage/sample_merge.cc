@@ -20,6 +20,12 @@ void ReadSamples(const compute::ScanView& view, uint32_t row, TimeRange range, S
 }
 
 MergeCounts MergeInto(Samples& stored, const Samples& offered) {
+  const bool follows = stored.empty() || offered.empty() || stored.times_ms.back() < offered.times_ms.front();
+  if (follows && std::ranges::adjacent_find(offered.times_ms) == offered.times_ms.end()) {
+    stored.times_ms.insert(stored.times_ms.end(), offered.times_ms.begin(), offered.times_ms.end());
+    stored.values.insert(stored.values.end(), offered.values.begin(), offered.values.end());
+    return {.added = offered.size()};
+  }
   MergeCounts counts;
   Samples merged;
   merged.times_ms.reserve(stored.size() + offered.size());
@@ -43,6 +49,31 @@ MergeCounts MergeInto(Samples& stored, const Samples& offered) {
   copy_stored_through(INT64_MAX);
   stored = std::move(merged);
   return counts;
+}
+
+MergeCounts DropRepeats(const Samples& stored, Samples& offered) {
+  MergeCounts counts;
+  size_t kept = 0;
+  for (size_t i = 0, next = 0; i < offered.size(); ++i) {
+    while (next < stored.size() && stored.times_ms[next] < offered.times_ms[i]) ++next;
+    if (next < stored.size() && stored.times_ms[next] == offered.times_ms[i]) {
+      ++counts.repeated;
+      if (BitsOf(stored.values[next]) != BitsOf(offered.values[i])) ++counts.conflicting;
+    } else {
+      offered.times_ms[kept] = offered.times_ms[i];
+      offered.values[kept++] = offered.values[i];
+    }
+  }
+  offered.Resize(kept);
+  return counts;
+}
+
+void EraseRange(Samples& samples, TimeRange range) {
+  if (range.empty()) return;
+  const auto begin = std::ranges::lower_bound(samples.times_ms, range.min_ms) - samples.times_ms.begin();
+  const auto end = std::ranges::upper_bound(samples.times_ms, range.max_ms) - samples.times_ms.begin();
+  samples.times_ms.erase(samples.times_ms.begin() + begin, samples.times_ms.begin() + end);
+  samples.values.erase(samples.values.begin() + begin, samples.values.begin() + end);
 }
 
 void SortByTime(Samples& samples) {

@@ -27,6 +27,11 @@ struct MergeCounts {
 // Adds `offered`, whose times ascend but may repeat, to `stored`. At each time the first value stays.
 MergeCounts MergeInto(Samples& stored, const Samples& offered);
 
+// Takes out of `offered` the samples at times that `stored` has. Both strictly ascend.
+MergeCounts DropRepeats(const Samples& stored, Samples& offered);
+
+void EraseRange(Samples& samples, TimeRange range);
+
 // Sorts by time, keeping the order of samples with equal times.
 void SortByTime(Samples& samples);
 

@@ -3,6 +3,9 @@
 #include "base/error.h"
 #include "base/shared_mutex.h"
 #include "storage/archive.h"
+#include "storage/backup.h"
+#include "storage/cold/location.h"
+#include "storage/cold/spiller.h"
 #include "storage/folder.h"
 #include "storage/journal.h"
 #include "storage/maintainer.h"
@@ -14,25 +17,48 @@ namespace kiln::storage {
 struct Store::Parts {
   explicit Parts(Options given) : options(std::move(given)) {
     journal.Replay(archive.LogPositions());
+    if (!options.read_only) {
+      folder.RemoveUnlisted();
+      RememberColdLocation();
+    }
+    // Most of a request's time goes to waiting for the answer.
+    constexpr size_t kRemoteRequests = 32;
+    if (!cold_store->PathOf("any")) remote_pool.emplace(std::max(kRemoteRequests, pool.threads()));
     maintainer.emplace(options, journal, archive);
+    spiller.emplace(options, folder.layout(), *cold_store, archive, *maintainer);
   }
 
-  Reading reading() { return {options, index, published, pool}; }
+  void RememberColdLocation() {
+    Manifest manifest = folder.manifest();
+    if (std::exchange(manifest.cold_location, cold_location) != cold_location) folder.Commit(std::move(manifest));
+  }
+
+  Reading reading() { return {options, published, pool, cold_reader, remote_pool ? *remote_pool : pool}; }
 
   void RequireWritable() const {
     if (options.read_only) throw Error(ErrorKind::kBadInput, options.directory.string() + " is open only for reading");
   }
 
+  void Change(const std::function<void(Archive&)>& work) {
+    RequireWritable();
+    maintainer->WithArchive(work);
+  }
+
   const Options options;
   Folder folder{options};
   const uint32_t partition_count = static_cast<uint32_t>(folder.manifest().partitions.size());
+  const std::string cold_location = ChooseColdLocation(options, folder.manifest());
+  const std::unique_ptr<objects::ObjectStore> cold_store = OpenColdStore(*options.env, folder.layout(), cold_location);
+  ColdReader cold_reader{*options.env, folder.layout(), *cold_store, ColdCacheBytes(options)};
   ThreadPool pool{options.threads};
-  index::SeriesIndex index;
+  std::optional<ThreadPool> remote_pool;
+  SharedMutex writers;
+  index::SeriesIndex index;  // Replaced only with the archive, and with `writers` held alone.
   Published published;
   Journal journal{options, partition_count, index, pool, published};
-  Archive archive{options, folder, index, pool, journal, published};
-  SharedMutex loading;  // Writes share it, and a load has it alone.
+  Archive archive{options, folder, index, pool, journal, published, writers};
   std::optional<Maintainer> maintainer;
+  std::optional<Spiller> spiller;
 };
 
 Store::Store(Options options) : parts_(std::make_unique<Parts>(std::move(options))) {}
@@ -40,35 +66,57 @@ Store::~Store() = default;
 
 void Store::Write(const Batch& batch) {
   parts_->RequireWritable();
+  if (batch.samples() > 0) parts_->maintainer->AwaitRoom();
+  const std::shared_lock lock(parts_->writers);
   const IndexedBatch indexed = IndexedBatch::From(batch, parts_->index);
-  if (indexed.field_values.empty()) return;
-  parts_->maintainer->AwaitRoom();
-  const std::shared_lock lock(parts_->loading);
-  parts_->journal.Commit(indexed);
+  if (!indexed.field_values.empty()) parts_->journal.Commit(indexed);
 }
 
 void Store::Load(const History& history) {
-  parts_->RequireWritable();
-  const std::lock_guard lock(parts_->loading);
-  parts_->maintainer->WithArchive([&](Archive& archive) {
-    archive.Seal(std::vector<bool>(parts_->partition_count, true));
+  parts_->Change([&](Archive& archive) {
     archive.Load(history);
     archive.ApplyTierPolicy();
   });
 }
 
+void Store::Checkpoint() { parts_->Change(&Archive::SealAll); }
+
 void Store::Flush() {
-  parts_->RequireWritable();
-  parts_->maintainer->WithArchive([&](Archive& archive) {
-    archive.Seal(std::vector<bool>(parts_->partition_count, true));
+  parts_->Change([](Archive& archive) {
+    archive.SealAll();
+    archive.Expire(/*exactly=*/true);
     archive.Merge(/*all=*/true);
-    archive.ApplyTierPolicy();
   });
+  for (bool purged = true; purged;) parts_->Change([&](Archive& archive) { purged = archive.PurgeSome(); });
+  parts_->Change(&Archive::ApplyTierPolicy);
+  parts_->spiller->Settle(/*expires_exactly=*/true);
+  parts_->Change(&Archive::ShedSeries);
+}
+
+void Store::Delete(std::span<const compute::Selection> selections) {
+  parts_->Change([&](Archive& archive) { archive.Delete(selections); });
+}
+
+std::string Store::Backup() {
+  std::shared_ptr<const Version> version;
+  uint64_t next_number = 0;
+  parts_->Change([&](Archive& archive) {
+    archive.SealAll();
+    version = archive.CurrentVersion()->WithoutDeviceCopies();
+    next_number = archive.NewNumber();
+  });
+  return WriteBackup(parts_->options, parts_->folder.layout(), *parts_->cold_store, *version, next_number);
 }
 
 void Store::Settle() {
   parts_->maintainer->Settle();
-  parts_->maintainer->WithArchive(&Archive::ApplyTierPolicy);
+  if (parts_->options.read_only) return parts_->maintainer->WithArchive(&Archive::ApplyTierPolicy);
+  parts_->Change([](Archive& archive) {
+    archive.Expire(/*exactly=*/false);
+    archive.ApplyTierPolicy();
+  });
+  parts_->spiller->Settle(/*expires_exactly=*/false);
+  parts_->Change(&Archive::ShedSeries);
 }
 
 std::unique_ptr<compute::Snapshot> Store::Open(std::span<const compute::Selection> selections,
@@ -94,15 +142,29 @@ Status Store::status() const {
       TierUsage& usage = status.tiers[static_cast<size_t>(placed.tier)];
       usage.samples += placed.block->samples();
       usage.bytes += BytesOf(placed);
+      if (placed.tier == compute::Tier::kCold) ++status.blocks_to_spill;
     }
   }
+  for (const auto& day : version->cold()->days) {
+    TierUsage& usage = status.tiers[static_cast<size_t>(compute::Tier::kCold)];
+    usage.samples += day->totals.samples;
+    usage.bytes += day->totals.bytes;
+    status.cold_files += day->totals.files;
+  }
+  status.deletions_to_purge = version->cold()->tombstones.size();
+  status.cold_cache_bytes = parts_->cold_reader.cache().bytes();
+  status.cold_read_bytes_total = parts_->cold_reader.read_bytes();
   const Journal::Load load = parts_->journal.load();
   status.log_bytes = load.log_bytes;
   status.log_syncs_total = load.syncs;
   status.seals_total = parts_->archive.seals();
   status.merges_total = parts_->archive.merges();
   status.maintenance_failures_total = parts_->maintainer->failures();
+  status.spilled_blocks_total = parts_->spiller->spilled_blocks();
+  status.cold_failures_total = parts_->spiller->failures();
   return status;
 }
+
+void Store::EmptyColdCache() { parts_->cold_reader.cache().Clear(); }
 
 }  // namespace kiln::storage

@@ -14,6 +14,19 @@ namespace {
 
 using compute::Tier;
 
+constexpr uint64_t kColdCacheShare = 8;
+constexpr uint64_t kColdCacheBytesMin = 16 << 20;
+
+uint64_t WarmBytes(const Options& options) {
+  return options.warm_bytes ? *options.warm_bytes : UsableMemoryBytes() / 2;
+}
+
+gpu::DeviceWords CopyTo(gpu::Device& device, std::span<const uint64_t> words) {
+  gpu::DeviceWords copy = device.Allocate(words.size());
+  device.Upload(words, copy.get());
+  return copy;
+}
+
 uint64_t DeviceWordsOf(const Block& block) { return block.words().size() + block.runs().words().size(); }
 
 // A tier takes blocks from the newest on, and closes at the first that does not fit, so that it holds one span of time.
@@ -45,17 +58,18 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
   std::ranges::stable_sort(blocks, std::greater(),
                            [](const PlacedBlock* placed) { return placed->block->times().max_ms; });
 
-  const int64_t from_ms = std::clamp(newest_ms, -kTimeMsMax, options.env->NowMs());
+  const int64_t from_ms = AgeOriginMs(options, newest_ms);
+  const bool has_gpu = options.accelerator && !options.accelerator->device().is_lost();
   const uint64_t hot_bytes =
-      options.accelerator ? options.hot_bytes.value_or(options.accelerator->device().memory_bytes() / 10 * 6) : 0;
+      has_gpu ? options.hot_bytes.value_or(options.accelerator->device().memory_bytes() / 10 * 6) : 0;
   TierRoom hot(from_ms, options.hot_age_ms, hot_bytes);
-  TierRoom warm(from_ms, options.warm_age_ms, options.warm_bytes ? *options.warm_bytes : UsableMemoryBytes() / 2);
+  TierRoom warm(from_ms, options.warm_age_ms, WarmBytes(options) - WarmBytes(options) / kColdCacheShare);
   for (PlacedBlock* placed : blocks) {
     const Block& block = *placed->block;
-    if (hot.Take(block, DeviceWordsOf(block) * sizeof(uint64_t)) && (placed->copy || make_hot(*placed))) {
+    if (hot.Take(block, DeviceWordsOf(block) * sizeof(uint64_t)) && (placed->device_runs || make_hot(*placed))) {
       placed->tier = Tier::kHot;
     } else {
-      placed->copy.reset();
+      placed->device_words = placed->device_runs = nullptr;
       placed->tier = warm.Take(block, block.file().bytes().size()) ? Tier::kWarm : Tier::kCold;
     }
   }
@@ -63,8 +77,16 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
 
 }  // namespace
 
+uint64_t ColdCacheBytes(const Options& options) {
+  return std::max(kColdCacheBytesMin, WarmBytes(options) / kColdCacheShare);
+}
+
+int64_t AgeOriginMs(const Options& options, int64_t newest_ms) {
+  return std::clamp(newest_ms, -kTimeMsMax, options.env->NowMs());
+}
+
 uint64_t BytesOf(const PlacedBlock& placed) {
-  return placed.copy ? DeviceWordsOf(*placed.block) * sizeof(uint64_t) : placed.block->file().bytes().size();
+  return placed.device_runs ? DeviceWordsOf(*placed.block) * sizeof(uint64_t) : placed.block->file().bytes().size();
 }
 
 void Demote(const Options& options, int64_t newest_ms, std::span<PartitionVersion> partitions) {
@@ -77,13 +99,14 @@ void Place(const Options& options, int64_t newest_ms, std::span<PartitionVersion
     if (failed) return false;
     try {
       const Block& block = *placed.block;
-      block.file().SetResident(true);
-      block.Verify();
       gpu::Device& device = options.accelerator->device();
-      gpu::DeviceWords copy = device.Allocate(DeviceWordsOf(block));
-      device.Upload(block.words(), copy.get());
-      device.Upload(block.runs().words(), copy.get() + block.words().size());
-      placed.copy = std::move(copy);
+      if (!placed.device_words) {
+        block.file().SetResident(true);
+        block.Verify();
+        placed.device_words = CopyTo(device, block.words());
+        block.file().SetResident(false);
+      }
+      placed.device_runs = CopyTo(device, block.runs().words());
     } catch (const Error& error) {
       LogWarning(fmt::format("older blocks stay off the GPU for now: {}", error.what()));
       failed = true;
@@ -91,7 +114,17 @@ void Place(const Options& options, int64_t newest_ms, std::span<PartitionVersion
     return !failed;
   });
   for (const PartitionVersion& partition : partitions) {
-    for (const PlacedBlock& placed : partition.blocks) placed.block->file().SetResident(placed.tier == Tier::kWarm);
+    for (const PlacedBlock& placed : partition.blocks) {
+      if (placed.tier != Tier::kWarm) placed.block->file().SetResident(false);
+    }
+  }
+}
+
+void ReadWarmBlocksIn(std::span<const PartitionVersion> partitions) {
+  for (const PartitionVersion& partition : partitions) {
+    for (const PlacedBlock& placed : partition.blocks) {
+      if (placed.tier == Tier::kWarm) placed.block->file().SetResident(true);
+    }
   }
 }
 

@@ -6,6 +6,10 @@
 
 namespace kiln::storage {
 
+bool AreSound(std::span<const PlacedBlock> blocks) {
+  return std::ranges::all_of(blocks, [](const PlacedBlock& placed) { return placed.block->IsSound(); });
+}
+
 void SegmentList::Add(const uint64_t* words, compute::RunLookup lookup, TimeRange times, compute::Tier tier) {
   segments_.push_back({words, lookup, times, times.max_ms, times.min_ms, tier});
 }
@@ -22,18 +26,23 @@ void SegmentList::EndPartition() {
   partitions_.push_back({.first_segment = first, .end_segment = end});
 }
 
-Version::Version(std::vector<PartitionVersion> partitions) : partitions_(std::move(partitions)) {
+Version::Version(std::vector<PartitionVersion> partitions, std::shared_ptr<const ColdVersion> cold)
+    : partitions_(std::move(partitions)), cold_(std::move(cold)) {
+  for (const auto& day : cold_->days) times_.Include(day->totals.times);
   const auto lacks = [&](TimeRange times) { on_device_from_ms_ = std::max(on_device_from_ms_, times.max_ms + 1); };
   for (const auto& [blocks, frozen] : partitions_) {
-    for (const auto& [block, tier, copy] : blocks) {
+    for (const auto& [block, tier, device_words, device_runs] : blocks) {
+      times_.Include(block->times());
       on_host_.Add(*block, tier);
-      if (copy) {
-        on_device_.Add(copy.get(), block->runs().LookupIn(copy.get() + block->words().size()), block->times(), tier);
+      if (device_runs) {
+        on_device_.Add(device_words.get(), block->runs().LookupIn(device_runs.get()), block->times(), tier);
       } else {
         lacks(block->times());
       }
     }
+    if (frozen) times_.Include(frozen->late_times);
     if (frozen && !frozen->times.empty()) {
+      times_.Include(frozen->times);
       on_host_.Add(*frozen);
       if (frozen->device_runs) {
         on_device_.Add(frozen->pages.device.get(), frozen->runs.LookupIn(frozen->device_runs.get()), frozen->times,
@@ -51,6 +60,34 @@ std::span<const PlacedBlock> PartitionVersion::BlocksIn(int64_t first_window, in
   const auto window_of = [](const PlacedBlock& placed) { return placed.block->window(); };
   const auto first = std::ranges::lower_bound(blocks, first_window, {}, window_of);
   return {first, std::ranges::upper_bound(first, blocks.end(), last_window, {}, window_of)};
+}
+
+void Version::ForEachWindow(const std::function<void(uint32_t, int64_t, std::span<const PlacedBlock>)>& visit) const {
+  for (uint32_t i = 0; i < partitions_.size(); ++i) {
+    for (size_t next = 0; next < partitions_[i].blocks.size();) {
+      const int64_t window = partitions_[i].blocks[next].block->window();
+      const auto blocks = partitions_[i].BlocksIn(window);
+      visit(i, window, blocks);
+      next += blocks.size();
+    }
+  }
+}
+
+std::shared_ptr<const Version> Version::WithoutDeviceCopies() const {
+  std::vector<PartitionVersion> partitions = partitions_;
+  for (PartitionVersion& partition : partitions) {
+    for (PlacedBlock& placed : partition.blocks) placed.device_words = placed.device_runs = nullptr;
+  }
+  return std::make_shared<const Version>(std::move(partitions), cold_);
+}
+
+TimeRange Version::BoundsOf(uint32_t partition, uint32_t series) const {
+  const compute::PartitionView& view = on_host_.partitions()[partition];
+  const auto segments = on_host_.segments().subspan(view.first_segment, view.end_segment - view.first_segment);
+  const auto holds = [&](const compute::Segment& segment) { return !segment.lookup.Find(series).empty(); };
+  const auto first = std::ranges::find_if(segments, holds);
+  if (first == segments.end()) return TimeRange::Empty();
+  return {first->times.min_ms, std::find_if(segments.rbegin(), segments.rend(), holds)->times.max_ms};
 }
 
 void Version::Verify(TimeRange range, ThreadPool& pool) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "gpu/device.h"
 #include "storage/arena.h"
 #include "storage/block.h"
+#include "storage/manifest.h"
 #include "storage/run_table.h"
 
 namespace kiln::storage {
@@ -17,15 +19,21 @@ namespace kiln::storage {
 struct PlacedBlock {
   std::shared_ptr<const Block> block;
   compute::Tier tier = compute::Tier::kCold;
-  gpu::DeviceWords copy;  // Of a hot block: its chunks, then its runs.
+  // A hot block has both.
+  gpu::DeviceWords device_words;
+  gpu::DeviceWords device_runs;
 };
+
+// As Block::IsSound.
+bool AreSound(std::span<const PlacedBlock> blocks);
 
 // The head of one partition as it was when its seal began. Queries read it until its blocks take its place.
 struct FrozenHead {
   ArenaView pages;
   RunTable runs;
   gpu::DeviceWords device_runs;
-  TimeRange times;
+  TimeRange times;       // Of the pages.
+  TimeRange late_times;  // Of the patches.
 
   // For the seal only: queries go on reading the live overlay.
   std::shared_ptr<const uint64_t> overlay;
@@ -63,22 +71,40 @@ struct PartitionVersion {
   std::shared_ptr<const FrozenHead> frozen;
 };
 
+// The Parquet files, and what is deleted from them or from blocks but not yet purged.
+struct ColdVersion {
+  std::vector<std::shared_ptr<const ColdDay>> days;  // Ascending. A day's files stay while anybody holds it.
+  std::vector<Tombstone> tombstones;
+};
+
 // All that is stored outside the live head, at one moment, laid out for scans. Immutable; thread-safe.
 class Version {
  public:
-  explicit Version(std::vector<PartitionVersion> partitions);
+  Version(std::vector<PartitionVersion> partitions, std::shared_ptr<const ColdVersion> cold);
 
   const std::vector<PartitionVersion>& partitions() const { return partitions_; }
+  const std::shared_ptr<const ColdVersion>& cold() const { return cold_; }
+  TimeRange times() const { return times_; }
   const SegmentList& on_host() const { return on_host_; }
   const SegmentList& on_device() const { return on_device_; }
-  // The GPU has every sample from this time on.
+  // The GPU has every sample from this time on, but for those in Parquet.
   int64_t on_device_from_ms() const { return on_device_from_ms_; }
+
+  // Shows the blocks of each window that has some, partition by partition.
+  void ForEachWindow(
+      const std::function<void(uint32_t partition, int64_t window, std::span<const PlacedBlock>)>& visit) const;
+  // For a long read on the host, which should not hold the GPU's memory.
+  std::shared_ptr<const Version> WithoutDeviceCopies() const;
+  // Holds the samples that a series has in blocks and frozen heads. It is empty exactly if there are none.
+  TimeRange BoundsOf(uint32_t partition, uint32_t series) const;
 
   // Call before reading `range` on the host. Throws kCorrupt.
   void Verify(TimeRange range, ThreadPool& pool) const;
 
  private:
   std::vector<PartitionVersion> partitions_;
+  std::shared_ptr<const ColdVersion> cold_;
+  TimeRange times_ = TimeRange::Empty();
   SegmentList on_host_;
   SegmentList on_device_;
   int64_t on_device_from_ms_ = INT64_MIN;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/host_device.h"
@@ -13,5 +14,15 @@ inline constexpr int64_t kWindowMs = 2 * kHourMs;
 
 constexpr int64_t WindowOf(int64_t time_ms) { return FloorDiv(time_ms, kWindowMs); }
 constexpr TimeRange TimesOf(int64_t window) { return {window * kWindowMs, (window + 1) * kWindowMs - 1}; }
+
+constexpr int64_t DayOf(int64_t time_ms) { return FloorDiv(time_ms, kDayMs); }
+
+constexpr bool Covers(TimeRange outer, TimeRange inner) {
+  return outer.min_ms <= inner.min_ms && inner.max_ms <= outer.max_ms;
+}
+constexpr TimeRange Intersection(TimeRange a, TimeRange b) {
+  return a.Overlaps(b) && !b.empty() ? TimeRange{std::max(a.min_ms, b.min_ms), std::min(a.max_ms, b.max_ms)}
+                                     : TimeRange::Empty();
+}
 
 }  // namespace kiln::storage

@@ -1,0 +1,86 @@
+// The archive's side of the cold tier: its days, and the files in the cold store that are garbage.
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "storage/archive.h"
+
+namespace kiln::storage {
+namespace {
+
+void EraseKeys(std::vector<std::string>& from, std::span<const std::string> keys) {
+  const absl::flat_hash_set<std::string_view> unwanted(keys.begin(), keys.end());
+  std::erase_if(from, [&](const std::string& key) { return unwanted.contains(key); });
+}
+
+// The same blocks as `version` has them, which may be under other ids. Empty if one is gone or hides more.
+std::optional<BlockList> FindUnchanged(const Version& version, const BlockList& blocks) {
+  BlockList found;
+  for (const auto& block : blocks) {
+    const auto window = version.partitions()[block->partition()].BlocksIn(block->window());
+    const auto same = std::ranges::find_if(window, [&](const PlacedBlock& placed) {
+      return placed.block->number() == block->number() && placed.block->hidden_series() == block->hidden_series();
+    });
+    if (same == window.end()) return std::nullopt;
+    found.push_back(same->block);
+  }
+  return found;
+}
+
+}  // namespace
+
+void Archive::ListGarbage(std::span<const std::string> keys) {
+  Manifest manifest = folder_.manifest();
+  manifest.garbage.insert(manifest.garbage.end(), keys.begin(), keys.end());
+  folder_.Commit(std::move(manifest));
+}
+
+std::vector<std::string> Archive::RemovableGarbage() {
+  // A commit that failed may have reached the disk, and there these files would not be garbage.
+  if (!folder_.manifest().garbage.empty()) folder_.Confirm();
+  for (; !retired_days_.empty() && retired_days_.front().readers.expired(); retired_days_.pop_front()) {
+    folder_.Discard(folder_.layout().DayListPath(retired_days_.front().number));
+  }
+  folder_.RemoveDiscarded();
+  std::vector<std::string> keys = folder_.manifest().garbage;
+  for (const RetiredDay& retired : retired_days_) EraseKeys(keys, retired.replaced);
+  return keys;
+}
+
+void Archive::ForgetGarbage(std::span<const std::string> keys) {
+  Manifest manifest = folder_.manifest();
+  EraseKeys(manifest.garbage, keys);
+  folder_.Commit(std::move(manifest));
+}
+
+bool Archive::Commit(const DayUpdate& update) {
+  const std::shared_ptr<const Version> version = CurrentVersion();
+  const std::filesystem::path list = folder_.layout().DayListPath(update.day.number);
+  const std::optional<BlockList> spilled = FindUnchanged(*version, update.spilled);
+  if (!spilled) {
+    folder_.Discard(list);
+    return false;
+  }
+  Revision revision(*version);
+  revision.Drop(*spilled);
+  revision.series.counts = update.repeats;
+  auto& days = revision.cold.days;
+  auto place = std::ranges::lower_bound(days, update.day.day, {}, &ColdDay::day);
+  std::shared_ptr<const ColdDay> outdated;
+  if (place != days.end() && (*place)->day == update.day.day) {
+    outdated = *place;
+    place = days.erase(place);
+  }
+  if (update.day.totals.files > 0) {
+    days.insert(place, std::make_shared<const ColdDay>(update.day));
+    revision.added_files.push_back(list);
+  }
+  Manifest manifest = folder_.manifest();
+  EraseKeys(manifest.garbage, update.written);
+  manifest.garbage.insert(manifest.garbage.end(), update.replaced.begin(), update.replaced.end());
+  Commit(std::move(revision), std::move(manifest));
+  if (outdated) retired_days_.push_back({outdated, outdated->number, update.replaced});
+  return true;
+}
+
+}  // namespace kiln::storage

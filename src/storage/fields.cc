@@ -1,0 +1,59 @@
+#include "storage/fields.h"
+
+#include <zstd.h>
+
+namespace kiln::storage {
+
+void AppendList(std::string& out, const StringList& list) {
+  AppendVarint(out, list.size());
+  for (size_t i = 0; i < list.size(); ++i) AppendString(out, list[i]);
+}
+
+StringList ReadList(ByteReader& reader) {
+  StringList list;
+  for (size_t count = reader.Count(); count > 0; --count) list.Add(reader.String());
+  return list;
+}
+
+void AppendRange(std::string& out, TimeRange range) {
+  AppendSignedVarint(out, range.min_ms);
+  AppendSignedVarint(out, range.max_ms);
+}
+
+TimeRange ReadRange(ByteReader& reader) { return {reader.SignedVarint(), reader.SignedVarint()}; }
+
+std::string Compress(std::string_view bytes) {
+  constexpr int kLevel = 3;
+  std::string packed(ZSTD_compressBound(bytes.size()), '\0');
+  const size_t size = ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), kLevel);
+  KILN_CHECK(!ZSTD_isError(size));
+  packed.resize(size);
+  return packed;
+}
+
+std::string Decompress(std::string_view packed) {
+  const auto size = ZSTD_getFrameContentSize(packed.data(), packed.size());
+  if (size > uint64_t{1} << 36) FailDamaged("its index has no valid size");
+  std::string bytes(size, '\0');
+  if (ZSTD_decompress(bytes.data(), size, packed.data(), packed.size()) != size) {
+    FailDamaged("its index does not unpack");
+  }
+  return bytes;
+}
+
+std::string EncodeIndex(FrameKind kind, uint64_t offset, std::string_view plain) {
+  const std::string packed = Compress(plain);
+  std::string bytes = FrameHeader(kind, offset, packed) + packed;
+  AppendFixed(bytes, offset);
+  return bytes;
+}
+
+StoredIndex ReadIndex(FrameKind kind, std::string_view file) {
+  if (file.size() < sizeof(uint64_t)) FailDamaged("it is cut short");
+  const auto offset = ByteReader(file.substr(file.size() - sizeof(uint64_t))).Fixed<uint64_t>();
+  const auto packed = ReadFrame(kind, file, offset);
+  if (!packed) FailDamaged("the checksum of its index is wrong");
+  return {offset, Decompress(*packed)};
+}
+
+}  // namespace kiln::storage

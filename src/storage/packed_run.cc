@@ -1,0 +1,47 @@
+#include "storage/packed_run.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "codec/decoder.h"
+#include "codec/encoder.h"
+#include "compute/series_walk.h"
+
+namespace kiln::storage {
+
+compute::Run AppendRun(std::span<const int64_t> times_ms, std::span<const double> values, uint32_t words_before,
+                       std::vector<uint64_t>& words) {
+  const size_t chunks = CeilDiv<size_t>(values.size(), codec::kChunkSamplesMax);
+  const size_t directory = words.size();
+  words.resize(directory + chunks * codec::kChunkWords);
+  for (size_t i = 0; i < chunks; ++i) {
+    const size_t begin = i * codec::kChunkSamplesMax;
+    const size_t count = std::min<size_t>(codec::kChunkSamplesMax, values.size() - begin);
+    codec::Chunk chunk = codec::EncodeChunk(times_ms.subspan(begin, count), values.subspan(begin, count), words);
+    chunk.payload += words_before;
+    std::memcpy(&words[directory + i * codec::kChunkWords], &chunk, sizeof chunk);
+  }
+  words.resize(words.size() + words.size() % 2);
+  return {static_cast<uint32_t>(words_before + directory), static_cast<uint32_t>(chunks)};
+}
+
+PackedRun::PackedRun(std::span<const int64_t> times_ms, std::span<const double> values)
+    : times_{times_ms.front(), times_ms.back()} {
+  thread_local std::vector<uint64_t> scratch;
+  scratch.clear();
+  run_ = AppendRun(times_ms, values, 0, scratch);
+  words_ = scratch;
+}
+
+compute::RunLookup PackedRun::LookupFor(uint32_t series) const {
+  static constexpr uint64_t kOnlyTheFirst = 1;
+  return {&kOnlyTheFirst, &run_, series, 1};
+}
+
+void PackedRun::Unpack(TimeRange range, Samples& samples) const {
+  compute::ForEachChunkOfRun(words(), run_, range, [&](const codec::Chunk& chunk, const uint64_t* in) {
+    codec::DecodeChunk(chunk, in, range, samples);
+  });
+}
+
+}  // namespace kiln::storage

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "index/series_index.h"
+#include "storage/indexed_batch.h"
+#include "storage/log.h"
+
+namespace kiln::storage {
+
+// Shows what the log has for each partition from its position on, adding the series to `index`. `repair` is as for
+// Log::Replay. Throws kCorrupt.
+void ReplayLog(Log& log, std::span<const uint64_t> positions, bool repair, index::SeriesIndex& index,
+               const std::function<void(const IndexedBatch&)>& visit);
+
+}  // namespace kiln::storage

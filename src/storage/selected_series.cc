@@ -1,0 +1,198 @@
+#include "storage/selected_series.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/env.h"
+#include "base/error.h"
+#include "compute/memory_budget.h"
+
+namespace kiln::storage {
+namespace {
+
+index::SeriesIndex CurrentIndex(const Published& published) {
+  const std::shared_lock lock(published.mutex);
+  return published.index;
+}
+
+// Keeps those of `series` that have been published with samples around `range`, and calls `kept(state)` for each.
+template <typename Kept>
+void KeepInRange(const Published& published, TimeRange range, std::vector<uint32_t>& series, Kept&& kept) {
+  size_t count = 0;
+  for (const uint32_t id : series) {
+    if (id >= published.series.size() || !published.series[id].times.Overlaps(range)) continue;
+    kept(published.series[id]);
+    series[count++] = id;
+  }
+  series.resize(count);
+}
+
+// Refuses a query whose selectors, between them, pick more than it has the memory to list.
+class ListBudget {
+ public:
+  explicit ListBudget(const compute::QueryLimits& limits) : limits_(limits) {}
+
+  // An id, a view, and the key by which its labels are found.
+  void AddSeries(uint64_t count) {
+    series_ += count;
+    Add(count * (sizeof(uint32_t) + sizeof(compute::SeriesView) + sizeof(uint64_t)));
+  }
+  void AddColdRuns(uint64_t count) {
+    runs_ += count;
+    Add(count * (sizeof(RunRef) + sizeof(ColdRun)));
+  }
+
+ private:
+  void Add(uint64_t bytes) {
+    static const uint64_t kDefaultBytes = UsableMemoryBytes() / 8;
+    const uint64_t bytes_max = limits_.memory_bytes_max == 0 ? kDefaultBytes : limits_.memory_bytes_max;
+    limits_.interrupt.Check();
+    bytes_ += bytes;
+    if (bytes_ <= bytes_max) return;
+    throw Error(ErrorKind::kLimitExceeded,
+                fmt::format("the query's selectors pick at least {} series{} between them, which would pass its memory "
+                            "budget of {} bytes; select fewer series or raise --query-memory",
+                            series_, runs_ == 0 ? "" : fmt::format(" and {} parts of cold files", runs_), bytes_max));
+  }
+
+  const compute::QueryLimits& limits_;
+  uint64_t series_ = 0;
+  uint64_t runs_ = 0;
+  uint64_t bytes_ = 0;
+};
+
+// A long list is gathered where the GPU can fetch it, which saves CUDA a copy.
+std::shared_ptr<compute::SeriesView> AllocateViews(compute::Accelerator* accelerator, size_t count) {
+  constexpr size_t kPinnedViewsMin = 4096;
+  const size_t bytes = count * sizeof(compute::SeriesView);
+  const auto pinned =
+      accelerator != nullptr && count >= kPinnedViewsMin ? accelerator->device().BorrowPinned(bytes) : nullptr;
+  return std::static_pointer_cast<compute::SeriesView>(pinned ? pinned : compute::AllocateRam(bytes));
+}
+
+// The index is searched outside the lock, so writes published meanwhile may have brought series that it did not show.
+// Without these, a query would see only a part of such a write.
+void AddNewcomers(std::span<const SeriesState> newcomers, const std::vector<uint32_t>& matching,
+                  compute::Accelerator* accelerator, SelectedSeries& selected) {
+  auto views = AllocateViews(accelerator, selected.series.size() + newcomers.size());
+  compute::SeriesView* next = std::copy_n(selected.views.get(), selected.series.size(), views.get());
+  for (const auto& [view, times] : newcomers) {
+    if (!times.Overlaps(selected.range) || !std::ranges::binary_search(matching, view.id)) continue;
+    selected.series.push_back(view.id);
+    *next++ = view;
+  }
+  selected.views = std::move(views);
+}
+
+// False if the index was replaced meanwhile.
+bool TrySelect(const Published& published, std::span<const compute::Selection> selections,
+               compute::Accelerator* accelerator, ListBudget& budget, Moment& moment) {
+  moment.index = CurrentIndex(published);
+  const uint32_t known = moment.index.series_count();
+  moment.selected.clear();
+  for (const compute::Selection& selection : selections) {
+    SelectedSeries& selected = moment.selected.emplace_back(selection.range);
+    selected.series = moment.index.Select(selection.matchers);
+    selected.series.erase(std::ranges::lower_bound(selected.series, known), selected.series.end());
+    budget.AddSeries(selected.series.size());
+    selected.views = AllocateViews(accelerator, selected.series.size());
+  }
+  std::vector<SeriesState> newcomers;
+  {
+    const std::shared_lock lock(published.mutex);
+    if (published.index != moment.index) return false;
+    for (SelectedSeries& selected : moment.selected) {
+      compute::SeriesView* next = selected.views.get();
+      KeepInRange(published, selected.range, selected.series, [&](const SeriesState& state) { *next++ = state.view; });
+    }
+    if (published.series.size() > known) newcomers.assign(published.series.begin() + known, published.series.end());
+    moment.version = published.version;
+    moment.arenas = published.partitions;
+    ++published.epoch->readers;
+    moment.pin = {nullptr, [epoch = published.epoch](const void*) { --epoch->readers; }};
+  }
+  for (size_t i = 0; !newcomers.empty() && i < selections.size(); ++i) {
+    AddNewcomers(newcomers, moment.index.Select(selections[i].matchers), accelerator, moment.selected[i]);
+  }
+  return true;
+}
+
+// Puts the cold series first. Each takes its view with it, if it has one.
+void JoinCold(ColdSelection cold, const index::SeriesIndex& index, SelectedSeries& selected) {
+  const std::vector<uint32_t> ids = index.FindFrom(cold.index, cold.Ids());
+  auto views = AllocateViews(nullptr, ids.size() + selected.series.size());
+  absl::flat_hash_map<uint32_t, size_t> row_of;
+  for (size_t row = 0; row < ids.size(); ++row) {
+    views.get()[row] = {.id = index::kNotIndexed};
+    row_of[ids[row]] = row;
+  }
+  std::vector<uint32_t> others;
+  for (const compute::SeriesView& view : std::span(selected.views.get(), selected.series.size())) {
+    const auto found = row_of.find(view.id);
+    views.get()[found != row_of.end() ? found->second : ids.size() + others.size()] = view;
+    if (found == row_of.end()) others.push_back(view.id);
+  }
+  selected = {selected.range, std::move(cold), std::move(others), std::move(views)};
+}
+
+LabelTable JoinedLabels(const ColdSelection& cold, const index::SeriesIndex& index, std::span<const uint32_t> others) {
+  const LabelTable labels = cold.index.Labels(cold.Ids());
+  return others.empty() ? labels : LabelTable::Concatenate(labels, index.Labels(others));
+}
+
+}  // namespace
+
+LabelTable SelectedSeries::Labels(const index::SeriesIndex& index) const {
+  return cold ? JoinedLabels(*cold, index, series) : index.Labels(series);
+}
+
+Moment::Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits)
+    : index(CurrentIndex(store.published)) {
+  compute::Accelerator* const accelerator = limits.cpu_only ? nullptr : store.options.accelerator.get();
+  std::optional<ListBudget> budget;
+  while (!TrySelect(store.published, selections, accelerator, budget.emplace(limits), *this)) {
+  }
+  const ColdSearch search{store.cold, store.pool, *version->cold()};
+  for (size_t i = 0; i < selections.size(); ++i) {
+    if (!search.MayFind(selections[i])) continue;
+    ColdSelection cold = search.Select(selections[i], [&](uint64_t runs) { budget->AddColdRuns(runs); });
+    if (!cold.runs.empty()) JoinCold(std::move(cold), index, selected[i]);
+  }
+}
+
+LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections) {
+  while (true) {
+    const index::SeriesIndex index = CurrentIndex(store.published);
+    std::vector<uint32_t> all;
+    std::shared_ptr<const Version> version;
+    size_t done = 0;
+    for (; done < selections.size(); ++done) {
+      std::vector<uint32_t> series = index.Select(selections[done].matchers);
+      {
+        const std::shared_lock lock(store.published.mutex);
+        if (store.published.index != index) break;
+        KeepInRange(store.published, selections[done].range, series, [](const SeriesState& /*state*/) {});
+        // The last version has in Parquet whatever an earlier selection missed because it was spilled.
+        version = store.published.version;
+      }
+      std::vector<uint32_t> joined;
+      std::ranges::set_union(all, series, std::back_inserter(joined));
+      all = std::move(joined);
+    }
+    if (done < selections.size()) continue;
+
+    ColdSelection cold;
+    for (const compute::Selection& selection : selections) {
+      ColdSearch{store.cold, store.pool, *version->cold()}.AddSeries(selection, cold);
+    }
+    if (cold.index.series_count() == 0) return index.Labels(all);
+    std::vector<uint32_t> also_cold = index.FindFrom(cold.index, cold.Ids());
+    std::ranges::sort(also_cold);
+    std::erase_if(all, [&](uint32_t id) { return std::ranges::binary_search(also_cold, id); });
+    return JoinedLabels(cold, index, all);
+  }
+}
+
+}  // namespace kiln::storage

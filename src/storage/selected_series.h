@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "compute/source.h"
+#include "index/series_index.h"
+#include "storage/cold/selection.h"
+#include "storage/options.h"
+#include "storage/published.h"
+
+namespace kiln::storage {
+
+// What reading needs of a store. It borrows all of them.
+struct Reading {
+  const Options& options;
+  const Published& published;
+  ThreadPool& pool;
+  ColdReader& cold;
+  ThreadPool& cold_pool;  // For requests to the cold store.
+};
+
+// The rows of one selection: first the series that have samples in Parquet, then the others.
+struct SelectedSeries {
+  size_t rows() const { return (cold ? cold->runs.size() : 0) + series.size(); }
+  LabelTable Labels(const index::SeriesIndex& index) const;
+
+  TimeRange range;
+  std::optional<ColdSelection> cold;
+  std::vector<uint32_t> series;                // The others.
+  std::shared_ptr<compute::SeriesView> views;  // One for each row.
+};
+
+// What some selections pick at one moment, which includes every acknowledged write.
+struct Moment {
+  // Throws kLimitExceeded if the lists would pass the memory budget.
+  Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits);
+
+  index::SeriesIndex index;
+  std::vector<SelectedSeries> selected;
+  std::shared_ptr<const Version> version;
+  std::vector<PublishedPartition> arenas;
+  std::shared_ptr<const void> pin;  // Counts as a reader of the epoch.
+};
+
+// As compute::Source's Series.
+LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections);
+
+}  // namespace kiln::storage
