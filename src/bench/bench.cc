@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <iterator>
 #include <ranges>
 
 #include "base/env.h"
@@ -24,13 +25,15 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 7> kSuites = {{
+constexpr std::array<Suite, 9> kSuites = {{
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
     {{"scrapes", "size and scan speed of 15 s scrapes that came through the live write path"}, RunScrapes},
     {{"memory", "host memory for each live series, at 1 s and, for ten times as many, at 15 s"}, RunMemory},
     {{"events", "JSON events a second, acknowledged durably over HTTP"}, RunEvents},
+    {{"tiers", "queries over 8 days, of which 1 is hot, 6 warm and 1 cold; and restarts of a server"}, RunTiers},
+    {{"bounds", "peak memory while a store takes ten times the data that fits its budgets"}, RunBounds},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
 }};
 
@@ -51,8 +54,12 @@ void Check(const Options& options) {
     if (SuiteNamed(name).run == RunPeer && options.peer_program.empty()) {
       throw Error(ErrorKind::kBadInput, "the suite peer needs --victoria-metrics, the path of that program");
     }
+    if (SuiteNamed(name).run == RunTiers && options.history_ms.value_or(0) % kDayMs != 0) {
+      throw Error(ErrorKind::kBadInput, "the suite tiers needs a --history of whole days");
+    }
   }
-  const std::vector<std::string_view> names = QueryNames();
+  std::vector<std::string_view> names = QueryNames();
+  std::ranges::copy(TierRowNames(), std::back_inserter(names));
   for (const std::string& name : options.rows) {
     if (std::ranges::count(names, name) == 0) FailUnknown("row", name, names);
   }

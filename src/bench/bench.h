@@ -29,10 +29,10 @@ struct Options {
   std::optional<size_t> gpus;         // --gpus: the size of the simulated fleet.
   std::optional<int64_t> history_ms;  // --history: how much of its past is stored.
   std::optional<size_t> series;       // --series: for `memory`.
-  std::optional<size_t> events;       // --events: for `events`.
+  std::optional<size_t> events;       // --events: for `events`, and the most that `tiers` logs.
   std::optional<size_t> repeats;      // --repeat: timed runs of each query, after one that is checked and not timed.
 
-  std::filesystem::path kiln_program = "/proc/self/exe";  // Started as the server by `events` and `peer`.
+  std::filesystem::path kiln_program = "/proc/self/exe";  // Started as the server by `events`, `tiers` and `peer`.
   std::filesystem::path peer_program;                     // --victoria-metrics: needed by `peer`.
   std::filesystem::path loader_program;                   // --loader: feeds `peer` in place of the simulator.
 };

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <functional>
+#include <map>
 
 #include "base/error.h"
 #include "bench/fleet_store.h"
@@ -43,7 +44,46 @@ TEST(BenchTest, RunsOnlyTheChosenRows) {
   EXPECT_EQ(results.rows[1].name, "rate");
 }
 
+double FigureOf(const Row& row, std::string_view name) {
+  const auto figure = std::ranges::find(row.figures, name, &Figure::name);
+  KILN_CHECK(figure != row.figures.end());
+  return figure->value;
+}
+
+TEST(BenchTest, TiersReachTheColdTierOnlyWhereTheyShould) {
+  const Results results = bench::Run({.suites = {"tiers"},
+                                      .rows = {"device-hot", "device-warm", "device-cold", "region", "fleet-week"},
+                                      .gpus = 16,
+                                      .history_ms = kDayMs,
+                                      .repeats = 2});
+  std::map<std::string, Row> rows;
+  for (const Row& row : results.rows) rows[row.name] = row;
+  constexpr uint64_t kPart = 3 * 3600;
+  EXPECT_EQ(rows.at("load").samples, 16 * (8 * kPart - 600));
+  EXPECT_GT(FigureOf(rows.at("spill"), "bytes_per_sample"), 0);
+  EXPECT_EQ(rows.at("device-hot").samples, kPart);
+  EXPECT_EQ(rows.at("device-warm").samples, 6 * kPart);
+  EXPECT_EQ(rows.at("device-cold").samples, kPart);
+  EXPECT_EQ(rows.at("region").samples, 8 * 8 * kPart);
+  EXPECT_EQ(rows.at("fleet-week").samples, 16 * 7 * kPart);
+  for (const std::string name : {"device-cold", "region"}) {
+    EXPECT_GT(FigureOf(rows.at(name), "cold_bytes_read"), 0);
+    EXPECT_EQ(FigureOf(rows.at(name + "-cached"), "cold_bytes_read"), 0);
+  }
+}
+
+TEST(BenchTest, BoundsWritesTenTimesWhatFits) {
+  const Row row = bench::Run({.suites = {"bounds"}, .gpus = 8, .history_ms = kDayMs}).rows.at(0);
+  EXPECT_EQ(row.samples, 8 * 86'400);
+  const double budgets = FigureOf(row, "hot_budget_bytes") + FigureOf(row, "warm_budget_bytes");
+  EXPECT_NEAR(FigureOf(row, "native_bytes") / budgets, 10, 0.1);
+  EXPECT_GT(FigureOf(row, "cold_samples"), 0.8 * 8 * 86'400);
+  EXPECT_GT(FigureOf(row, "peak_head_bytes"), 0);
+}
+
 TEST(BenchTest, RefusesBadOptions) {
+  EXPECT_THAT([] { bench::Run({.suites = {"tiers"}, .history_ms = kHourMs}); },
+              ThrowsMessage<Error>(HasSubstr("whole days")));
   EXPECT_THAT([] { bench::Run({.suites = {"fleet", "flet"}}); }, ThrowsMessage<Error>(HasSubstr("no suite \"flet\"")));
   EXPECT_THAT([] { bench::Run({.rows = {"all"}}); }, ThrowsMessage<Error>(HasSubstr("choose from headline")));
   EXPECT_THAT([] { bench::Run({.suites = {"peer"}}); }, ThrowsMessage<Error>(HasSubstr("--victoria-metrics")));

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <csignal>
 #include <ctime>
 #include <thread>
 #include <utility>
@@ -26,10 +25,11 @@ std::string RequireSuccess(server::HttpClient::Reply reply, std::string_view wha
   throw Error(ErrorKind::kUnavailable, fmt::format("{} was answered with {}: {}", what, reply.status, reply.body));
 }
 
-ChildServer ChildServer::Kiln(const Options& options, std::string_view device) {
+ChildServer ChildServer::Kiln(const Options& options, std::string_view device, const std::filesystem::path& folder,
+                              const std::vector<std::string>& flags) {
   std::vector<std::string> arguments = {options.kiln_program, "serve", "--device", std::string(device)};
   if (options.threads != 0) arguments.push_back(fmt::format("--threads={}", options.threads));
-  return {std::move(arguments), "--data=", "--listen="};
+  return {Joined(std::move(arguments), flags), "--data=", "--listen=", folder};
 }
 
 ChildServer ChildServer::VictoriaMetrics(const Options& options) {
@@ -38,11 +38,12 @@ ChildServer ChildServer::VictoriaMetrics(const Options& options) {
 }
 
 ChildServer::ChildServer(std::vector<std::string> arguments, const std::string& data_flag,
-                         const std::string& listen_flag)
-    : process_(Joined(std::move(arguments),
-                      {data_flag + directory_.path().string(), fmt::format("{}127.0.0.1:{}", listen_flag, port_)})),
+                         const std::string& listen_flag, const std::filesystem::path& folder)
+    : folder_(folder.empty() ? directory_.path() : folder),
+      process_(Joined(std::move(arguments),
+                      {data_flag + folder_.string(), fmt::format("{}127.0.0.1:{}", listen_flag, port_)})),
       client_(url()) {
-  for (const Stopwatch waited; !Ready(); std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+  for (const Stopwatch waited; !Ready(); std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
     if (!process_.Running() || waited.Seconds() > kPatienceSeconds) {
       throw Error(ErrorKind::kUnavailable, "the server did not start; it said: " + process_.Errors());
     }
@@ -88,8 +89,8 @@ void ChildServer::AwaitQuiet() const {
   }
 }
 
-void ChildServer::Stop() {
-  process_.Signal(SIGTERM);
+void ChildServer::Stop(int signal) {
+  process_.Signal(signal);
   process_.Wait();
 }
 

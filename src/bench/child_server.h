@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -17,17 +18,19 @@ namespace kiln::bench {
 // Throws kUnavailable, naming `what`, unless the reply's status is 2xx. Returns its body.
 std::string RequireSuccess(server::HttpClient::Reply reply, std::string_view what);
 
-// A server with an empty data folder, run as a child on 127.0.0.1. Not thread-safe.
+// A server, run as a child on 127.0.0.1. Not thread-safe.
 class ChildServer {
  public:
   // Both return once the server is ready, and throw kUnavailable with its log if it does not get there.
-  static ChildServer Kiln(const Options& options, std::string_view device);
+  // Without a `folder` it has an empty one of its own.
+  static ChildServer Kiln(const Options& options, std::string_view device, const std::filesystem::path& folder = {},
+                          const std::vector<std::string>& flags = {});
   static ChildServer VictoriaMetrics(const Options& options);
 
   uint16_t port() const { return port_; }
   std::string url() const;
   server::HttpClient& client() { return client_; }
-  const std::filesystem::path& directory() const { return directory_.path(); }
+  const std::filesystem::path& directory() const { return folder_; }
 
   // The body of the answer.
   std::string Query(const promql::Query& query);
@@ -35,15 +38,17 @@ class ChildServer {
   double CpuSeconds() const;
   // Waits, for a minute at most, until its background work has died down.
   void AwaitQuiet() const;
-  // Asks it to end, and waits. Its folder stays.
-  void Stop();
+  // Waits for it to end. Its folder stays.
+  void Stop(int signal = SIGTERM);
 
  private:
   // `arguments` get two more: `data_flag` joined to the folder, and `listen_flag` to the address.
-  ChildServer(std::vector<std::string> arguments, const std::string& data_flag, const std::string& listen_flag);
+  ChildServer(std::vector<std::string> arguments, const std::string& data_flag, const std::string& listen_flag,
+              const std::filesystem::path& folder = {});
   bool Ready();
 
   TemporaryDirectory directory_;
+  std::filesystem::path folder_;
   uint16_t port_ = FreeLoopbackPort();
   ChildProcess process_;
   server::HttpClient client_;

@@ -157,6 +157,16 @@ std::string OutputOf(const FleetQuery& query, const History::Series& series) {
   return FormatSeries(labels);
 }
 
+std::vector<size_t> SelectedGpus(const FleetQuery& query, size_t gpus) {
+  if (query.shape == Shape::kOneDevice) return {ChosenDevice(gpus)};
+  std::vector<size_t> selected;
+  for (size_t gpu = 0; gpu < gpus; ++gpu) {
+    const std::string_view region = sim::kRegions[gpu / sim::kGpusPerHost % sim::kRegions.size()];
+    if (query.region.empty() || query.region == region) selected.push_back(gpu);
+  }
+  return selected;
+}
+
 std::vector<int64_t> CheckedTimes(const promql::Query& query, int64_t samples_per_step) {
   if (query.start_ms == query.end_ms) return {query.end_ms};
   const int64_t steps = (query.end_ms - query.start_ms) / *query.step_ms + 1;
@@ -200,6 +210,8 @@ promql::Query ToPromql(const FleetQuery& query, sim::Metric metric, size_t gpus,
     const size_t gpu = ChosenDevice(gpus);
     text +=
         fmt::format(R"({{Hostname="{}",gpu="{}"}})", sim::HostName(gpu / sim::kGpusPerHost), gpu % sim::kGpusPerHost);
+  } else if (!query.region.empty()) {
+    text += fmt::format(R"({{region="{}"}})", query.region);
   }
   text = ShapeText(query, FunctionText(query.function, text, FormatDuration(WindowMs(query, range))));
   if (query.step_ms == 0) return {.text = text, .start_ms = range.max_ms, .end_ms = range.max_ms};
@@ -215,10 +227,9 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
                  ThreadPool& pool) {
   const sim::FleetOptions& options = fleet.options();
   const promql::Query promql = ToPromql(query, metric, options.gpus, range);
-  const bool one_device = query.shape == Shape::kOneDevice;
-  const size_t first = (std::ranges::find(options.metrics, metric) - options.metrics.begin()) * options.gpus +
-                       (one_device ? ChosenDevice(options.gpus) : 0);
-  const size_t count = one_device ? 1 : options.gpus;
+  const size_t first = (std::ranges::find(options.metrics, metric) - options.metrics.begin()) * options.gpus;
+  const std::vector<size_t> gpus = SelectedGpus(query, options.gpus);
+  const size_t count = gpus.size();
   const int64_t window_ms = WindowMs(query, range);
   const int64_t read_ms = window_ms + (query.function == Function::kSubquery ? promql.lookback_ms : 0);
   const std::vector<int64_t> times_ms =
@@ -229,9 +240,9 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
   pool.ParallelFor(CeilDiv(count, kGpusPerTask), [&](size_t task) {
     Samples samples;
     for (size_t i = task * kGpusPerTask; i < std::min(count, (task + 1) * kGpusPerTask); ++i) {
-      outputs[i] = OutputOf(query, fleet.series()[first + i]);
+      outputs[i] = OutputOf(query, fleet.series()[first + gpus[i]]);
       for (size_t t = 0; t < times_ms.size(); ++t) {
-        fleet.Generate(first + i, {std::max(range.min_ms, times_ms[t] - read_ms + 1), times_ms[t]}, samples);
+        fleet.Generate(first + gpus[i], {std::max(range.min_ms, times_ms[t] - read_ms + 1), times_ms[t]}, samples);
         cells[i * times_ms.size() + t] = Reduce(query.function, samples, times_ms[t], window_ms);
       }
     }

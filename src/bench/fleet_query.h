@@ -25,6 +25,7 @@ struct FleetQuery {
   int64_t step_ms = 5 * kMinuteMs;    // 0 makes an instant query.
   Shape shape = Shape::kAvgBy;
   std::string_view by = "region";
+  std::string_view region;  // If given, only its GPUs are selected.
   bool timed_with_json = true;
 };
 

@@ -48,6 +48,13 @@ class CountingSink : public Sink {
   std::atomic<uint64_t> samples_ = 0;
 };
 
+storage::Options StoreOptions(storage::Options tiers, const Options& options, const std::filesystem::path& folder) {
+  tiers.directory = folder;
+  tiers.accelerator = options.hardware.accelerator;
+  tiers.threads = options.threads;
+  return tiers;
+}
+
 }  // namespace
 
 TimeRange HistoryOf(int64_t length_ms) { return {kEndMs - length_ms + 1, kEndMs}; }
@@ -60,15 +67,24 @@ uint64_t DirectoryBytes(const std::filesystem::path& directory) {
   return bytes;
 }
 
+bool IsChosen(const Options& options, std::string_view row) {
+  return options.rows.empty() || std::ranges::count(options.rows, row) > 0;
+}
+
 FleetStore::FleetStore(const Options& options, const sim::Fleet& fleet)
+    : FleetStore(options, fleet, {.hot_age_ms = kEndMs, .warm_age_ms = kEndMs}) {}
+
+FleetStore::FleetStore(const Options& options, const sim::Fleet& fleet, storage::Options tiers)
     : options_(options),
       fleet_(fleet),
       pool_(options.threads),
-      store_({.directory = directory_.path(),
-              .accelerator = options.hardware.accelerator,
-              .threads = options.threads,
-              .hot_age_ms = kEndMs,
-              .warm_age_ms = kEndMs}) {}
+      folder_(tiers.directory.empty() ? directory_.path() : tiers.directory),
+      store_(StoreOptions(std::move(tiers), options, folder_)) {}
+
+TimeRange FleetStore::HistoryIn(TimeRange range) const {
+  const TimeRange history = fleet_.options().history;
+  return {std::max(range.min_ms, history.min_ms), std::min(range.max_ms, history.max_ms)};
+}
 
 uint64_t FleetStore::StoredSamples() const {
   uint64_t samples = 0;
@@ -78,13 +94,13 @@ uint64_t FleetStore::StoredSamples() const {
 
 void FleetStore::Load(int64_t until_ms) { store_.Load(HistoryUntil(fleet_, until_ms)); }
 
-void FleetStore::Write(int64_t from_ms, int64_t slice_ms) {
+void FleetStore::Write(TimeRange range, int64_t slice_ms) {
   const uint64_t before = StoredSamples();
   const size_t gpus = fleet_.options().gpus;
-  const int64_t end_ms = fleet_.options().history.max_ms;
+  range = HistoryIn(range);
   CountingSink sink(store_);
-  for (; from_ms <= end_ms; from_ms += slice_ms) {
-    const TimeRange slice = {from_ms, std::min(end_ms, from_ms + slice_ms - 1)};
+  for (int64_t from_ms = range.min_ms; from_ms <= range.max_ms; from_ms += slice_ms) {
+    const TimeRange slice = {from_ms, std::min(range.max_ms, from_ms + slice_ms - 1)};
     pool_.ParallelFor(CeilDiv(gpus, kGpusPerWrite), [&](size_t i) {
       fleet_.Feed(slice, i * kGpusPerWrite, std::min(gpus, (i + 1) * kGpusPerWrite), sink);
     });
@@ -95,15 +111,18 @@ void FleetStore::Write(int64_t from_ms, int64_t slice_ms) {
   }
 }
 
-void FleetStore::Check(const FleetQuery& query, sim::Metric metric) {
-  const sim::FleetOptions& fleet = fleet_.options();
-  const promql::Result result = promql::Evaluate(store_, ToPromql(query, metric, fleet.gpus, fleet.history));
-  CheckAnswer(query, metric, fleet_, fleet.history, ParseAnswer(promql::ResultJson(result)), pool_);
+promql::QueryStats FleetStore::Check(const FleetQuery& query, sim::Metric metric, TimeRange range) {
+  range = HistoryIn(range);
+  const promql::Result result = promql::Evaluate(store_, ToPromql(query, metric, fleet_.options().gpus, range));
+  CheckAnswer(query, metric, fleet_, range, ParseAnswer(promql::ResultJson(result)), pool_);
+  return result.stats;
 }
 
-Row FleetStore::Time(const FleetQuery& query, sim::Metric metric) {
-  Check(query, metric);
-  const promql::Query promql = ToPromql(query, metric, fleet_.options().gpus, fleet_.options().history);
+Row FleetStore::Time(const FleetQuery& query, sim::Metric metric, TimeRange range,
+                     const std::function<void()>& prepare) {
+  prepare();
+  Check(query, metric, range);
+  const promql::Query promql = ToPromql(query, metric, fleet_.options().gpus, HistoryIn(range));
   Row row = {.name = std::string(query.name), .work = promql.text};
   if (promql.step_ms) row.work += " at step " + FormatDuration(*promql.step_ms);
   if (!query.timed_with_json) row.work += ", before JSON";
@@ -114,6 +133,7 @@ Row FleetStore::Time(const FleetQuery& query, sim::Metric metric) {
     return runs >= kRepeatsMax || (runs >= kRepeatsMin && all_runs.Seconds() >= kQuerySeconds);
   };
   while (!enough(row.seconds.size())) {
+    prepare();
     const Stopwatch stopwatch;
     const promql::Result result = promql::Evaluate(store_, promql);
     if (query.timed_with_json) promql::ResultJson(result);

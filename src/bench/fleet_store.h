@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "base/env.h"
@@ -18,32 +19,41 @@ TimeRange HistoryOf(int64_t length_ms);
 // The sizes of all the files under `directory`.
 uint64_t DirectoryBytes(const std::filesystem::path& directory);
 
-// A store in a folder of its own, for the history of one simulated fleet.
+// Whether --rows asks for the row of that name.
+bool IsChosen(const Options& options, std::string_view row);
+
+// A store for the history of one simulated fleet.
 class FleetStore {
  public:
-  // Borrows both.
+  // Borrows `options` and `fleet`. No age moves its data to a slower tier.
   FleetStore(const Options& options, const sim::Fleet& fleet);
+  // With the ages and budgets of `tiers`, and in its folder if it names one.
+  FleetStore(const Options& options, const sim::Fleet& fleet, storage::Options tiers);
 
   storage::Store& store() { return store_; }
   uint64_t StoredSamples() const;
-  uint64_t FolderBytes() const { return DirectoryBytes(directory_.path()); }
+  uint64_t FolderBytes() const { return DirectoryBytes(folder_); }
 
   // Loads the history up to `until_ms` straight into blocks.
   void Load(int64_t until_ms);
-  // Writes the history from `from_ms` on through the log and the head, `slice_ms` of it for the whole fleet at a time,
+  // Writes the history in `range` through the log and the head, `slice_ms` of it for the whole fleet at a time,
   // and waits for the background work. Throws kInternal if the store has not gained exactly those samples.
-  void Write(int64_t from_ms, int64_t slice_ms);
+  void Write(TimeRange range, int64_t slice_ms);
 
-  // Runs the query once over the whole history, and throws kInternal if its answer is wrong.
-  void Check(const FleetQuery& query, sim::Metric metric);
-  // Checks the query, and then times it from its text to its finished JSON.
-  Row Time(const FleetQuery& query, sim::Metric metric);
+  // Runs the query once over the history in `range`, and throws kInternal if its answer is wrong.
+  promql::QueryStats Check(const FleetQuery& query, sim::Metric metric, TimeRange range = {});
+  // Checks the query, and then times it from its text to its finished JSON. `prepare` precedes each run, untimed.
+  Row Time(
+      const FleetQuery& query, sim::Metric metric, TimeRange range = {}, const std::function<void()>& prepare = [] {});
 
  private:
+  TimeRange HistoryIn(TimeRange range) const;
+
   const Options& options_;
   const sim::Fleet& fleet_;
   ThreadPool pool_;
   TemporaryDirectory directory_;
+  std::filesystem::path folder_;
   storage::Store store_;
 };
 

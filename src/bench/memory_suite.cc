@@ -2,13 +2,10 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <atomic>
-#include <fstream>
-#include <thread>
 
-#include "base/error.h"
 #include "base/log.h"
 #include "bench/fleet_store.h"
+#include "bench/peak_watch.h"
 #include "bench/suites.h"
 
 namespace kiln::bench {
@@ -17,29 +14,6 @@ namespace {
 constexpr size_t kFastSeries = 100'000;
 constexpr size_t kSlowSeriesPerFast = 10;
 constexpr uint64_t kRoomPerSeries = 12 << 10;  // With the simulator's own labels, and the blocks.
-
-// Resident memory that no file backs, so sealed blocks, which are mapped, do not count.
-int64_t AnonymousBytes() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (int64_t kib = 0; word == "RssAnon:" && status >> kib) return kib * 1024;
-  }
-  throw Error(ErrorKind::kUnavailable, "/proc/self/status does not give RssAnon");
-}
-
-// Follows the growth of anonymous memory from when it was made.
-class MemoryWatch {
- public:
-  int64_t Growth() const { return AnonymousBytes() - baseline_; }
-  int64_t PeakGrowth() const { return std::max(peak_.load(), Growth()); }
-
- private:
-  int64_t baseline_ = AnonymousBytes();
-  std::atomic<int64_t> peak_ = 0;
-  std::jthread poller_{[this](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(10))) peak_ = PeakGrowth();
-  }};
-};
 
 Row Measure(const Options& options, size_t series, int64_t interval_ms, int64_t scrapes) {
   const int64_t length_ms = options.history_ms.value_or(scrapes * interval_ms);
@@ -50,10 +24,10 @@ Row Measure(const Options& options, size_t series, int64_t interval_ms, int64_t 
   LogInfo("writing " + work);
 
   malloc_trim(0);  // Or the store would grow unseen into what earlier work has freed.
-  const MemoryWatch watch;
+  const PeakWatch watch(AnonymousBytes);
   FleetStore store(options, fleet);
   const Stopwatch stopwatch;
-  store.Write(fleet.options().history.min_ms, interval_ms);
+  store.Write({}, interval_ms);
   const auto per_series = [&](int64_t bytes) {
     return static_cast<double>(bytes) / static_cast<double>(fleet.series().size());
   };

@@ -53,7 +53,7 @@ struct DataSet {
 std::vector<FleetQuery> Chosen(const Options& options, std::span<const FleetQuery> queries) {
   std::vector<FleetQuery> chosen;
   for (const FleetQuery& query : queries) {
-    if (options.rows.empty() || std::ranges::count(options.rows, query.name) > 0) chosen.push_back(query);
+    if (IsChosen(options, query.name)) chosen.push_back(query);
   }
   return chosen;
 }
@@ -110,7 +110,7 @@ void Run(const DataSet& set, const Options& options, const AddRow& add) {
   const Stopwatch stopwatch;
   const int64_t loaded_until_ms = fleet.options().history.max_ms - std::min(kLiveMs, length_ms / 2);
   store.Load(loaded_until_ms);
-  store.Write(loaded_until_ms + 1, kMinuteMs);
+  store.Write({.min_ms = loaded_until_ms + 1}, kMinuteMs);
   const double seconds = stopwatch.Seconds();
   RequireFastestTier(options, store.store().status());
   add({.name = "load",
@@ -157,7 +157,7 @@ void RunScrapes(const Options& options, const AddRow& add) {
 
   FleetStore store(options, fleet);
   const Stopwatch stopwatch;
-  store.Write(fleet.options().history.min_ms, kIntervalMs);
+  store.Write({}, kIntervalMs);
   const double seconds = stopwatch.Seconds();
   RequireFastestTier(options, store.store().status());
   add({.name = "write",

@@ -17,9 +17,12 @@ void RunPower(const Options& options, const AddRow& add);
 void RunScrapes(const Options& options, const AddRow& add);
 void RunMemory(const Options& options, const AddRow& add);
 void RunEvents(const Options& options, const AddRow& add);
+void RunTiers(const Options& options, const AddRow& add);
+void RunBounds(const Options& options, const AddRow& add);
 void RunPeer(const Options& options, const AddRow& add);
 
 // What Options::rows may hold.
 std::vector<std::string_view> QueryNames();
+std::vector<std::string_view> TierRowNames();
 
 }  // namespace kiln::bench

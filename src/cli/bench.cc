@@ -58,7 +58,7 @@ Command BenchCommand() {
               {"gpus", "N", "The size of the simulated fleet. Sizes that are not given are fitted to the machine"},
               {"history", "DURATION", "How much of the fleet's past is stored"},
               {"series", "N", "Series for the suite `memory`"},
-              {"events", "N", "Events for the suite `events`"},
+              {"events", "N", "Events for the suite `events`, and the most that `tiers` logs before its crash"},
               {"repeat", "N", "Timed runs of each query"},
               {"victoria-metrics", "PROGRAM", "The server that the suite `peer` compares with"},
               {"loader", "PROGRAM", "Feeds the suite `peer` in place of the simulator"},

@@ -1,0 +1,37 @@
+#include "bench/peak_watch.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+
+namespace kiln::bench {
+namespace {
+
+int64_t ResidentBytes(std::string_view field) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (int64_t kib = 0; word == field && status >> kib) return kib * 1024;
+  }
+  throw Error(ErrorKind::kUnavailable, fmt::format("/proc/self/status has no line \"{}\"", field));
+}
+
+}  // namespace
+
+int64_t AnonymousBytes() { return ResidentBytes("RssAnon:"); }
+
+// A file in /dev/shm counts as shared memory.
+int64_t MappedBytes() { return ResidentBytes("RssFile:") + ResidentBytes("RssShmem:"); }
+
+PeakWatch::PeakWatch(std::function<int64_t()> measure)
+    : measure_(std::move(measure)), baseline_(measure_()), poller_([this](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(10))) peak_ = PeakGrowth();
+      }) {}
+
+int64_t PeakWatch::PeakGrowth() const { return std::max(peak_.load(), Growth()); }
+
+}  // namespace kiln::bench
