@@ -45,7 +45,7 @@ class Card : public std::enable_shared_from_this<Card> {
   }
 
   std::shared_ptr<void> Allocate(size_t bytes) {
-    if ((allocated_bytes_ += bytes) > bytes_max_) {
+    if (allocated_bytes_.fetch_add(bytes) + bytes > bytes_max_) {
       allocated_bytes_ -= bytes;
       Fail("out of memory", /*is_sticky=*/false);
     }
