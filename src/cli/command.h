@@ -45,6 +45,8 @@ Command DemoCommand();
 Command ImportCommand();
 Command QueryCommand();
 Command ExportCommand();
+Command VerifyCommand();
+Command RestoreCommand();
 Command BenchCommand();
 
 }  // namespace kiln::cli

@@ -191,7 +191,8 @@ Invocation ParseCommandLine(std::span<const Command> commands, std::span<const s
   }
   for (const Flag& flag : command->flags) {
     if (!flag.default_value.empty()) values.emplace(flag.name, flag.default_value);
-    const bool is_path = flag.value_name == "DIR" || flag.value_name == "FILE" || flag.value_name == "PROGRAM";
+    const bool is_path =
+        flag.value_name.starts_with("DIR") || flag.value_name == "FILE" || flag.value_name == "PROGRAM";
     if (!is_path || !values.contains(flag.name)) continue;
     std::vector<std::string> paths = {values[flag.name]};
     if (flag.is_list) paths = absl::StrSplit(values[flag.name], ',');

@@ -29,8 +29,8 @@ class CommandLineTest : public testing::Test {
     return path;
   }
 
-  const std::vector<Command> commands = {ServeCommand(), DemoCommand(), ImportCommand(), QueryCommand(),
-                                         BenchCommand()};
+  const std::vector<Command> commands = {ServeCommand(),  DemoCommand(),    ImportCommand(), QueryCommand(),
+                                         VerifyCommand(), RestoreCommand(), BenchCommand()};
   const TemporaryDirectory directory;
 };
 
@@ -48,7 +48,7 @@ TEST_F(CommandLineTest, WordsWithOneDashAreValuesAndOperands) {
 TEST_F(CommandLineTest, NamesTheMistake) {
   EXPECT_THAT(ErrorOf({}), HasSubstr("serve, demo"));
   EXPECT_THAT(ErrorOf({"sevre"}), HasSubstr("no command 'sevre'"));
-  EXPECT_THAT(ErrorOf({"serve", "--cold", "x"}), HasSubstr("kiln serve has no flag --cold"));
+  EXPECT_THAT(ErrorOf({"serve", "--tepid", "x"}), HasSubstr("kiln serve has no flag --tepid"));
   EXPECT_THAT(ErrorOf({"serve", "--data", "--listen", "x"}), HasSubstr("--data needs a value"));
   EXPECT_THAT(ErrorOf({"serve", "--data", "a", "--data", "b"}), HasSubstr("--data is given twice"));
   EXPECT_THAT(ErrorOf({"serve", "folder"}), HasSubstr("did not expect 'folder'"));

@@ -7,9 +7,11 @@
 #include <iterator>
 #include <utility>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/time.h"
 #include "net/url.h"
+#include "objects/object_store.h"
 #include "server/socket.h"
 
 namespace kiln::cli {
@@ -18,6 +20,25 @@ namespace {
 constexpr uint64_t kThreadsMax = 1024;
 constexpr uint64_t kQueriesAtOnceMax = 10'000;
 constexpr std::string_view kExperimentalFunctions = "promql-experimental-functions";
+
+// A bare number is refused: others take it for days or months, and as seconds it would delete nearly everything.
+std::optional<int64_t> RetentionOf(const Arguments& arguments) {
+  const std::optional<std::string> text = arguments.Text("retention");
+  if (!text) return std::nullopt;
+  const std::optional<int64_t> retention_ms = ParseDuration(*text);
+  if (retention_ms.value_or(0) == 0) arguments.Reject("retention", "a duration above zero with its unit, such as 90d");
+  return retention_ms;
+}
+
+// A bad value is not repeated, as it may hold a secret.
+std::string ColdOf(const Arguments& arguments) {
+  const std::optional<std::string> text = arguments.Text("cold");
+  try {
+    return text ? objects::CanonicalLocation(*text) : "";
+  } catch (const Error& error) {
+    throw UsageError(fmt::format("--cold: {}", error.what()));
+  }
+}
 
 }  // namespace
 
@@ -33,6 +54,10 @@ Flag PartitionsFlag() {
 }
 
 Flag LabelsFlag() { return {"labels", "A,B", "Columns and keys that are labels even where they hold numbers"}; }
+
+Flag MovedColdFlag() {
+  return {"cold", "DIR|URL", "Where the cold files of --data lie, if not where it last had them"};
+}
 
 std::vector<Flag> QueryFlags() {
   const server::ApiOptions defaults;
@@ -56,10 +81,13 @@ std::vector<Flag> ServingFlags() {
       ThreadsFlag(),
       {"hot-age", "DURATION", "Blocks this close to the newest sample are copied to the GPU",
        FormatDuration(defaults.hot_age_ms)},
-      {"warm-age", "DURATION", "Blocks this close to the newest sample are kept in RAM",
+      {"warm-age", "DURATION", "Blocks this close to the newest sample are kept in RAM; older ones become Parquet",
        FormatDuration(defaults.warm_age_ms)},
       {"hot-bytes", "SIZE", "The most GPU memory for blocks; by default 60% of it"},
-      {"warm-bytes", "SIZE", "The most RAM for blocks; by default half of it"},
+      {"warm-bytes", "SIZE", "The most RAM for blocks and the cold tier's cache; by default half of it"},
+      {"cold", "DIR|URL",
+       "A folder or s3://bucket/prefix for the Parquet files; by default as before, and at first DATA/cold"},
+      {"retention", "DURATION", "Samples this much older than the newest are deleted; by default all are kept"},
       PartitionsFlag(),
       {"query.max-concurrency", "N", "How many queries run at once; further ones wait",
        std::to_string(server::ApiOptions().queries_at_once_max)},
@@ -83,6 +111,7 @@ server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
   options.lookback_ms = arguments.PositiveDuration("query.lookback-delta").value_or(options.lookback_ms);
   options.queries_at_once_max =
       arguments.Count("query.max-concurrency", 1, kQueriesAtOnceMax).value_or(options.queries_at_once_max);
+  options.retention_ms = RetentionOf(arguments);
   for (const std::string& feature : arguments.List("enable-feature")) {
     if (feature == kExperimentalFunctions) {
       options.features.experimental_functions = true;
@@ -109,6 +138,8 @@ storage::Options StoreOptionsOf(const Arguments& arguments) {
   options.warm_age_ms = arguments.Duration("warm-age").value_or(options.warm_age_ms);
   options.hot_bytes = arguments.Bytes("hot-bytes");
   options.warm_bytes = arguments.Bytes("warm-bytes");
+  options.retention_ms = RetentionOf(arguments);
+  options.cold = ColdOf(arguments);
   return options;
 }
 

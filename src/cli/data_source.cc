@@ -43,9 +43,11 @@ class LocalSource : public DataSource {
     storage::Options options = StoreOptionsOf(arguments);
     options.accelerator = compute::ChooseHardware(DeviceOf(arguments)).accelerator;
     options.warm_bytes = 0;  // One query reads less than the warm tier would.
+    options.spills = false;
     if (file) {
       CheckReadable({&*file, 1});
       options.directory = scratch_.emplace().path();
+      options.cold.clear();
       store_ = std::make_unique<storage::Store>(options);
       Load(*file, arguments.List("labels"));
     } else {

@@ -54,15 +54,31 @@ class StoppableFleet : public sim::Fleet {
   const StopSignals& stop_;
 };
 
-void ClaimFolder(const std::filesystem::path& directory, const storage::Store& store) {
-  Env& env = Env::System();
-  if (env.Exists(directory / kMarkerFile)) return;
-  if (store.status().series > 0) {
+// It only reads, since a store that may write would at once apply the demo's retention and tiers.
+bool HoldsRealData(storage::Options options) {
+  if (Env::System().Exists(options.directory / kMarkerFile)) return false;
+  options.read_only = true;
+  options.warm_bytes = 0;
+  options.retention_ms.reset();
+  try {
+    return !storage::Store(options).status().times.empty();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kBadInput) throw;
+    return false;  // It is no data folder yet.
+  }
+}
+
+storage::Store& ClaimFolder(Service& service, const storage::Options& options) {
+  if (HoldsRealData(options)) {
     throw Error(ErrorKind::kBadInput,
                 fmt::format("{} holds real data, which the demo would mix with its own; give another --data",
-                            directory.string()));
+                            options.directory.string()));
   }
-  env.Create(directory / kMarkerFile)->Append("This folder holds simulated data from `kiln demo`.\n");
+  storage::Store& store = service.Open(options.directory);
+  Env& env = Env::System();
+  const std::filesystem::path marker = options.directory / kMarkerFile;
+  if (!env.Exists(marker)) env.Create(marker)->Append("This folder holds simulated data from `kiln demo`.\n");
+  return store;
 }
 
 void ShowAnswer(storage::Store& store, std::string_view question, const promql::Query& query) {
@@ -116,8 +132,7 @@ int Demo(const Arguments& arguments) {
   Service service(arguments, ApiOptionsOf(arguments));
   const std::optional<std::string> data = arguments.Text("data");
   const std::filesystem::path directory = data ? std::filesystem::path(*data) : scratch.emplace().path();
-  storage::Store& store = service.Open(directory);
-  ClaimFolder(directory, store);
+  storage::Store& store = data ? ClaimFolder(service, StoreOptionsOf(arguments)) : service.OpenScratch(directory);
 
   const int64_t now_ms = Env::System().NowMs();
   sim::FleetOptions size = {
@@ -141,6 +156,7 @@ int Demo(const Arguments& arguments) {
                   "  {1} query --url {0} 'topk(5, avg_over_time(DCGM_FI_DEV_GPU_TEMP[10m]))'\n",
                   service.url(), program_invocation_name));
   FeedUntilStopped(fleet, store, stop);
+  if (data) service.Stop();
   return kExitDone;
 }
 

@@ -30,7 +30,9 @@ FileTotals ImportToServer(const Arguments& arguments) {
 }
 
 FileTotals ImportToFolder(const Arguments& arguments) {
-  const std::unique_ptr<storage::Store> store = OpenUnlessServed(StoreOptionsOf(arguments));
+  storage::Options options = StoreOptionsOf(arguments);
+  options.spills = false;  // Only the server knows its tiers' limits.
+  const std::unique_ptr<storage::Store> store = OpenUnlessServed(options);
   storage::BulkSink sink(*store);
   const FileTotals totals = ReadEventFiles(arguments.operands, arguments.List("labels"), sink);
   sink.Finish();
@@ -64,6 +66,7 @@ Command ImportCommand() {
           {
               {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data"}},
               {"data", "DIR", "A data folder that no server has open; it is created if need be"},
+              MovedColdFlag(),
               LabelsFlag(),
               ThreadsFlag(),
               PartitionsFlag(),

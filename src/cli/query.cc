@@ -99,6 +99,7 @@ Command QueryCommand() {
               {"end", "TIME", "By default as --time"},
               {"step", "DURATION", "By default whole seconds that give about 250 points"},
               {"format", "table|csv|json", "json is the body of the HTTP API", "table"},
+              MovedColdFlag(),
               LabelsFlag(),
               DeviceFlag("cpu"),
               ThreadsFlag(),

@@ -20,6 +20,7 @@ int Serve(const Arguments& arguments) {
   Monitoring& monitoring = service.Monitor(flags, std::move(configuration));
   service.Ready();
   while (signals.AwaitReload()) monitoring.Reload();
+  service.Stop();
   return kExitDone;
 }
 

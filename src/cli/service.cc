@@ -43,7 +43,7 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
   options_.accelerator = hardware.accelerator;
 
   RaiseFileLimit();
-  api_options_.backend = has_gpu() ? "cuda" : "cpu";
+  if (has_gpu()) api_options_.gpu = &options_.accelerator->device();
   api_.emplace(api_options_);
   try {
     http_.emplace(*address, [this](const server::Request& request) { return api_->Handle(request); });
@@ -56,9 +56,17 @@ storage::Store& Service::Open(const std::filesystem::path& directory) {
   const Stopwatch opening;
   options_.directory = directory;
   const storage::Status status = store_.emplace(options_).status();
-  LogInfo(fmt::format("opened {} in {:.2f} s: {} series, {} blocks", directory.string(), opening.Seconds(),
-                      status.series, status.blocks));
+  LogInfo(fmt::format("opened {} in {:.2f} s: {} series, {} blocks, {} cold files", directory.string(),
+                      opening.Seconds(), status.series, status.blocks, status.cold_files));
+  if (options_.retention_ms) {
+    LogInfo(fmt::format("samples {} older than the newest are deleted", FormatDuration(*options_.retention_ms)));
+  }
   return *store_;
+}
+
+storage::Store& Service::OpenScratch(const std::filesystem::path& directory) {
+  options_.spills = !options_.cold.empty();
+  return Open(directory);
 }
 
 Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration) {
@@ -80,6 +88,16 @@ Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration)
 void Service::Ready() {
   api_->Attach(*store_);
   LogInfo("listening on " + url());
+}
+
+void Service::Stop() {
+  http_.reset();
+  monitoring_.reset();
+  try {
+    store_->Checkpoint();
+  } catch (const std::exception& error) {
+    LogWarning(fmt::format("cannot seal the head, so the next start replays the log: {}", error.what()));
+  }
 }
 
 }  // namespace kiln::cli

@@ -24,10 +24,14 @@ class Service {
 
   // Opens the folder and replays its log.
   storage::Store& Open(const std::filesystem::path& directory);
+  // The same for a folder that is removed at exit. Its blocks are spilled only if --cold asks for it.
+  storage::Store& OpenScratch(const std::filesystem::path& directory);
   // Scrapes and evaluates rules into the open store.
   Monitoring& Monitor(MonitoringFlags flags, Configuration configuration);
   // From now on, requests reach the store.
   void Ready();
+  // Ends the requests, scrapes and rules, and then seals the head, so that the next start has no log to replay.
+  void Stop();
 
  private:
   storage::Options options_;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -26,7 +27,7 @@ inline constexpr size_t kExportsAtOnceMax = 4;
 
 struct ApiOptions {
   Env* env = &Env::System();
-  std::string backend = "cpu";          // For /metrics.
+  const gpu::Device* gpu = nullptr;     // Borrowed, for /metrics.
   uint64_t query_memory_bytes_max = 0;  // As promql::Query takes it.
   size_t queries_at_once_max = 20;      // Further ones wait.
   uint64_t decoded_bytes_max = ingest::kDecodedBytesMaxDefault;
@@ -34,12 +35,13 @@ struct ApiOptions {
   int64_t query_timeout_ms = 2 * kMinuteMs;  // A request may ask for less.
   int64_t lookback_ms = 5 * kMinuteMs;       // Unless a request gives its own.
   std::map<std::string, std::string> flags;  // For /api/v1/status/flags: names without dashes, and no secrets.
+  std::optional<int64_t> retention_ms;       // For /api/v1/status/runtimeinfo.
 };
 
 // What the routes share.
 struct Services {
   explicit Services(ApiOptions api_options)
-      : options(std::move(api_options)), metrics(options.backend), query_slots(options.queries_at_once_max) {}
+      : options(std::move(api_options)), metrics(options.gpu), query_slots(options.queries_at_once_max) {}
 
   const ApiOptions options;
   Metrics metrics;

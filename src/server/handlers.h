@@ -33,7 +33,11 @@ Response HandleLineProtocol(const Call& call);
 Response FailLineProtocol(const Request& request, const Failure& failure);
 Response HandlePing(const Call& call);
 Response HandleEvents(const Call& call);
+
+// admin_handlers.cc
 Response HandleFlush(const Call& call);
+Response HandleDeleteSeries(const Call& call);
+Response HandleSnapshot(const Call& call);
 
 // status_handlers.cc
 Response HandleTiers(const Call& call);

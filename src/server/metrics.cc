@@ -22,7 +22,7 @@ prometheus::Family<prometheus::Gauge>& AddGauges(Registry& registry, const std::
   return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
 }
 
-void Describe(const storage::Status& status, Registry& registry) {
+void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& registry) {
   auto& samples = AddGauges(registry, "kiln_tier_samples", "Samples stored, each counted in its fastest tier.");
   auto& bytes = AddGauges(registry, "kiln_tier_bytes", "Bytes that each tier holds.");
   for (size_t tier = 0; tier < compute::kTiers; ++tier) {
@@ -34,9 +34,16 @@ void Describe(const storage::Status& status, Registry& registry) {
   const auto gauge = [&](const std::string& name, const std::string& help, double value) {
     AddGauges(registry, name, help).Add({}).Set(value);
   };
-  gauge("kiln_series", "Series in the index.", status.series);
+  gauge("kiln_series", "Series in the index, which those leave that only the cold tier has.", status.series);
   gauge("kiln_blocks", "Blocks on disk.", status.blocks);
   gauge("kiln_log_bytes", "Size of the write-ahead log.", status.log_bytes);
+  gauge("kiln_cold_files", "Parquet files in the cold tier.", status.cold_files);
+  gauge("kiln_cold_cache_bytes", "RAM that holds what was read from the cold tier.", status.cold_cache_bytes);
+  gauge("kiln_blocks_to_spill", "Blocks that are due for the cold tier, and not yet Parquet.", status.blocks_to_spill);
+  gauge("kiln_deletions_to_purge", "Deletions whose samples are hidden, and still take up space.",
+        status.deletions_to_purge);
+  gauge("kiln_gpu_lost", "1 once an error has made the GPU useless until a restart.",
+        gpu != nullptr && gpu->is_lost() ? 1 : 0);
   if (!status.times.empty()) {
     gauge("kiln_oldest_sample_timestamp_seconds", "Time of the oldest sample.", status.times.min_ms / 1e3);
     gauge("kiln_newest_sample_timestamp_seconds", "Time of the newest sample.", status.times.max_ms / 1e3);
@@ -57,6 +64,13 @@ void Describe(const storage::Status& status, Registry& registry) {
   counter("kiln_merges_total", "Merges of blocks.", status.merges_total);
   counter("kiln_maintenance_failures_total", "Background seals, merges and tier moves that failed.",
           status.maintenance_failures_total);
+  counter("kiln_spilled_blocks_total", "Blocks moved to the cold tier.", status.spilled_blocks_total);
+  counter("kiln_cold_failures_total", "Background work on the cold tier that failed.", status.cold_failures_total);
+  counter("kiln_cold_read_bytes_total", "Bytes read from the cold tier.", status.cold_read_bytes_total);
+  counter("kiln_gpu_failures_total", "Allocations, copies and launches that failed on the GPU.",
+          gpu != nullptr ? gpu->failures() : 0);
+  counter("kiln_gpu_fallbacks_total", "Queries and rules that the GPU could not finish, and that moved to the CPU.",
+          promql::QueriesMovedToCpu());
 }
 
 }  // namespace
@@ -81,9 +95,9 @@ struct Metrics::Families {
       AddCounters(registry, "kiln_ingest_skipped_exemplars_total", "Exemplars received and not stored.");
 };
 
-Metrics::Metrics(std::string_view backend) : families_(std::make_unique<Families>()) {
+Metrics::Metrics(const gpu::Device* gpu) : gpu_(gpu), families_(std::make_unique<Families>()) {
   AddGauges(families_->registry, "kiln_build_info", "Always 1; the labels give the version and the back end.")
-      .Add({{"version", std::string(Version())}, {"backend", std::string(backend)}})
+      .Add({{"version", std::string(Version())}, {"backend", gpu != nullptr ? "cuda" : "cpu"}})
       .Set(1);
 }
 
@@ -115,7 +129,7 @@ void Metrics::CountIngest(std::string_view protocol, const ingest::Report& repor
 
 std::string Metrics::Text(const storage::Status& status) const {
   Registry store;
-  Describe(status, store);
+  Describe(status, gpu_, store);
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(store.Collect());
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "gpu/device.h"
 #include "ingest/report.h"
 #include "promql/engine.h"
 #include "storage/status.h"
@@ -13,8 +14,8 @@ namespace kiln::server {
 // What the server says about itself at /metrics. Thread-safe.
 class Metrics {
  public:
-  // `backend` is "cuda" or "cpu".
-  explicit Metrics(std::string_view backend);
+  // Borrows `gpu`, which is null if there is none.
+  explicit Metrics(const gpu::Device* gpu);
   ~Metrics();
 
   // `route` is a pattern from the table of routes, never a client's own text.
@@ -27,6 +28,7 @@ class Metrics {
 
  private:
   struct Families;
+  const gpu::Device* gpu_;
   std::unique_ptr<Families> families_;
 };
 

@@ -172,6 +172,11 @@ std::optional<int64_t> Parameters::Integer(std::string_view name) const {
   return Parsed(name, Text(name), ParseInteger, "a whole number");
 }
 
+TimeRange Parameters::Range() const {
+  return {std::max(Time("start").value_or(-kTimeMsMax), -kTimeMsMax),
+          std::min(Time("end").value_or(kTimeMsMax), kTimeMsMax)};
+}
+
 size_t Parameters::Limit() const {
   const int64_t limit = Integer("limit").value_or(0);
   if (limit < 0) Reject("limit", "limit must be non-negative");

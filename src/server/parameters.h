@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "model/sample.h"
 #include "server/http_message.h"
 
 namespace kiln::server {
@@ -39,6 +40,8 @@ class Parameters {
   std::optional<int64_t> Time(std::string_view name) const;
   std::optional<int64_t> Duration(std::string_view name) const;
   std::optional<int64_t> Integer(std::string_view name) const;
+  // From `start` to `end`, cut to the times that a sample can have. It may be empty.
+  TimeRange Range() const;
   // `limit`; 0 if there is none.
   size_t Limit() const;
 

@@ -14,10 +14,7 @@
 namespace kiln::server {
 
 std::vector<compute::Selection> SelectionsOf(const Parameters& parameters, std::string_view fallback) {
-  TimeRange range;
-  range.min_ms = std::clamp(parameters.Time("start").value_or(range.min_ms), -kTimeMsMax, kTimeMsMax);
-  range.max_ms = std::clamp(parameters.Time("end").value_or(range.max_ms), -kTimeMsMax, kTimeMsMax);
-
+  const TimeRange range = parameters.Range();
   std::vector<compute::Selection> selections;
   for (const std::string_view selector : parameters.All("match[]")) {
     selections.push_back({Parameters::Blaming("match[]", [&] { return promql::ParseSelector(selector); }), range});

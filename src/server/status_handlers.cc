@@ -43,17 +43,19 @@ Response HandleFlags(const Call& call) {
   return SuccessResponse(data);
 }
 
-// Without the keys that describe Go's runtime.
+// Without the keys that describe Go's runtime. The retention is empty if all is kept.
 Response HandleRuntimeInfo(const Call& call) {
   const Services& services = call.services;
   std::array<char, HOST_NAME_MAX + 1> host = {};
   gethostname(host.data(), HOST_NAME_MAX);
   std::error_code unreadable;
   return SuccessResponse(fmt::format(
-      R"({{"startTime":"{}","CWD":{},"hostname":{},"serverTime":"{}","reloadConfigSuccess":{},"lastConfigTime":"{}"}})",
+      R"({{"startTime":"{}","CWD":{},"hostname":{},"serverTime":"{}","reloadConfigSuccess":{},"lastConfigTime":"{}",)"
+      R"("storageRetention":"{}"}})",
       FormatRfc3339(services.started_ms), promql::Quoted(std::filesystem::current_path(unreadable).string()),
       promql::Quoted(host.data()), FormatRfc3339(services.options.env->NowMs()), services.last_reload_succeeded.load(),
-      FormatRfc3339(services.configured_ms)));
+      FormatRfc3339(services.configured_ms),
+      services.options.retention_ms ? FormatDuration(*services.options.retention_ms) : ""));
 }
 
 Response HandleMetrics(const Call& call) {

@@ -229,9 +229,4 @@ Response HandleEvents(const Call& call) {
   return Acknowledge(call, "events", report, Verdict(report));
 }
 
-Response HandleFlush(const Call& call) {
-  call.store().Flush();
-  return {.status = 204};
-}
-
 }  // namespace kiln::server

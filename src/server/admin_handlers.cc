@@ -1,0 +1,55 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "promql/engine.h"
+#include "promql/text.h"
+#include "server/handlers.h"
+#include "server/parameters.h"
+
+namespace kiln::server {
+
+Response HandleFlush(const Call& call) {
+  call.store().Flush();
+  return {.status = 204};
+}
+
+// Unlike a look-up, it takes a selector such as `{job=""}`, as Prometheus does; and `{}` selects nothing.
+Response HandleDeleteSeries(const Call& call) {
+  constexpr size_t kLoggedBytesMax = 1000;
+  const Parameters parameters = Parameters::OfUrlAndForm(call.request);
+  const std::vector<std::string_view> selectors = parameters.All("match[]");
+  if (selectors.empty()) throw Error(ErrorKind::kBadInput, "no match[] parameter provided");
+  const TimeRange range = parameters.Range();
+  std::vector<compute::Selection> selections;
+  for (const std::string_view selector : selectors) {
+    std::vector<Matcher> matchers = Parameters::Blaming("match[]", [&] { return promql::ParseAnySelector(selector); });
+    if (!matchers.empty()) selections.push_back({std::move(matchers), range});
+  }
+  storage::Store& store = call.store();
+  if (range.empty() || selections.empty()) return {.status = 204};
+  store.Delete(selections);
+  LogInfo(fmt::format("deleted the samples of {}{} from {} to {}",
+                      promql::Quoted(selectors.front().substr(0, kLoggedBytesMax)),
+                      selectors.size() > 1 ? fmt::format(" and {} more", selectors.size() - 1) : "",
+                      range.min_ms == -kTimeMsMax ? "the start" : FormatRfc3339(range.min_ms),
+                      range.max_ms == kTimeMsMax ? "the end" : FormatRfc3339(range.max_ms)));
+  return {.status = 204};
+}
+
+// A snapshot always has the head, so `skip_head` is only checked.
+Response HandleSnapshot(const Call& call) {
+  constexpr auto kBooleans = std::to_array<std::string_view>(
+      {"0", "f", "F", "false", "False", "FALSE", "1", "t", "T", "true", "True", "TRUE"});
+  const Parameters parameters = Parameters::OfUrlAndForm(call.request);
+  if (std::ranges::count(kBooleans, parameters.Text("skip_head").value_or("false")) == 0) {
+    Parameters::Reject("skip_head", "it must be true or false");
+  }
+  return SuccessResponse(fmt::format(R"({{"name":{}}})", promql::Quoted(call.store().Backup())));
+}
+
+}  // namespace kiln::server
