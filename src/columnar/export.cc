@@ -7,6 +7,7 @@
 
 #include "base/host_device.h"
 #include "base/time.h"
+#include "columnar/series_order.h"
 #include "model/labels.h"
 
 namespace kiln::columnar {
@@ -39,6 +40,33 @@ struct Listed {
 
   auto identity() const { return std::tie(metric, label_key); }
 };
+
+// The series of `count` selections from `first` on, each once, sorted by metric.
+std::vector<Listed> ListSeries(compute::Snapshot& snapshot, size_t first, size_t count, const Interrupt& interrupt) {
+  std::vector<Listed> listed;
+  std::vector<Label> labels;
+  size_t distinct = 0;
+  for (size_t selection = first; selection < first + count; ++selection) {
+    interrupt.Check();
+    const LabelTable& table = snapshot.Labels(selection);
+    const LabelRows rows(table);
+    for (uint32_t row = 0; row < table.rows(); ++row) {
+      rows.Get(row, labels);
+      const auto name = std::ranges::find(labels, kMetricNameLabel, &Label::name);
+      KILN_CHECK(name != labels.end());
+      listed.push_back({.metric = std::string(name->value), .selection = selection, .row = row});
+      labels.erase(name);
+      AppendLabelKey(labels, listed.back().label_key);
+    }
+    // Selectors may overlap, so their repeats are dropped whenever the list has doubled.
+    if (listed.size() > 2 * distinct || selection + 1 == first + count) {
+      std::ranges::sort(listed, {}, &Listed::identity);
+      listed.erase(std::ranges::unique(listed, {}, &Listed::identity).begin(), listed.end());
+      distinct = listed.size();
+    }
+  }
+  return listed;
+}
 
 }  // namespace
 
@@ -78,38 +106,21 @@ std::vector<std::string> Export::LabelNames() {
   return {names.begin(), names.end()};
 }
 
+// A metric's series go in the order of its cold files, so that a small cache is enough to read each row group once.
 void Export::WriteSlice(size_t slice, SampleWriter& writer) {
-  std::vector<Listed> listed;
-  std::vector<Label> labels;
-  const auto drop_repeats = [&] {
-    std::ranges::sort(listed, {}, &Listed::identity);
-    listed.erase(std::ranges::unique(listed, {}, &Listed::identity).begin(), listed.end());
-  };
-  size_t distinct = 0;
-  for (size_t selection = slice * selectors_; selection < (slice + 1) * selectors_; ++selection) {
-    interrupt_.Check();
-    const LabelTable& table = snapshot_->Labels(selection);
-    const LabelRows rows(table);
-    for (uint32_t row = 0; row < table.rows(); ++row) {
-      rows.Get(row, labels);
-      const auto name = std::ranges::find(labels, kMetricNameLabel, &Label::name);
-      KILN_CHECK(name != labels.end());
-      listed.push_back({.metric = std::string(name->value), .selection = selection, .row = row});
-      labels.erase(name);
-      AppendLabelKey(labels, listed.back().label_key);
-    }
-    // Selectors may overlap, so their repeats are dropped whenever the list has doubled.
-    if (listed.size() > 2 * distinct || selection + 1 == (slice + 1) * selectors_) {
-      drop_repeats();
-      distinct = listed.size();
-    }
-  }
-
+  const std::vector<Listed> listed = ListSeries(*snapshot_, slice * selectors_, selectors_, interrupt_);
   Samples samples;
-  for (const Listed& series : listed) {
-    interrupt_.Check();
-    snapshot_->ReadSamples(series.selection, series.row, samples);
-    writer.Add(series.metric, series.label_key, samples.times_ms, samples.values);
+  for (size_t first = 0, end = 0; first < listed.size(); first = end) {
+    std::vector<std::string_view> label_keys;
+    for (; end < listed.size() && listed[end].metric == listed[first].metric; ++end) {
+      label_keys.push_back(listed[end].label_key);
+    }
+    for (const uint32_t i : ClusteredOrder(label_keys)) {
+      interrupt_.Check();
+      const Listed& series = listed[first + i];
+      snapshot_->ReadSamples(series.selection, series.row, samples);
+      writer.Add(series.metric, series.label_key, samples.times_ms, samples.values);
+    }
   }
 }
 

@@ -95,6 +95,20 @@ TEST_F(ExportTest, TakesTheWidestRangeAndSeveralRowGroups) {
   ExpectRows({}, stored);
 }
 
+TEST_F(ExportTest, ReadsTheColdTier) {
+  std::mt19937_64 random(3);
+  for (int gpu = 0; gpu < 6; ++gpu) {
+    Store("m", {{"gpu", std::to_string(gpu)}, {"zone", std::to_string(gpu % 2)}},
+          codec::RandomSamples(random, 300, kDayMs - kMinuteMs, kSecondMs));
+  }
+  const size_t old = stored.size();
+  Store("recent", {}, {{400 * kDayMs}, {1}});
+  store.Flush();
+  ASSERT_EQ(store.status().tiers[static_cast<size_t>(compute::Tier::kCold)].samples, old);
+  Store("m", {{"gpu", "0"}, {"zone", "0"}}, {{kDayMs - kHourMs}, {7}});
+  ExpectRows({}, stored);
+}
+
 TEST_F(ExportTest, OfNothingIsAFileWithNoRows) {
   ExpectRows({}, {});
   Store("m", {{"gpu", "0"}}, {{0}, {1}});

@@ -5,7 +5,7 @@ kiln_library(storage
           rewrite.cc run_table.cc sample_merge.cc selected_series.cc snapshot.cc store.cc tiering.cc verify.cc
           version.cc cold/cache.cc cold/day_list.cc cold/day_rewrite.cc cold/file.cc cold/leaving_blocks.cc
           cold/location.cc cold/metric_rewrite.cc cold/reader.cc cold/runs.cc cold/scan.cc cold/selection.cc
-          cold/series_order.cc cold/spiller.cc
+          cold/spiller.cc
   USES kiln_columnar kiln_compute kiln_index kiln_objects zstd::libzstd_shared)
 
 kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)

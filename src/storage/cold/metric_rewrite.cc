@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "storage/cold/series_order.h"
+#include "columnar/series_order.h"
 
 namespace kiln::storage {
 namespace {
@@ -71,7 +71,7 @@ void MetricRewrite::GatherInputs(std::span<const LeavingBlocks::Series> in_block
 
   std::vector<std::string_view> label_keys(all.size());
   std::ranges::transform(all, label_keys.begin(), &Input::label_key);
-  for (const uint32_t i : ClusteredOrder(label_keys)) SortRuns(inputs_.emplace_back(std::move(all[i])).moved);
+  for (const uint32_t i : columnar::ClusteredOrder(label_keys)) SortRuns(inputs_.emplace_back(std::move(all[i])).moved);
 }
 
 // Of about equal sizes, so that none is small unless all would fit in one.

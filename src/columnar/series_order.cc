@@ -1,4 +1,4 @@
-#include "storage/cold/series_order.h"
+#include "columnar/series_order.h"
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
@@ -8,7 +8,7 @@
 
 #include "model/labels.h"
 
-namespace kiln::storage {
+namespace kiln::columnar {
 
 std::vector<uint32_t> ClusteredOrder(std::span<const std::string_view> label_keys) {
   absl::flat_hash_map<std::string_view, absl::flat_hash_set<std::string_view>> values;
@@ -27,4 +27,4 @@ std::vector<uint32_t> ClusteredOrder(std::span<const std::string_view> label_key
   return order;
 }
 
-}  // namespace kiln::storage
+}  // namespace kiln::columnar
