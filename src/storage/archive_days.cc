@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "storage/archive.h"
+#include "storage/tiering.h"
 
 namespace kiln::storage {
 namespace {
@@ -25,6 +26,18 @@ std::optional<BlockList> FindUnchanged(const Version& version, const BlockList& 
     found.push_back(same->block);
   }
   return found;
+}
+
+// Neither a sample from the future nor one that is gone may keep new blocks out of the faster tiers.
+void NoteSpilled(const BlockList& spilled, int64_t now_ms, Revision& revision) {
+  for (const auto& block : spilled) {
+    int64_t& through_ms = revision.partitions[block->partition()].spilled_through_ms;
+    through_ms = std::max(through_ms, std::min(block->times().max_ms, now_ms));
+  }
+  const int64_t newest_ms = revision.cold.days.empty() ? INT64_MIN : revision.cold.days.back()->totals.times.max_ms;
+  for (PartitionVersion& partition : revision.partitions) {
+    partition.spilled_through_ms = std::min(partition.spilled_through_ms, newest_ms);
+  }
 }
 
 }  // namespace
@@ -75,6 +88,8 @@ bool Archive::Commit(const DayUpdate& update) {
     days.insert(place, std::make_shared<const ColdDay>(update.day));
     revision.added_files.push_back(list);
   }
+  NoteSpilled(*spilled, options_.env->NowMs(), revision);
+  Demote(options_, NewestMs(), revision.partitions);
   Manifest manifest = folder_.manifest();
   EraseKeys(manifest.garbage, update.written);
   manifest.garbage.insert(manifest.garbage.end(), update.replaced.begin(), update.replaced.end());

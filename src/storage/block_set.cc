@@ -74,6 +74,7 @@ Revision OpenListed(const BlockTools& tools, const Manifest& manifest) {
       Version(std::vector<PartitionVersion>(manifest.partitions.size()), std::make_shared<const ColdVersion>()));
   TimesBySeries times;
   for (uint32_t partition = 0; partition < manifest.partitions.size(); ++partition) {
+    revision.partitions[partition].spilled_through_ms = manifest.partitions[partition].spilled_through_ms;
     std::vector<PlacedBlock>& placed = revision.partitions[partition].blocks;
     for (std::span<const uint64_t> rest = manifest.partitions[partition].blocks; !rest.empty();) {
       // The first block brings most of the partition's series.

@@ -34,18 +34,37 @@ std::string DoSomething(Env& env, const Env::Path& root, uint64_t seed) {
   try {
     switch (random() % 13) {
       case 0:
-      case 1: env.CreateDirectory(folder); break;
+      case 1:
+        env.CreateDirectory(folder);
+        break;
       case 2:
-      case 3: env.Create(file)->Append(std::to_string(seed)); break;
-      case 4: env.Rename(file, below(other_top, "file")); break;
-      case 5: env.Rename(folder, other_top); break;
-      case 6: return env.TryLink(file, below(other_top, "file")) ? "linked" : "not linked";
-      case 7: env.Remove(file); break;
-      case 8: env.RemoveDirectoryIfEmpty(folder); break;
-      case 9: env.RemoveTree(folder); break;
-      case 10: env.Truncate(file, 2); break;
-      case 11: return env.Read(file, random() % 6, 2);
-      default: return testing::PrintToString(std::pair(env.SizeOf(file), env.Exists(folder)));
+      case 3:
+        env.Create(file)->Append(std::to_string(seed));
+        break;
+      case 4:
+        env.Rename(file, below(other_top, "file"));
+        break;
+      case 5:
+        env.Rename(folder, other_top);
+        break;
+      case 6:
+        return env.TryLink(file, below(other_top, "file")) ? "linked" : "not linked";
+      case 7:
+        env.Remove(file);
+        break;
+      case 8:
+        env.RemoveDirectoryIfEmpty(folder);
+        break;
+      case 9:
+        env.RemoveTree(folder);
+        break;
+      case 10:
+        env.Truncate(file, 2);
+        break;
+      case 11:
+        return env.Read(file, random() % 6, 2);
+      default:
+        return testing::PrintToString(std::pair(env.SizeOf(file), env.Exists(folder)));
     }
   } catch (const Error& error) {
     EXPECT_EQ(error.kind(), ErrorKind::kUnavailable);

@@ -65,6 +65,7 @@ Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
       partition.log_position = reader.Varint();
       partition.blocks.resize(reader.Count());
       for (uint64_t& block : partition.blocks) block = reader.Varint();
+      partition.spilled_through_ms = reader.SignedVarint();
     }
     manifest.next_number = reader.Varint();
     for (size_t count = reader.Count(); count > 0; --count) manifest.tombstones.push_back(ReadTombstone(reader));
@@ -84,6 +85,7 @@ void Manifest::Write(Env& env, const std::filesystem::path& path) const {
     AppendVarint(payload, partition.log_position);
     AppendVarint(payload, partition.blocks.size());
     for (const uint64_t block : partition.blocks) AppendVarint(payload, block);
+    AppendSignedVarint(payload, partition.spilled_through_ms);
   }
   AppendVarint(payload, next_number);
   AppendVarint(payload, tombstones.size());

@@ -38,8 +38,9 @@ struct Tombstone {
 // Says what a data folder holds. A change takes effect when the manifest is replaced, and not before.
 struct Manifest {
   struct Partition {
-    uint64_t log_position = 1;     // All that the log had for the partition before this is in its blocks.
-    std::vector<uint64_t> blocks;  // By window, and within one in the order of their making.
+    uint64_t log_position = 1;               // All that the log had for the partition before this is in its blocks.
+    std::vector<uint64_t> blocks;            // By window, and within one in the order of their making.
+    int64_t spilled_through_ms = INT64_MIN;  // As in PartitionVersion.
   };
 
   std::vector<Partition> partitions;

@@ -54,6 +54,7 @@ void Revision::ListIn(Manifest& manifest) const {
   for (size_t i = 0; i < partitions.size(); ++i) {
     std::vector<uint64_t>& numbers = manifest.partitions[i].blocks;
     numbers.clear();
+    manifest.partitions[i].spilled_through_ms = partitions[i].spilled_through_ms;
     for (const PlacedBlock& placed : partitions[i].blocks) numbers.push_back(placed.block->number());
   }
   manifest.tombstones = cold.tombstones;

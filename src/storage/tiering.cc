@@ -53,7 +53,13 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
             const std::function<bool(PlacedBlock&)>& make_hot) {
   std::vector<PlacedBlock*> blocks;
   for (PartitionVersion& partition : partitions) {
-    for (PlacedBlock& placed : partition.blocks) blocks.push_back(&placed);
+    for (PlacedBlock& placed : partition.blocks) {
+      if (placed.block->times().min_ms > partition.spilled_through_ms) {
+        blocks.push_back(&placed);
+      } else {
+        placed = {placed.block, Tier::kCold};
+      }
+    }
   }
   std::ranges::stable_sort(blocks, std::greater(),
                            [](const PlacedBlock* placed) { return placed->block->times().max_ms; });

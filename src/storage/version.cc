@@ -30,7 +30,7 @@ Version::Version(std::vector<PartitionVersion> partitions, std::shared_ptr<const
     : partitions_(std::move(partitions)), cold_(std::move(cold)) {
   for (const auto& day : cold_->days) times_.Include(day->totals.times);
   const auto lacks = [&](TimeRange times) { on_device_from_ms_ = std::max(on_device_from_ms_, times.max_ms + 1); };
-  for (const auto& [blocks, frozen] : partitions_) {
+  for (const auto& [blocks, frozen, spilled_through_ms] : partitions_) {
     for (const auto& [block, tier, device_words, device_runs] : blocks) {
       times_.Include(block->times());
       on_host_.Add(*block, tier);

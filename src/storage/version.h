@@ -69,6 +69,8 @@ struct PartitionVersion {
 
   std::vector<PlacedBlock> blocks;  // By window, and within one in the order of their making.
   std::shared_ptr<const FrozenHead> frozen;
+  // A block that starts by this time may repeat samples of the cold files, and only its spill can drop those.
+  int64_t spilled_through_ms = INT64_MIN;
 };
 
 // The Parquet files, and what is deleted from them or from blocks but not yet purged.
