@@ -4,9 +4,12 @@ add_dependencies(kiln_end_to_end_testing kiln)
 set_source_files_properties(harness.cc PROPERTIES COMPILE_DEFINITIONS KILN_PROGRAM="$<TARGET_FILE:kiln>")
 
 kiln_test(end_to_end
-  SOURCES bench_test.cc commands_test.cc durability_test.cc export_test.cc life_cycle_test.cc opentelemetry_test.cc
-          prometheus_test.cc recording_test.cc same_api_test.cc
+  SOURCES bench_test.cc commands_test.cc export_test.cc life_cycle_test.cc opentelemetry_test.cc prometheus_test.cc
+          recording_test.cc same_api_test.cc
   USES kiln_columnar_testing kiln_end_to_end_testing kiln_ingest_testing)
+kiln_test(tiers
+  SOURCES backup_test.cc cold_tier_test.cc durability_test.cc tiers.cc
+  USES kiln_end_to_end_testing kiln_ingest_testing kiln_objects_testing)
 
 foreach(folder differential rules scrape)
   add_subdirectory(${folder})

@@ -26,13 +26,14 @@ Outcome RunKiln(const Words& arguments, const ChildProcess::Options& options) {
 
 Server::Server() : arguments_{"serve", "--data", folder()} { Start(); }
 
-Server::Server(Words arguments, ChildProcess::Options options)
-    : arguments_(std::move(arguments)), options_(std::move(options)) {
+Server::Server(Words arguments, ChildProcess::Options options, Words launcher)
+    : launcher_(std::move(launcher)), arguments_(std::move(arguments)), options_(std::move(options)) {
   Start();
 }
 
 void Server::Start() {
   Words words = KilnCommand(arguments_);
+  words.insert(words.begin(), launcher_.begin(), launcher_.end());
   words.insert(words.end(), {"--listen", address_});
   process_.emplace(words, options_);
   const auto listens = [this] {

@@ -33,7 +33,8 @@ class Server {
  public:
   // `serve`, on a folder of its own.
   Server();
-  explicit Server(Words arguments, ChildProcess::Options options = {});
+  // `launcher` is a command that ends by executing the words after it.
+  explicit Server(Words arguments, ChildProcess::Options options = {}, Words launcher = {});
 
   // Kills it with SIGKILL, runs `meanwhile`, and starts it again on the same port and folder.
   void CrashAndRestart(const std::function<void()>& meanwhile = [] {});
@@ -51,6 +52,7 @@ class Server {
   void Start();
 
   TemporaryDirectory directory_;
+  Words launcher_;
   Words arguments_;
   ChildProcess::Options options_;
   std::string address_ = "127.0.0.1:0";
