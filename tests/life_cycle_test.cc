@@ -223,6 +223,10 @@ TEST(AdminApiTest, DeletesWhatPrometheusDeletes) {
   ASSERT_TRUE(ingest::DecodeEvents(events, {}, sink).ok());
 
   for (const char* target : {
+           // First, since Prometheus 3.5 can fail to make a snapshot after a deletion with no end.
+           "snapshot",
+           "snapshot?skip_head=T",
+           "snapshot?skip_head=x",
            "delete_series",
            "delete_series?match[]=",
            "delete_series?match[]=util[1m]",
@@ -235,9 +239,6 @@ TEST(AdminApiTest, DeletesWhatPrometheusDeletes) {
            R"(delete_series?match[]=power{gpu="0"}&match[]={gpu="1"}&start=1970-01-01T00:16:57Z)",
            "clean_tombstones",
            R"(delete_series?match[]={__name__=~"p.*",gpu!="0"}&start=)",
-           "snapshot",
-           "snapshot?skip_head=T",
-           "snapshot?skip_head=x",
        }) {
     const auto ask = [&](server::HttpClient& client) {
       server::Response reply = client.Post(kAdmin + "tsdb/" + target, "");

@@ -40,10 +40,13 @@ bool RanOnGpu(const Result& result) {
 // A store that does nothing unasked, so that the same calls make the same operations on the GPU.
 class Fleet {
  public:
-  explicit Fleet(std::shared_ptr<compute::Accelerator> accelerator, int gpus = 6)
+  explicit Fleet(std::shared_ptr<compute::Accelerator> accelerator, int gpus = 6, int64_t warm_age_ms = kDayMs)
       : gpus_(gpus),
-        store_(std::move(accelerator),
-               {.threads = 1, .partitions = 2, .hot_age_ms = 3 * kHourMs, .works_in_background = false}) {}
+        store_(std::move(accelerator), {.threads = 1,
+                                        .partitions = 2,
+                                        .hot_age_ms = 3 * kHourMs,
+                                        .warm_age_ms = warm_age_ms,
+                                        .works_in_background = false}) {}
 
   storage::Store& store() { return *store_; }
 
@@ -131,6 +134,24 @@ constexpr std::array kFaultNames = {"passing", "sticky", "delayed"};
 INSTANTIATE_TEST_SUITE_P(, EveryGpuOperation,
                          testing::Values(GpuFault::kPassing, GpuFault::kSticky, GpuFault::kDelayed),
                          [](const auto& instance) { return kFaultNames[instance.index]; });
+
+TEST(GpuFaults, AQueryThatReadsTheColdTierTooMayFailAnywhere) {
+  Fleet plain(nullptr);
+  const auto gpu = compute::NewEmulatedAccelerator();
+  Fleet fleet(gpu, /*gpus=*/6, /*warm_age_ms=*/3 * kHourMs);
+  for (Fleet* each : {&fleet, &plain}) each->Fill();
+  ASSERT_GT(fleet.store().status().cold_files, 0);
+  const std::string expected = plain.Answers();
+  const uint64_t before = gpu->operations();
+  ASSERT_EQ(fleet.Answers(), expected);
+  const uint64_t operations = gpu->operations() - before;
+  ASSERT_GT(operations, 0);
+  for (uint64_t spared = 0; spared < operations; ++spared) {
+    gpu->PlantFault(spared, GpuFault::kPassing);
+    ASSERT_EQ(fleet.Answers(), expected) << spared;
+  }
+  EXPECT_EQ(gpu->device().failures(), operations);
+}
 
 TEST(GpuFaults, AnyAmountOfFreeMemoryWillDo) {
   const std::string expected = Fleet(nullptr).Live();
