@@ -108,6 +108,7 @@ Command ExportCommand() {
               {"end", "TIME", "By default the newest sample"},
               {"output", "FILE", "By default standard output. A file is replaced only by a whole one"},
               {"format", "parquet|csv|arrow", "By default as --output ends, and csv for standard output"},
+              MovedColdFlag(),
               LabelsFlag(),
               ThreadsFlag(),
           },
