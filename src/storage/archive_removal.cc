@@ -21,10 +21,16 @@ void Archive::Delete(std::span<const compute::Selection> selections) {
 }
 
 void Archive::Erase(std::span<const compute::Selection> selections, bool leaves_tombstones) {
+  const auto repeats = [this] {
+    const std::shared_lock lock(published_.mutex);
+    return published_.status.repeated_samples_total;
+  };
+  const uint64_t repeats_before = repeats();
   Revision revision = DraftErasure(selections);
   const std::lock_guard lock(writers_);
-  // A late write has meanwhile made a patch, which may hold copies of the deleted samples. This time writers wait.
-  if (HasPatches(selections)) {
+  // A late write has meanwhile made a patch, which may hold copies of the deleted samples, or has logged a repeat of
+  // one, which a replay would take for new. This time writers wait.
+  if (HasPatches(selections) || repeats() != repeats_before) {
     for (const std::filesystem::path& path : revision.added_files) folder_.Discard(path);
     revision = DraftErasure(selections);
   }

@@ -33,7 +33,7 @@ OpenedBlock::OpenedBlock(Env& env, std::filesystem::path file_path, uint64_t fil
     : path(std::move(file_path)),
       number(file_number),
       file(env.Map(path)),
-      stored(InFile(path, [&] { return BlockIndex::Decode(file->bytes()); })) {}
+      stored(InFile(path, [&] { return BlockIndex::Decode(path, file->bytes()); })) {}
 
 std::vector<uint32_t> OpenedBlock::FindSeries(const index::SeriesIndex& index) const {
   std::vector<uint32_t> ids =

@@ -22,7 +22,7 @@ void ForEachColumn(Visit&& visit) {
 
 }  // namespace
 
-std::string BlockIndex::Encode() const {
+std::string BlockIndex::Encode(const std::filesystem::path& path) const {
   std::string plain;
   AppendVarint(plain, partition);
   AppendSignedVarint(plain, window);
@@ -38,12 +38,12 @@ std::string BlockIndex::Encode() const {
       previous = field_of(one);
     }
   });
-  return EncodeIndex(FrameKind::kBlock, chunk_bytes, plain);
+  return EncodeIndex(FrameKind::kBlock, path, chunk_bytes, plain);
 }
 
-BlockIndex BlockIndex::Decode(std::string_view file) {
+BlockIndex BlockIndex::Decode(const std::filesystem::path& path, std::string_view file) {
   BlockIndex index;
-  const auto [offset, plain] = ReadIndex(FrameKind::kBlock, file);
+  const auto [offset, plain] = ReadIndex(FrameKind::kBlock, path, file);
   index.chunk_bytes = offset;
   ByteReader reader(plain);
   index.partition = static_cast<uint32_t>(reader.Varint());

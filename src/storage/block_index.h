@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,9 +31,9 @@ struct BlockIndex {
   std::vector<Series> series;  // In the order of the file.
 
   // The bytes that follow the chunks.
-  std::string Encode() const;
+  std::string Encode(const std::filesystem::path& path) const;
   // Throws kCorrupt.
-  static BlockIndex Decode(std::string_view file);
+  static BlockIndex Decode(const std::filesystem::path& path, std::string_view file);
 };
 
 }  // namespace kiln::storage

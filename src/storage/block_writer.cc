@@ -60,7 +60,7 @@ class BlockWriter {
   bool Finish() {
     if (block_.samples == 0) return false;
     WriteBuffer();
-    file_->Append(block_.Encode());
+    file_->Append(block_.Encode(path_));
     file_->Sync();
     return true;
   }

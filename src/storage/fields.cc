@@ -41,19 +41,26 @@ std::string Decompress(std::string_view packed) {
   return bytes;
 }
 
-std::string EncodeIndex(FrameKind kind, uint64_t offset, std::string_view plain) {
-  const std::string packed = Compress(plain);
+std::string EncodeIndex(FrameKind kind, const std::filesystem::path& path, uint64_t offset, std::string_view plain) {
+  std::string named;
+  AppendString(named, path.filename().native());
+  const std::string packed = Compress(named.append(plain));
   std::string bytes = FrameHeader(kind, offset, packed) + packed;
   AppendFixed(bytes, offset);
   return bytes;
 }
 
-StoredIndex ReadIndex(FrameKind kind, std::string_view file) {
+StoredIndex ReadIndex(FrameKind kind, const std::filesystem::path& path, std::string_view file) {
   if (file.size() < sizeof(uint64_t)) FailDamaged("it is cut short");
   const auto offset = ByteReader(file.substr(file.size() - sizeof(uint64_t))).Fixed<uint64_t>();
   const auto packed = ReadFrame(kind, file, offset);
   if (!packed) FailDamaged("the checksum of its index is wrong");
-  return {offset, Decompress(*packed)};
+  std::string plain = Decompress(*packed);
+  ByteReader reader(plain);
+  const std::string name(reader.String());
+  if (name != path.filename().native()) FailDamaged("it was written as " + name);
+  plain.erase(0, plain.size() - reader.size());
+  return {offset, std::move(plain)};
 }
 
 }  // namespace kiln::storage

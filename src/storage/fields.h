@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -21,12 +22,13 @@ TimeRange ReadRange(ByteReader& reader);
 std::string Compress(std::string_view bytes);
 std::string Decompress(std::string_view packed);
 
-// The end of a file whose other parts take `offset` bytes: a compressed frame, and then its offset.
-std::string EncodeIndex(FrameKind kind, uint64_t offset, std::string_view plain);
+// The end of a file whose other parts take `offset` bytes: a compressed frame, and then its offset. The frame holds the
+// file's name too, so that a sound file cannot pass for another.
+std::string EncodeIndex(FrameKind kind, const std::filesystem::path& path, uint64_t offset, std::string_view plain);
 struct StoredIndex {
   uint64_t offset;
   std::string plain;
 };
-StoredIndex ReadIndex(FrameKind kind, std::string_view file);
+StoredIndex ReadIndex(FrameKind kind, const std::filesystem::path& path, std::string_view file);
 
 }  // namespace kiln::storage

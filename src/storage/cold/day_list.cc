@@ -79,7 +79,7 @@ uint64_t DayContents::bytes() const {
 
 DayContents DayListReader::Contents() const {
   return InFile(path_, [&] {
-    const StoredIndex index = ReadIndex(FrameKind::kDayList, bytes());
+    const StoredIndex index = ReadIndex(FrameKind::kDayList, path_, bytes());
     ByteReader reader(index.plain);
     DayContents contents{std::vector<DayContents::Metric>(reader.Count())};
     for (DayContents::Metric& metric : contents.metrics) {
@@ -157,7 +157,7 @@ ColdTotals DayListWriter::Finish() {
     metric.totals.AppendTo(plain);
     AppendVarint(plain, metric.small_files);
   }
-  file_->Append(EncodeIndex(FrameKind::kDayList, bytes_, plain));
+  file_->Append(EncodeIndex(FrameKind::kDayList, path_, bytes_, plain));
   file_->Sync();
   return totals;
 }

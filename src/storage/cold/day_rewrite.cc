@@ -85,6 +85,13 @@ class DayRewriter {
   }
 
   void WriteBatch() {
+    // Only their samples are read again, so damage to their labels or footers would be removed unreported.
+    std::vector<const ColdFile*> sources;
+    for (const auto& rewrite : batch_) std::ranges::copy(rewrite->sources(), std::back_inserter(sources));
+    tools_.pool.ParallelFor(sources.size(), [&](size_t i) {
+      tools_.interrupt.Check();
+      CheckColdBytes(tools_.objects, *sources[i]);
+    });
     if (!keys_.empty()) tools_.announce(keys_);
     tools_.pool.ParallelFor(files_.size(), [&](size_t i) {
       files_[i].rewrite->Write(tools_.objects, files_[i].position, keys_[i], task_.number);

@@ -162,6 +162,10 @@ std::optional<ColdFile> WriteColdFile(objects::ObjectStore& objects, const ColdF
 
 void CheckColdFile(objects::ObjectStore& objects, const ColdFile& file) { ReadBack(objects, file); }
 
+void CheckColdBytes(objects::ObjectStore& objects, const ColdFile& file) {
+  ForEachPiece(objects, file, [](uint64_t /*offset*/, std::string_view /*bytes*/) {});
+}
+
 void CopyColdFile(objects::ObjectStore& from, objects::ObjectStore& to, const ColdFile& file) {
   const auto copy = to.Create(file.key);
   ForEachPiece(from, file, [&](uint64_t /*offset*/, std::string_view bytes) { copy->Append(bytes); });

@@ -32,6 +32,8 @@ std::optional<ColdFile> WriteColdFile(objects::ObjectStore& objects, const ColdF
 
 // Reads all of the file. Throws kCorrupt, naming it.
 void CheckColdFile(objects::ObjectStore& objects, const ColdFile& file);
+// The same without decoding it.
+void CheckColdBytes(objects::ObjectStore& objects, const ColdFile& file);
 
 // Throws kCorrupt, and leaves no copy, if the file is damaged.
 void CopyColdFile(objects::ObjectStore& from, objects::ObjectStore& to, const ColdFile& file);

@@ -61,6 +61,7 @@ void MetricRewrite::GatherInputs(std::span<const LeavingBlocks::Series> in_block
       [&](size_t file, RunRef ref) {
         Input& input = all[ref.run().series];
         if (replaced_[file] && !ref.IsDeleted()) {
+          if (sources_.empty() || sources_.back() != &stored_->files[file]) sources_.push_back(&stored_->files[file]);
           input.rows += ref.run().rows;
           input.moved.push_back(std::move(ref));
         } else if (!replaced_[file] && input.in_blocks != nullptr) {

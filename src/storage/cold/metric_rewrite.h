@@ -37,6 +37,8 @@ class MetricRewrite {
   size_t series() const { return inputs_.size(); }
   size_t new_files() const { return file_ends_.size(); }
   std::vector<std::string> ReplacedKeys() const;
+  // The replaced files that are not wholly deleted.
+  const std::vector<const ColdFile*>& sources() const { return sources_; }
 
   // Each new file once. Several threads may write one each.
   void Write(objects::ObjectStore& objects, size_t file, std::string key, uint64_t number);
@@ -66,6 +68,7 @@ class MetricRewrite {
   std::shared_ptr<const MetricDay> stored_;
   std::vector<bool> replaced_;  // By stored file.
   std::vector<Input> inputs_;   // In the order of the new files.
+  std::vector<const ColdFile*> sources_;
   std::vector<uint32_t> file_ends_;
   std::vector<std::optional<ColdFile>> written_;
   std::atomic<uint64_t> repeated_ = 0;
