@@ -22,7 +22,7 @@ namespace {
 
 using Upload = std::shared_ptr<arrow::io::OutputStream>;
 
-constexpr double kSilenceSecondsMax = 3;  // While connecting, or in a transfer of any length.
+constexpr double kSilenceSecondsMax = 5;  // While connecting, or in a transfer of any length.
 constexpr int64_t kRetriesMax = 3;
 constexpr int64_t kFirstRetryDelayMs = 50;
 constexpr std::chrono::seconds kOutagePause(1);
@@ -34,7 +34,8 @@ class OutageWatch : public arrow::fs::S3RetryStrategy {
  public:
   bool ShouldRetry(const AWSErrorDetail& error, int64_t attempted_retries) override {
     if (!error.should_retry || Cause()) return false;
-    if (attempted_retries < (error.message.starts_with(kCurlTimedOut) ? 1 : kRetriesMax)) return true;
+    // libcurl takes twice the limit to see that an upload has stalled, so a second wait would be too long.
+    if (attempted_retries < kRetriesMax && !error.message.starts_with(kCurlTimedOut)) return true;
     const std::lock_guard lock(mutex_);
     cause_ = error.message;
     pause_end_ = std::chrono::steady_clock::now() + kOutagePause;
