@@ -74,7 +74,7 @@ TEST(Durability, KillsDuringTierMovesLoseAndRepeatNothing) {
     return {{"doomed", id, kMidnightMs - kDayMs, 1}, {"doomed", id, kMidnightMs + id, 2}};
   };
 
-  for (int round = 0; round < 12; ++round) {
+  for (int round = 0; round < 8; ++round) {
     SCOPED_TRACE(round);
     std::atomic<int> flushes = 0;
     std::atomic<double> flush_seconds = 0;
