@@ -10,6 +10,7 @@
 #include "promql/testing/expect_error.h"
 #include "promql/testing/random_query.h"
 #include "promql/testing/script.h"
+#include "storage/test_setting.h"
 
 namespace kiln::promql {
 namespace {

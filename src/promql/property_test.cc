@@ -5,12 +5,15 @@
 
 #include <algorithm>
 
+#include "compute/emulated_accelerator.h"
+#include "objects/test_minio.h"
 #include "promql/testing/awkward_fleet.h"
 #include "promql/testing/hardware_test.h"
 #include "promql/testing/oracle/oracle.h"
 #include "promql/testing/random_query.h"
 #include "promql/testing/test_store.h"
 #include "storage/bulk_sink.h"
+#include "storage/test_setting.h"
 
 namespace kiln::promql {
 namespace {
@@ -37,32 +40,75 @@ class Trial {
   }
 
   void Run(uint32_t usual_queries) {
-    const auto queries_per_state = static_cast<int>(Setting("KILN_QUERIES", usual_queries));
-    const auto check = [&](const char* state) {
-      SCOPED_TRACE(state);
-      for (int i = 0; i < queries_per_state && faults_ < kFaultsMax; ++i) CheckOneQuery();
-    };
+    queries_per_state_ = Setting("KILN_QUERIES", usual_queries);
     WriteUpTo(55);
-    check("in the head");
+    Check("in the head");
     store_->Flush();
     WriteUpTo(88);
     store_->Flush();
     WriteUpTo(100);
     ExpectSamplesInEveryTier();
-    check("in blocks and the head");
+    Check("in blocks and the head");
     WriteLateAndRepeated(*store_, 0);
     WriteLateAndRepeated(*store_, 1);
-    check("with late and repeated samples");
+    Check("with late and repeated samples");
     store_.Reopen();
-    check("reopened");
+    Check("reopened");
     storage::BulkSink bulk(*store_);
     WriteLateAndRepeated(bulk, 2);
     bulk.Finish();
-    check("after an overlapping import, flushed");
+    Check("after an overlapping import, flushed");
+    EXPECT_TRUE(::testing::Test::HasFailure() || tally_.IsTelling()) << tally_.Describe();
+  }
+
+  // Instead of Run. The fleet must span five windows of two hours: two are cold, and one each warm, hot and the head's.
+  void RunAcrossTiers(uint32_t usual_queries, const std::string& cold = "") {
+    queries_per_state_ = Setting("KILN_QUERIES", usual_queries);
+    storage::Options& options = store_.options();
+    options.hot_age_ms = 4 * kHourMs - kMinuteMs;
+    options.warm_age_ms = 6 * kHourMs - kMinuteMs;
+    options.cold = cold;
+    options.row_group_rows = 4000;
+    options.works_in_background = false;
+    store_.Reopen();
+    WriteUpTo(85);
+    store_->Flush();
+    WriteUpTo(100);
+    store_->Settle();
+    EXPECT_TRUE(store_.HasSamplesInEveryTier());
+    Check("in every tier");
+    WriteLateAndRepeated(*store_, 0);
+    store_->Checkpoint();
+    WriteLateAndRepeated(*store_, 1);
+    Check("with late and repeated samples over cold ones, in blocks and the head");
+    Delete("h1", {times_.min_ms + kHourMs, times_.max_ms - kHourMs});
+    Delete("h2", {});
+    WriteLateAndRepeated(*store_, 2);
+    store_.Reopen();
+    Check("with deletions that are not purged, reopened");
+    store_.MakeAllCold();
+    EXPECT_EQ(store_->status().blocks, 0);
+    Check("in Parquet alone");
     EXPECT_TRUE(::testing::Test::HasFailure() || tally_.IsTelling()) << tally_.Describe();
   }
 
  private:
+  void Check(const char* state) {
+    SCOPED_TRACE(state);
+    for (uint32_t i = 0; i < queries_per_state_ && faults_ < kFaultsMax; ++i) CheckOneQuery();
+  }
+
+  void Delete(const std::string& instance, TimeRange range) {
+    store_->Delete(std::vector<compute::Selection>{{{Matcher("instance", MatchOp::kEqual, instance)}, range}});
+    for (auto& [labels, samples] : stored_) {
+      if (labels.at("instance") != instance) continue;
+      const auto begin = std::ranges::lower_bound(samples.times_ms, range.min_ms) - samples.times_ms.begin();
+      const auto end = std::ranges::upper_bound(samples.times_ms, range.max_ms) - samples.times_ms.begin();
+      samples.times_ms.erase(samples.times_ms.begin() + begin, samples.times_ms.begin() + end);
+      samples.values.erase(samples.values.begin() + begin, samples.values.begin() + end);
+    }
+  }
+
   // A third of the series hold back a sample here and there, and one run of them.
   bool IsLate(size_t series, size_t sample) const {
     return series % 3 == 0 && (sample % 211 == 7 || sample / 90 == series % 16);
@@ -139,6 +185,7 @@ class Trial {
   TestStore store_;
   int64_t written_ms_ = times_.min_ms - kMinuteMs;
   oracle::Tally tally_;
+  uint32_t queries_per_state_ = 0;
   int faults_ = 0;
 };
 
@@ -164,6 +211,30 @@ TEST_P(AgreesWithOracle, HundredsOfSeries) {
 }
 
 KILN_TEST_ON_ALL_HARDWARE(AgreesWithOracle);
+
+// Its cold part lies in two days.
+FleetShape TenHoursAround(int64_t midnight_ms) {
+  return {.hosts = 5,
+          .gpus_per_host = 3,
+          .times = {midnight_ms - 2 * kHourMs, midnight_ms + 8 * kHourMs},
+          .interval_ms_min = 4000};
+}
+
+using AgreesWithOracleInAllTiers = HardwareTest;
+
+TEST_P(AgreesWithOracleInAllTiers, AcrossTimeZero) {
+  Trial(TenHoursAround(0), 3, accelerator(), Seed(4)).RunAcrossTiers(150);
+}
+
+KILN_TEST_ON_EACH_BACK_END(AgreesWithOracleInAllTiers);
+
+TEST(AgreesWithOracleInS3, AcrossTiers) {
+  KILN_NEEDS_PEERS("minio");
+  const objects::Minio minio;
+  Trial(TenHoursAround(19'676 * kDayMs), 2, compute::NewEmulatedAccelerator(), Seed(5))
+      .RunAcrossTiers(75, minio.Location());
+  EXPECT_FALSE(minio.Keys().empty());
+}
 
 }  // namespace
 }  // namespace kiln::promql

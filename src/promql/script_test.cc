@@ -10,12 +10,15 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "compute/emulated_accelerator.h"
+#include "objects/test_minio.h"
 #include "promql/parser.h"
 #include "promql/testing/expect_error.h"
 #include "promql/testing/hardware_test.h"
 #include "promql/testing/oracle/oracle.h"
 #include "promql/testing/random_query.h"
 #include "promql/testing/script_runner.h"
+#include "promql/testing/store_subject.h"
 #include "promql/testing/test_store.h"
 
 namespace kiln::promql {
@@ -53,16 +56,56 @@ void RunShared(Subject& subject) {
   EXPECT_EQ(RunAll(folder, subject), tagged["core"] + tagged["promql-experimental-functions"]);
 }
 
-using Scripts = HardwareTest;
+class Scripts : public HardwareTest {
+ protected:
+  StoreSubject& In(Placement placement, const std::string& cold = "") {
+    return subject.emplace(accelerator(), placement, cold);
+  }
 
-TEST_P(Scripts, OwnFromTheHead) { RunOwn(*NewStoreSubject(accelerator(), Placement::kHead)); }
-TEST_P(Scripts, OwnFromBlocks) { RunOwn(*NewStoreSubject(accelerator(), Placement::kBlocks)); }
-TEST_P(Scripts, OwnFromBoth) { RunOwn(*NewStoreSubject(accelerator(), Placement::kMixed)); }
-TEST_P(Scripts, PrometheusFromTheHead) { RunShared(*NewStoreSubject(accelerator(), Placement::kHead)); }
-TEST_P(Scripts, PrometheusFromBlocks) { RunShared(*NewStoreSubject(accelerator(), Placement::kBlocks)); }
-TEST_P(Scripts, PrometheusFromBoth) { RunShared(*NewStoreSubject(accelerator(), Placement::kMixed)); }
+  std::optional<StoreSubject> subject;
+};
+
+TEST_P(Scripts, OwnFromTheHead) { RunOwn(In(Placement::kHead)); }
+TEST_P(Scripts, OwnFromBlocks) { RunOwn(In(Placement::kBlocks)); }
+TEST_P(Scripts, OwnFromBoth) { RunOwn(In(Placement::kMixed)); }
+TEST_P(Scripts, PrometheusFromTheHead) { RunShared(In(Placement::kHead)); }
+TEST_P(Scripts, PrometheusFromBlocks) { RunShared(In(Placement::kBlocks)); }
+TEST_P(Scripts, PrometheusFromBoth) { RunShared(In(Placement::kMixed)); }
 
 KILN_TEST_ON_ALL_HARDWARE(Scripts);
+
+using ColdScripts = Scripts;
+
+TEST_P(ColdScripts, OwnFromParquet) { RunOwn(In(Placement::kCold)); }
+TEST_P(ColdScripts, OwnFromAllTiers) { RunOwn(In(Placement::kAllTiers)); }
+TEST_P(ColdScripts, PrometheusFromParquet) { RunShared(In(Placement::kCold)); }
+
+TEST_P(ColdScripts, PrometheusFromAllTiers) {
+  RunShared(In(Placement::kAllTiers));
+  EXPECT_TRUE(IsSkipped() || subject->loads_in_all_tiers() > 50) << subject->loads_in_all_tiers();
+}
+
+KILN_TEST_ON_EACH_BACK_END(ColdScripts);
+
+TEST(ScriptsInS3, OwnFromAllTiers) {
+  KILN_NEEDS_PEERS("minio");
+  const objects::Minio minio;
+  StoreSubject subject(compute::NewEmulatedAccelerator(), Placement::kAllTiers, minio.Location());
+  RunOwn(subject);
+  EXPECT_THAT(minio.Keys(), ::testing::Not(IsEmpty()));
+}
+
+// Each metric of each load costs several requests, so these are only the scripts that are about reading samples.
+TEST(ScriptsInS3, SomeOfPrometheusFromParquet) {
+  if (!fs::exists(SharedFolder())) GTEST_SKIP() << SharedFolder() << " is absent";
+  KILN_NEEDS_PEERS("minio");
+  const objects::Minio minio;
+  StoreSubject subject(nullptr, Placement::kCold, minio.Location());
+  for (const char* name : {"at_modifier.test", "range_queries.test", "selectors.test", "staleness.test"}) {
+    EXPECT_GT(RunAll(SharedFolder() / "scripts" / name, subject), 0);
+  }
+  EXPECT_THAT(minio.Keys(), ::testing::Not(IsEmpty()));
+}
 
 TEST(Oracle, PassesOwnScripts) { RunOwn(*oracle::NewSubject()); }
 TEST(Oracle, PassesPrometheusScripts) { RunShared(*oracle::NewSubject()); }
@@ -187,7 +230,7 @@ TEST(Script, PinsTheOutermostSelectors) {
 }
 
 TEST(Script, RunnerNoticesEachKindOfWrongAnswer) {
-  const std::unique_ptr<Subject> subject = NewStoreSubject(nullptr, Placement::kHead);
+  StoreSubject subject(nullptr, Placement::kHead);
   for (const std::string wrong : {
            "eval instant at 0 a{l='x'}\n a{l='x'} 1.00001",
            "eval instant at 0 a{l='x'}\n {l='x'} 1",
@@ -208,7 +251,7 @@ TEST(Script, RunnerNoticesEachKindOfWrongAnswer) {
            "eval instant at 0 quantile(2, a)\n expect warn msg: PromQL warning: quantile\n {} Inf",
            "eval instant at 0 quantile(2, a) + quantile(3, a)\n expect warn regex: got 2\n {} Inf",
        }) {
-    const ScriptOutcome outcome = RunScript(ParseScript("load 1m\n a{l='x'} 1\n a{l='y'} 2\n\n" + wrong), *subject);
+    const ScriptOutcome outcome = RunScript(ParseScript("load 1m\n a{l='x'} 1\n a{l='y'} 2\n\n" + wrong), subject);
     EXPECT_THAT(outcome.failures, ElementsAre(StartsWith("5: "))) << wrong;
   }
 }

@@ -10,6 +10,14 @@ kiln_library(storage
 
 kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)
 kiln_test(faulty_env SOURCES faulty_env_test.cc USES kiln_storage_testing)
+kiln_library(storage_model_testing
+  SOURCES test_files.cc test_ledger.cc test_store.cc test_workload.cc
+  USES kiln_columnar_testing kiln_compute_testing kiln_storage kiln_storage_testing GTest::gmock)
+
 kiln_test(storage
-  SOURCES durability_test.cc store_test.cc test_store.cc
-  USES kiln_storage kiln_codec_testing kiln_compute_testing kiln_storage_testing)
+  SOURCES concurrency_test.cc durability_test.cc store_test.cc
+  USES kiln_codec_testing kiln_storage_model_testing)
+kiln_test(storage_cold
+  SOURCES cold_test.cc damage_test.cc format_test.cc life_cycle_test.cc
+  USES kiln_objects_testing kiln_storage_model_testing)
+kiln_test(storage_fault SOURCES model_test.cc test_simulation.cc USES kiln_storage_model_testing)

@@ -21,47 +21,6 @@ namespace {
 using compute::Tier;
 using compute::WindowFunction;
 
-constexpr int64_t kStartMs = 1'700'006'400'000;
-static_assert(kStartMs % kWindowMs == 0);
-
-std::vector<TestSample> Ticks(int series_count, int64_t first_ms, int64_t period_ms, int ticks) {
-  std::vector<TestSample> samples;
-  for (int tick = 0; tick < ticks; ++tick) {
-    for (int series = 0; series < series_count; ++series) {
-      samples.push_back({series, first_ms + tick * period_ms, static_cast<double>((tick * 7 + series) % 101)});
-    }
-  }
-  return samples;
-}
-
-// A scan of the snapshot's own back end, by series and step.
-std::map<int, std::vector<double>> Scan(compute::Snapshot& snapshot, WindowFunction function,
-                                        compute::Windows windows) {
-  const auto [labels, values] = snapshot.Scan({0, function, windows});
-  const compute::HostMatrix cells = snapshot.backend().Download(values);
-  const LabelColumn ids = labels.Column("id");
-  std::map<int, std::vector<double>> rows;
-  for (size_t row = 0; row < cells.rows; ++row) {
-    rows[std::stoi(std::string(ids[row]))].assign(cells.Row(row).begin(), cells.Row(row).end());
-  }
-  return rows;
-}
-
-// Counts and newest values touch every directory entry, time and mirror, and are exact.
-void ExpectScansMatch(compute::Snapshot& snapshot, const Contents& expected, compute::Windows windows) {
-  auto counts = Scan(snapshot, WindowFunction::kCount, windows);
-  auto newest = Scan(snapshot, WindowFunction::kInstant, windows);
-  for (const auto& [series, samples] : expected) {
-    for (uint32_t step = 0; step < windows.steps; ++step) {
-      const auto begin = samples.lower_bound(windows[step].min_ms);
-      const auto end = samples.upper_bound(windows[step].max_ms);
-      const auto count = std::count_if(begin, end, [](const auto& sample) { return sample.second != kStaleBits; });
-      ASSERT_EQ(BitsOf(counts.at(series)[step]), count == 0 ? kStaleBits : BitsOf(count)) << series << " at " << step;
-      ASSERT_EQ(BitsOf(newest.at(series)[step]), begin == end ? kStaleBits : std::prev(end)->second);
-    }
-  }
-}
-
 class StoreTest : public testing::Test {
  protected:
   Store& Reopen() {
@@ -170,9 +129,7 @@ TEST_P(StoreOnHardwareTest, HoldsWhatAPlainMapWould) {
       const auto snapshot = store->Open(SelectAll(), {});
       ASSERT_EQ(ContentsOf(*snapshot), expected) << "turn " << turn;
       ASSERT_NO_FATAL_FAILURE(ExpectScansMatch(*snapshot, expected, feed.Everything()));
-      uint64_t counted = 0;
-      for (const TierUsage& usage : store->status().tiers) counted += usage.samples;
-      ASSERT_EQ(counted, CountOf(expected));
+      ASSERT_EQ(SamplesInAllTiers(*store), CountOf(expected));
     }
   }
 }
@@ -200,7 +157,7 @@ TEST_P(StoreOnHardwareTest, QueriesBesideWritesAndSealsSeeWholeWritesOnce) {
   for (int before = 0; before < 400;) {
     before = acknowledged;
     const auto counts =
-        Scan(*store->Open(SelectAll(), {}), WindowFunction::kCount, {kStartMs + kDayMs, 1, 2 * kDayMs, 1});
+        ScanBySeries(*store->Open(SelectAll(), {}), WindowFunction::kCount, {kStartMs + kDayMs, 1, 2 * kDayMs, 1});
     if (before == 0) continue;
     ASSERT_EQ(counts.size(), kSeries);
     const double count = counts.at(0)[0];

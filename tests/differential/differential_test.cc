@@ -19,6 +19,7 @@
 #include "promql/testing/awkward_fleet.h"
 #include "promql/testing/oracle/oracle.h"
 #include "promql/testing/random_query.h"
+#include "storage/test_setting.h"
 
 namespace kiln::promql {
 namespace {

@@ -5,9 +5,9 @@ kiln_library(promql_printer
 kiln_library(promql_testing LONG_DOUBLE
   SOURCES awkward_fleet.cc oracle/aggregations.cc oracle/cell.cc oracle/evaluator.cc oracle/functions.cc
           oracle/histograms.cc oracle/info.cc oracle/judge.cc oracle/operators.cc oracle/windows.cc random_query.cc
-          script.cc script_runner.cc series.cc ../../storage/faulty_env.cc
-  USES kiln_promql kiln_storage kiln_compute_testing absl::time re2::re2)
+          script.cc script_runner.cc series.cc store_subject.cc
+  USES kiln_promql kiln_storage kiln_compute_testing kiln_storage_testing absl::time re2::re2)
 
 kiln_test(promql_store
   SOURCES ../engine_test.cc ../printer_test.cc ../property_test.cc ../script_test.cc
-  USES kiln_promql_testing kiln_promql_printer)
+  USES kiln_objects_testing kiln_promql_printer kiln_promql_testing)

@@ -26,3 +26,8 @@ class HardwareTest : public ::testing::TestWithParam<std::string> {
 #define KILN_TEST_ON_ALL_HARDWARE(suite)                                                       \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::ValuesIn(::kiln::compute::TestHardwareNames()), \
                            [](const auto& instance) { return instance.param; })
+
+// For what does not depend on the Highway target.
+#define KILN_TEST_ON_EACH_BACK_END(suite)                                           \
+  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("SSSE3", "emulated", "cuda"), \
+                           [](const auto& instance) { return instance.param; })

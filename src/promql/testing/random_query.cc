@@ -1,18 +1,15 @@
 #include "promql/testing/random_query.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
 #include "promql/lexer.h"
 
 namespace kiln::promql {
@@ -429,14 +426,6 @@ std::string Describe(const Query& query) {
       query.step_ms ? fmt::format("from {} to {} ms, step {} ms", query.start_ms, query.end_ms, *query.step_ms)
                     : fmt::format("at {} ms", query.start_ms);
   return fmt::format("{}\n{}, lookback {} ms", query.text, when, query.lookback_ms);
-}
-
-uint32_t Setting(const char* name, uint32_t usual) {
-  const char* text = std::getenv(name);
-  if (text != nullptr && !absl::SimpleAtoi(text, &usual)) {
-    throw Error(ErrorKind::kBadInput, fmt::format("{} is not a number", name));
-  }
-  return usual;
 }
 
 }  // namespace kiln::promql

@@ -25,7 +25,4 @@ std::string Mutated(const std::string& query, Dice& dice);
 // With its times, to repeat it by hand.
 std::string Describe(const Query& query);
 
-// The number in an environment variable, such as KILN_SEED, or `usual`. Throws kBadInput if it holds anything else.
-uint32_t Setting(const char* name, uint32_t usual);
-
 }  // namespace kiln::promql

@@ -12,7 +12,6 @@
 #include "base/error.h"
 #include "promql/lexer.h"
 #include "promql/parser.h"
-#include "promql/testing/test_store.h"
 
 namespace kiln::promql {
 namespace {
@@ -147,44 +146,6 @@ std::string Check(Subject& subject, const EvalCommand& eval, Repeats repeats) {
   return fault.empty() && has_one_step && repeats == Repeats::kAll ? CheckRepeats(subject, eval) : fault;
 }
 
-class StoreSubject : public Subject {
- public:
-  StoreSubject(std::shared_ptr<compute::Accelerator> accelerator, Placement placement)
-      : accelerator_(std::move(accelerator)), placement_(placement) {}
-
-  void Clear() override { store_.reset(); }
-
-  void Load(std::span<const Series> series) override {
-    std::vector<Series> sealed(series.begin(), series.end());
-    std::vector<Series> fresh;
-    for (size_t i = 0; i < sealed.size() && placement_ != Placement::kBlocks; ++i) {
-      Samples& samples = sealed[i].samples;
-      // Lone samples take turns.
-      const size_t cut = placement_ == Placement::kHead ? 0 : (samples.size() + i % 2) / 2;
-      Samples& rest = fresh.emplace_back(Series{sealed[i].labels}).samples;
-      for (size_t j = cut; j < samples.size(); ++j) rest.Add(samples.times_ms[j], samples.values[j]);
-      samples.Resize(cut);
-    }
-    if (placement_ != Placement::kHead) {
-      WriteSeries(store(), sealed);
-      store().Flush();
-    }
-    WriteSeries(store(), fresh);
-  }
-
-  Answer Ask(const Query& query) override { return AnswerOf(Evaluate(store(), query)); }
-
- private:
-  storage::Store& store() {
-    if (!store_) store_.emplace(accelerator_);
-    return **store_;
-  }
-
-  std::shared_ptr<compute::Accelerator> accelerator_;
-  Placement placement_;
-  std::optional<TestStore> store_;
-};
-
 // Finds where the selectors and subqueries that PinnedAt must pin start.
 class PinFinder {
  public:
@@ -231,10 +192,6 @@ std::map<std::string, std::set<int>> ReadWantedCases(const fs::path& table) {
 }
 
 }  // namespace
-
-std::unique_ptr<Subject> NewStoreSubject(std::shared_ptr<compute::Accelerator> accelerator, Placement placement) {
-  return std::make_unique<StoreSubject>(std::move(accelerator), placement);
-}
 
 ScriptOutcome RunScript(std::span<const Command> commands, Subject& subject, Repeats repeats) {
   ScriptOutcome outcome;

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "compute/accelerator.h"
 #include "promql/testing/script.h"
 
 namespace kiln::promql {
@@ -21,12 +19,6 @@ class Subject {
   // Throws as Evaluate does.
   virtual Answer Ask(const Query& query) = 0;
 };
-
-// Where a script's samples lie when it queries them. kMixed cuts each series in two.
-enum class Placement { kHead, kBlocks, kMixed };
-
-// The engine, over a real store.
-std::unique_ptr<Subject> NewStoreSubject(std::shared_ptr<compute::Accelerator> accelerator, Placement placement);
 
 // With kAll, an instant case must also hold as the middle step of a range query, and at other times if `@` pins it.
 enum class Repeats { kNone, kAll };

@@ -22,7 +22,24 @@ class TestStore {
     Reopen();
   }
 
+  // They count from the next Reopen.
+  storage::Options& options() { return options_; }
   void Reopen() { store_.emplace(options_); }
+
+  // Leaves no room in the other tiers, and flushes.
+  void MakeAllCold() {
+    options_.hot_bytes = options_.warm_bytes = 0;
+    Reopen();
+    store_->Flush();
+  }
+
+  // The cold ones in Parquet. There is no hot tier without an accelerator.
+  bool HasSamplesInEveryTier() const {
+    const storage::Status status = store_->status();
+    const auto has = [&](compute::Tier tier) { return status.tiers[static_cast<size_t>(tier)].samples > 0; };
+    return has(compute::Tier::kHead) && has(compute::Tier::kHot) == (options_.accelerator != nullptr) &&
+           has(compute::Tier::kWarm) && status.cold_files > 0;
+  }
 
   storage::Store& operator*() { return *store_; }
   storage::Store* operator->() { return &*store_; }
