@@ -281,6 +281,30 @@ TEST_F(ColdTest, AHangHoldsUpNeitherWritesNorSealsNorDeletes) {
   EXPECT_EQ(Fault(), "");
 }
 
+// The manifest on disk may then list the new files, while the store takes them for garbage.
+TEST(FailedSpillTest, ItsFilesStayUntilTheManifestIsCertain) {
+  uint64_t failing = 0;
+  for (bool failed = true; failed; ++failing) {
+    SCOPED_TRACE(failing);
+    TieredStore tiered;
+    tiered.Reopen();
+    tiered.Write({{0, kStartMs, 1}, {0, kStartMs + 2 * kDayMs, 2}});
+    tiered.store->Checkpoint();
+    tiered.env.FailOperations(failing, 1);
+    MessageOf(ErrorKind::kUnavailable, [&] { tiered.store->Settle(); });
+    failed = tiered.env.has_failed();
+    tiered.env.Intercept([](const std::filesystem::path& path, bool changes) {
+      if (changes && path.stem() == "MANIFEST") throw Error(ErrorKind::kUnavailable, "the disk is full");
+    });
+    MessageOf(ErrorKind::kUnavailable, [&] { tiered.store->Settle(); });
+    tiered.env.Intercept({});
+    tiered.env.FailOperations(0, 0);
+    tiered.Reopen();
+    ASSERT_EQ(tiered.Fault(), "");
+  }
+  EXPECT_GT(failing, 20);
+}
+
 TEST_F(ColdTest, TheBackgroundSpillsAndPurgesOnceAnOutageEnds) {
   options.cold = "/cold";
   FillThreeDays();

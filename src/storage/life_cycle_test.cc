@@ -125,6 +125,22 @@ TEST_F(LifeCycleTest, PodChurnDoesNotGrowTheIndex) {
   EXPECT_EQ(Fault(), "");
 }
 
+TEST_F(LifeCycleTest, TheLogIsReplayedRightAcrossARenumbering) {
+  Reopen();
+  Write(Pods(0, kStartMs));
+  store->Checkpoint();
+  Write(Days(2, 1));
+  store->Settle();
+  ASSERT_EQ(store->status().series, kSeries);
+  ASSERT_GT(store->status().log_bytes, 0);
+  // These take numbers that the log has spelled out for others.
+  Write(Days(3, 1));
+  Write(Pods(1, Day(3).max_ms));
+  Write(Pods(2, Day(3).max_ms));
+  Reopen();
+  EXPECT_EQ(Fault(), "");
+}
+
 TEST_F(LifeCycleTest, DeletedSeriesLeaveTheIndexAndTheLists) {
   FillThreeDays();
   Write(Pods(0, kStartMs));
