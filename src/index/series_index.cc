@@ -27,12 +27,12 @@ std::vector<uint32_t> LookUp(SharedMutex& mutex, const Map& numbers, size_t coun
   return result;
 }
 
-// Takes the exclusive lock only for the entries that are new.
+// Completes the `result` of a look-up, and takes the exclusive lock only if entries are new.
 template <typename Map, typename KeyAt, typename Insert>
-std::vector<uint32_t> Intern(SharedMutex& mutex, const Map& numbers, size_t count, KeyAt&& key_at, Insert&& insert) {
-  std::vector<uint32_t> result = LookUp(mutex, numbers, count, key_at);
+std::vector<uint32_t> Intern(SharedMutex& mutex, const Map& numbers, std::vector<uint32_t> result, KeyAt&& key_at,
+                             Insert&& insert) {
   std::vector<size_t> missing;
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0; i < result.size(); ++i) {
     if (result[i] == kNotIndexed) missing.push_back(i);
   }
   constexpr size_t kInsertsPerLock = 256;  // Queries get their turn in between.
@@ -115,7 +115,7 @@ std::vector<uint32_t> SeriesIndex::AddMetrics(const StringList& names) {
     t.metrics.emplace_back();
     return metric;
   };
-  return Intern(t.mutex, t.metric_of, names.size(), [&](size_t i) { return names[i]; }, insert);
+  return Intern(t.mutex, t.metric_of, FindMetrics(names), [&](size_t i) { return names[i]; }, insert);
 }
 
 std::vector<uint32_t> SeriesIndex::AddLabelSets(const StringList& label_keys) {
@@ -126,7 +126,7 @@ std::vector<uint32_t> SeriesIndex::AddLabelSets(const StringList& label_keys) {
     ForEachLabel(LabelKey(set), [&](Label label) { t.labels[label.name].Add(set, label.value); });
     return set;
   };
-  return Intern(t.mutex, t.label_set_of, label_keys.size(), [&](size_t i) { return label_keys[i]; }, insert);
+  return Intern(t.mutex, t.label_set_of, FindLabelSets(label_keys), [&](size_t i) { return label_keys[i]; }, insert);
 }
 
 std::vector<uint32_t> SeriesIndex::AddSeries(std::span<const SeriesKey> keys) {
@@ -139,7 +139,7 @@ std::vector<uint32_t> SeriesIndex::AddSeries(std::span<const SeriesKey> keys) {
     ForEachLabel(LabelKey(keys[i].label_set), [&](Label label) { metric.label_names.insert(label.name); });
     return series;
   };
-  return Intern(t.mutex, t.series_of, keys.size(), [&](size_t i) { return Packed(keys[i]); }, insert);
+  return Intern(t.mutex, t.series_of, FindSeries(keys), [&](size_t i) { return Packed(keys[i]); }, insert);
 }
 
 std::vector<uint32_t> SeriesIndex::AddFrom(const SeriesIndex& other, std::span<const uint32_t> series) {
@@ -161,7 +161,21 @@ std::vector<uint32_t> SeriesIndex::FindLabelSets(const StringList& label_keys) c
 }
 
 std::vector<uint32_t> SeriesIndex::FindSeries(std::span<const SeriesKey> keys) const {
-  return LookUp(tables_->mutex, tables_->series_of, keys.size(), [&](size_t i) { return Packed(keys[i]); });
+  const Tables& t = *tables_;
+  std::vector<uint32_t> result(keys.size(), kNotIndexed);
+  const std::shared_lock lock(t.mutex);
+  const uint32_t count = t.series.size();
+  // Series mostly come in the order in which they were first seen, and that guess saves a cache miss in the table.
+  uint32_t guess = 0;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (guess < count && t.series[guess] == keys[i]) {
+      result[i] = guess;
+    } else if (const auto found = t.series_of.find(Packed(keys[i])); found != t.series_of.end()) {
+      result[i] = found->second;
+    }
+    guess = result[i] + 1;
+  }
+  return result;
 }
 
 uint32_t SeriesIndex::series_count() const { return tables_->series.size(); }

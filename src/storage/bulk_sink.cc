@@ -15,7 +15,7 @@ class BulkSink::Held : public History {
   size_t samples() const { return count_; }
 
   void Add(const Batch& batch) {
-    const IndexedBatch indexed = IndexedBatch::From(batch, index_);
+    const IndexedBatch indexed = IndexedBatch::From(batch, index_, /*partitions=*/1);
     samples_.resize(index_.series_count());
     for (size_t event = 0, field = 0; event < indexed.event_ends.size(); ++event) {
       for (; field < indexed.event_ends[event]; ++field) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -12,6 +11,10 @@
 
 namespace kiln::storage {
 namespace {
+
+// Fewer take less time than waking a thread.
+constexpr size_t kSharedOutSamplesMin = 4096;
+constexpr size_t kPrefetchDistance = 8;
 
 // Null if the GPU fails; the frozen head is then read on the CPU.
 gpu::DeviceWords TryCopy(gpu::Device& device, std::span<const uint64_t> words) {
@@ -51,7 +54,7 @@ void Head::AddNewSeries() {
 
 Head::Draft& Head::Change(uint32_t series) {
   Draft& draft = series_[series];
-  if (!draft.changed) changed_.push_back(series);
+  if (!draft.changed) partitions_[draft.view.partition].changed.push_back(series);
   draft.changed = true;
   return draft;
 }
@@ -70,53 +73,90 @@ void Head::Prepare(const IndexedBatch& batch) const {
   }
 }
 
-void Head::Add(const IndexedBatch& batch) {
+void Head::Add(std::span<const IndexedBatch* const> batches) {
   AddNewSeries();
   ReusePages();
-  std::vector<LateSample> late;
-  for (size_t event = 0, field = 0; event < batch.event_ends.size(); ++event) {
-    const int64_t time_ms = batch.event_times_ms[event];
-    const TimeRange moment = {time_ms, time_ms};
-    for (; field < batch.event_ends[event]; ++field) {
-      Draft& draft = Change(batch.field_series[field]);
-      if (time_ms <= draft.times.max_ms) {
-        late.push_back({draft.view.id, time_ms, batch.field_values[field]});
-        continue;
-      }
-      Partition& partition = partitions_[draft.view.partition];
-      const bool had_no_pages = draft.view.head.empty();
-      partition.pages.Append(draft.view.head, draft.page_epoch, epoch_, time_ms, batch.field_values[field]);
-      if (had_no_pages) partition.series.push_back(draft.view.id);
-      draft.times.Include(moment);
-      partition.times.Include(moment);
-      ++partition.samples;
-    }
+  std::vector<uint64_t> in_order(partitions_.size());
+  std::vector<MergeCounts> of_late(partitions_.size());
+  const auto add = [&](size_t partition) {
+    std::vector<LateSample> late;
+    for (const IndexedBatch* batch : batches) in_order[partition] += AddInOrder(partition, *batch, late);
+    if (!late.empty()) of_late[partition] = AddLate(partition, late);
+  };
+  size_t samples = 0;
+  for (const IndexedBatch* batch : batches) samples += batch->field_values.size();
+  const size_t tasks = samples >= kSharedOutSamplesMin ? partitions_.size() : 1;
+  pool_.ParallelFor(tasks, [&](size_t task) {
+    for (size_t partition = task; partition < partitions_.size(); partition += tasks) add(partition);
+  });
+  for (size_t i = 0; i < partitions_.size(); ++i) {
+    status_.stored_samples_total += in_order[i];
+    status_.late_samples_total += of_late[i].added;
+    Count(of_late[i]);
   }
-  status_.stored_samples_total += batch.field_values.size() - late.size();
-  if (!late.empty()) AddLate(late);
 }
 
-void Head::AddLate(std::vector<LateSample>& late) {
+uint64_t Head::AddInOrder(uint32_t partition, const IndexedBatch& batch, std::vector<LateSample>& late) {
+  struct Field {
+    uint32_t position;
+    uint32_t event;
+  };
+  std::vector<Field> fields;
+  for (uint32_t event = 0, field = 0; event < batch.event_ends.size(); field = batch.event_ends[event++]) {
+    if (batch.event_partitions[event] != partition) continue;
+    for (; field < batch.event_ends[event]; ++field) fields.push_back({field, event});
+  }
+  const auto draft_at = [&](size_t i) -> Draft& {
+    return series_[batch.field_series[fields[std::min(i, fields.size() - 1)].position]];
+  };
+
+  Partition& live = partitions_[partition];
+  const uint64_t before = live.samples;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    // With many series, each sample would otherwise wait for its draft and then for its page.
+    __builtin_prefetch(&draft_at(i + 2 * kPrefetchDistance), 1);
+    live.pages.Prefetch(draft_at(i + kPrefetchDistance).view.head);
+
+    Draft& draft = Change(batch.field_series[fields[i].position]);
+    const int64_t time_ms = batch.event_times_ms[fields[i].event];
+    const double value = batch.field_values[fields[i].position];
+    if (time_ms <= draft.times.max_ms) {
+      late.push_back({draft.view.id, time_ms, value});
+      continue;
+    }
+    const bool had_no_pages = draft.view.head.empty();
+    live.pages.Append(draft.view.head, draft.page_epoch, epoch_, time_ms, value);
+    if (had_no_pages) live.series.push_back(draft.view.id);
+    draft.times.Include({time_ms, time_ms});
+    live.times.Include({time_ms, time_ms});
+    ++live.samples;
+  }
+  return live.samples - before;
+}
+
+MergeCounts Head::AddLate(uint32_t partition, std::vector<LateSample>& late) {
   std::ranges::stable_sort(late, {}, [](const LateSample& sample) { return std::pair(sample.series, sample.time_ms); });
+  Partition& live = partitions_[partition];
   std::vector<compute::PartitionView> views = version_->on_host().partitions();
+  MergeCounts all;
   Samples samples;
   for (auto next = late.begin(); next != late.end();) {
     Draft& draft = series_[next->series];
     samples.Clear();
     for (; next != late.end() && next->series == draft.view.id; ++next) samples.Add(next->time_ms, next->value);
-    Partition& partition = partitions_[draft.view.partition];
-    const MergeCounts counts = partition.overlay.Add(draft.view, samples, [&](TimeRange range, Samples& stored) {
-      views[draft.view.partition].head = partition.pages.arena().words();
-      views[draft.view.partition].overlay = partition.overlay.arena().words();
+    const MergeCounts counts = live.overlay.Add(draft.view, samples, [&](TimeRange range, Samples& stored) {
+      views[partition].head = live.pages.arena().words();
+      views[partition].overlay = live.overlay.arena().words();
       ReadSamples({&draft.view, views.data(), version_->on_host().segments().data()}, 0, range, stored);
     });
-    draft.times.Include({samples.times_ms.front(), samples.times_ms.back()});
-    if (counts.added > 0) partition.late_times.Include({samples.times_ms.front(), samples.times_ms.back()});
-    partition.samples += counts.added;
-    status_.late_samples_total += counts.added;
-    Count(counts);
+    const TimeRange times = {samples.times_ms.front(), samples.times_ms.back()};
+    draft.times.Include(times);
+    if (counts.added > 0) live.late_times.Include(times);
+    live.samples += counts.added;
+    all.Add(counts);
   }
-  for (Partition& partition : partitions_) partition.overlay.CompactIfSparse(ChangeView());
+  live.overlay.CompactIfSparse(ChangeView());
+  return all;
 }
 
 void Head::Count(const MergeCounts& counts) {
@@ -157,20 +197,19 @@ void Head::Renumber(Renumbering renumbering) {
   for (size_t i = 0; i < added.size(); ++i) new_ids[newcomers[i]] = added[i];
 
   std::vector<Draft> drafts(index.series_count());
-  std::vector<uint32_t> all(drafts.size());
-  std::iota(all.begin(), all.end(), 0);
   for (uint32_t id = 0; id < series_.size(); ++id) {
     if (new_ids[id] == index::kNotIndexed) continue;
     Draft& draft = drafts[new_ids[id]] = series_[id];
     draft.view.id = new_ids[id];
-    draft.changed = true;
+    draft.changed = false;
   }
   for (Partition& partition : partitions_) {
+    partition.changed.clear();
     partition.overlay.Renumber(new_ids);
     for (uint32_t& series : partition.series) series = new_ids[series];
   }
   series_ = std::move(drafts);
-  changed_ = std::move(all);
+  for (uint32_t id = 0; id < series_.size(); ++id) Change(id);
   index_ = index;
 }
 
@@ -254,13 +293,15 @@ void Head::Publish() {
     published_.series_with_samples = 0;
   }
   published_.series.resize(series_.size());
-  for (const uint32_t series : changed_) {
-    SeriesState& state = published_.series[series];
-    published_.series_with_samples += int{state.times.empty()} - int{series_[series].times.empty()};
-    state = static_cast<const SeriesState&>(series_[series]);
-    series_[series].changed = false;
+  for (Partition& partition : partitions_) {
+    for (const uint32_t series : partition.changed) {
+      SeriesState& state = published_.series[series];
+      published_.series_with_samples += int{state.times.empty()} - int{series_[series].times.empty()};
+      state = static_cast<const SeriesState&>(series_[series]);
+      series_[series].changed = false;
+    }
+    partition.changed.clear();
   }
-  changed_.clear();
   published_.partitions.swap(views);
   published_.version.swap(version);
   published_.epoch = epochs_.back();

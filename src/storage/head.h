@@ -45,7 +45,8 @@ class Head {
 
   // Throws kCorrupt if adding `batch` might read a damaged block. Call it before the batch is logged.
   void Prepare(const IndexedBatch& batch) const;
-  void Add(const IndexedBatch& batch);
+  // The partitions work side by side, if there is enough to do.
+  void Add(std::span<const IndexedBatch* const> batches);
   void Note(const SeriesChanges& changes);
   // Replaces the index, keeping every series that has samples. No head may be frozen. Set a matching version next.
   void Renumber(Renumbering renumbering);
@@ -60,17 +61,19 @@ class Head {
   Usage UsageOf(uint32_t partition) const;
 
  private:
-  struct Draft : SeriesState {
+  // A cache line each, since neighbours belong to different partitions.
+  struct alignas(64) Draft : SeriesState {
     uint64_t page_epoch = 0;
     bool changed = false;
   };
 
-  struct Partition {
+  struct alignas(64) Partition {
     explicit Partition(gpu::Device* device) : pages(device, 0), overlay(device) {}
 
     PageStore pages;
     Overlay overlay;
-    std::vector<uint32_t> series;  // Those with pages.
+    std::vector<uint32_t> series;   // Those with pages.
+    std::vector<uint32_t> changed;  // Since the last publication.
     uint64_t series_before_seal = 0;
     uint64_t samples = 0;
     TimeRange times = TimeRange::Empty();  // Of the pages.
@@ -86,7 +89,8 @@ class Head {
   void AddNewSeries();
   Draft& Change(uint32_t series);
   Overlay::ViewOf ChangeView();
-  void AddLate(std::vector<LateSample>& late);
+  uint64_t AddInOrder(uint32_t partition, const IndexedBatch& batch, std::vector<LateSample>& late);
+  MergeCounts AddLate(uint32_t partition, std::vector<LateSample>& late);
   TimeRange UnsealedTimes(const compute::SeriesView& view) const;
   void Count(const MergeCounts& counts);
   void ReusePages();
@@ -97,7 +101,6 @@ class Head {
   Published& published_;
 
   std::vector<Draft> series_;
-  std::vector<uint32_t> changed_;
   std::vector<Partition> partitions_;
   std::shared_ptr<const Version> version_;
   Status status_;

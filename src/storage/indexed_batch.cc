@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "model/labels.h"
 #include "model/sample.h"
 
 namespace kiln::storage {
@@ -12,11 +13,14 @@ void CheckSampleTime(int64_t time_ms) {
   throw Error(ErrorKind::kBadInput, fmt::format("the time {} ms is more than 35,000 years from 1970", time_ms));
 }
 
-IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index) {
+IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index, uint32_t partitions) {
   for (const int64_t time_ms : batch.event_times_ms) CheckSampleTime(time_ms);
   const std::vector<uint32_t> metrics = index.AddMetrics(batch.metrics);
   const std::vector<uint32_t> label_sets = index.AddLabelSets(batch.label_keys);
+  std::vector<uint32_t> set_partitions(label_sets.size());
+  for (size_t i = 0; i < label_sets.size(); ++i) set_partitions[i] = PartitionOf(batch.label_keys[i], partitions);
   IndexedBatch indexed;
+  indexed.event_partitions.reserve(batch.events());
   indexed.event_times_ms.reserve(batch.events());
   indexed.event_ends.reserve(batch.events());
   indexed.field_keys.reserve(batch.samples());
@@ -25,7 +29,7 @@ IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index) {
     for (; field < batch.event_ends[event]; ++field) {
       indexed.field_keys.push_back({metrics[batch.field_metrics[field]], label_sets[batch.event_labels[event]]});
     }
-    indexed.EndEvent(batch.event_times_ms[event]);
+    indexed.EndEvent(set_partitions[batch.event_labels[event]], batch.event_times_ms[event]);
   }
   indexed.field_values.assign(batch.field_values.begin(), batch.field_values.begin() + std::ssize(indexed.field_keys));
   indexed.field_series = index.AddSeries(indexed.field_keys);

@@ -10,7 +10,6 @@ namespace {
 
 // Keeps a frame far below its limit of 4 GiB.
 constexpr size_t kGroupSamplesMax = 4 << 20;
-constexpr size_t kReplayedSamplesMax = 1 << 20;
 
 }  // namespace
 
@@ -19,21 +18,17 @@ Journal::Journal(const Options& options, uint32_t partitions, index::SeriesIndex
     : options_(options),
       partitions_(partitions),
       index_(index),
+      pool_(pool),
       log_(*options.env, Layout{options.directory}.log()),
       encoder_(index, partitions),
       head_(index, partitions, options.accelerator ? &options.accelerator->device() : nullptr, pool, published) {}
 
 void Journal::Replay(std::span<const uint64_t> log_positions) {
   const std::lock_guard lock(writing_);
-  size_t unpublished = 0;
-  ReplayLog(log_, log_positions, !options_.read_only, index_, [&](const IndexedBatch& batch) {
-    head_.Prepare(batch);
-    head_.Add(batch);
-    // Each publication costs a copy to the GPU, and until then the changes are listed.
-    unpublished += batch.field_values.size();
-    if (unpublished < kReplayedSamplesMax) return;
-    head_.Publish();
-    unpublished = 0;
+  // Nothing is published meanwhile, so the head goes to the GPU once, at the end.
+  ReplayLog(log_, log_positions, !options_.read_only, index_, pool_, [&](std::span<const IndexedBatch* const> batches) {
+    for (const IndexedBatch* batch : batches) head_.Prepare(*batch);
+    head_.Add(batches);
   });
   if (!options_.read_only) log_.DropBefore(std::ranges::min(log_positions));
   Publish();
@@ -80,7 +75,9 @@ void Journal::CommitGroup(std::span<Waiter* const> group) {
     throw;
   }
   ++syncs_;
-  for (const Waiter* waiter : group) head_.Add(*waiter->batch);
+  std::vector<const IndexedBatch*> batches(group.size());
+  std::ranges::transform(group, batches.begin(), &Waiter::batch);
+  head_.Add(batches);
   Publish();
 }
 

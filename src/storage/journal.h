@@ -60,6 +60,7 @@ class Journal {
   const Options& options_;
   uint32_t partitions_;
   index::SeriesIndex& index_;
+  ThreadPool& pool_;
 
   std::mutex writing_;  // Guards these four.
   Log log_;

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "model/labels.h"
 #include "storage/frame.h"
 
 namespace kiln::storage {
@@ -68,7 +67,7 @@ void RecordEncoder::Append(const IndexedBatch& batch, std::string& frame) {
     if (set >= spelled_partitions_.size()) spelled_partitions_.resize(set + 1, kNotSpelled);
     uint8_t& partition = spelled_partitions_[set];
     const bool is_new = partition == kNotSpelled;
-    if (is_new) partition = static_cast<uint8_t>(PartitionOf(index_.LabelKey(set), partitions_));
+    if (is_new) partition = batch.event_partitions[event];
     // The number tells the partition, so that replay can pass over events whose labels it never saw.
     const int64_t number = int64_t{set} * partitions_ + partition;
     if (is_new) Spell(number, index_.LabelKey(set), label_spellings);
@@ -108,6 +107,8 @@ IndexedBatch RecordDecoder::Read(ByteReader& frame, const std::vector<bool>& wan
   ByteReader values(frame.String());
 
   IndexedBatch batch;
+  batch.field_keys.reserve(values.size() / sizeof(double));
+  batch.field_values.reserve(values.size() / sizeof(double));
   for (int64_t field = 0; !label_sets.empty();) {
     const auto number = static_cast<uint64_t>(label_sets.Next());
     const int64_t time_ms = times.Next();
@@ -120,9 +121,8 @@ IndexedBatch RecordDecoder::Read(ByteReader& frame, const std::vector<bool>& wan
       batch.field_keys.push_back({Translate(metrics_, metric), set});
       batch.field_values.push_back(value);
     }
-    if (keep) batch.EndEvent(time_ms);
+    if (keep) batch.EndEvent(static_cast<uint32_t>(number % partitions_), time_ms);
   }
-  batch.field_series = index_.AddSeries(batch.field_keys);
   return batch;
 }
 

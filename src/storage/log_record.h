@@ -40,7 +40,7 @@ class RecordDecoder {
   // Adds what the records spell to `index`, which it borrows.
   RecordDecoder(index::SeriesIndex& index, uint32_t partitions) : index_(index), partitions_(partitions) {}
 
-  // The next record of a frame, with only the events of the `wanted` partitions.
+  // The next record of a frame, with only the events of the `wanted` partitions. Its series are not looked up.
   IndexedBatch Read(ByteReader& frame, const std::vector<bool>& wanted);
 
  private:

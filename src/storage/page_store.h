@@ -4,6 +4,7 @@
 #include <deque>
 #include <vector>
 
+#include "codec/page.h"
 #include "compute/scan_input.h"
 #include "storage/arena.h"
 
@@ -20,6 +21,13 @@ class PageStore {
   // `time_ms` is later than the run's samples. `page_epoch` is the caller's note of when the run's page was taken, and
   // `epoch` counts publications.
   void Append(compute::Run& run, uint64_t& page_epoch, uint64_t epoch, int64_t time_ms, double value);
+  // Starts loading what Append will touch.
+  void Prefetch(const compute::Run& run) const {
+    const uint64_t* const page = arena_.words() + run.page;
+    __builtin_prefetch(page);
+    __builtin_prefetch(page + codec::kPageOffsetsAt + run.page_samples / 2, 1);
+    __builtin_prefetch(page + codec::kPageValuesAt + run.page_samples, 1);
+  }
   // No snapshot is left from before `epoch` was published.
   void ReusePagesThrough(uint64_t epoch);
 

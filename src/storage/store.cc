@@ -68,7 +68,7 @@ void Store::Write(const Batch& batch) {
   parts_->RequireWritable();
   if (batch.samples() > 0) parts_->maintainer->AwaitRoom();
   const std::shared_lock lock(parts_->writers);
-  const IndexedBatch indexed = IndexedBatch::From(batch, parts_->index);
+  const IndexedBatch indexed = IndexedBatch::From(batch, parts_->index, parts_->partition_count);
   if (!indexed.field_values.empty()) parts_->journal.Commit(indexed);
 }
 

@@ -11,7 +11,7 @@
 #include "storage/cold/location.h"
 #include "storage/folder.h"
 #include "storage/log.h"
-#include "storage/log_record.h"
+#include "storage/replay.h"
 
 namespace kiln::storage {
 namespace {
@@ -66,7 +66,7 @@ class Verifier {
     Log log(env_, layout_.log());
     Check(
         [&] {
-          ReplayLog(log, positions, /*repair=*/false, index, [](const IndexedBatch& /*batch*/) {});
+          ReplayLog(log, positions, /*repair=*/false, index, pool_, [](auto /*batches*/) {});
           return log.bytes();
         },
         0);

@@ -4,6 +4,7 @@
 
 #include "codec/transpose.h"
 #include "compute/cell_math.h"
+#include "compute/simd/prefetch.h"
 #include "compute/simd/simd_backend.h"
 #include "compute/window_scan.h"
 
@@ -184,6 +185,7 @@ HWY_FLATTEN void ScanRowAs<NoState>(RowScanner::Job& job, uint32_t row, double* 
 }
 
 void ScanRow(RowScanner::Job& job, uint32_t row, double* cells) {
+  PrefetchRow(job.view, row, job.call.windows);
   WithState(job.call.function, job.call.windows, [&](auto empty) { ScanRowAs<decltype(empty)>(job, row, cells); });
 }
 
