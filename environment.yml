@@ -16,6 +16,8 @@ dependencies:
   - cuda-nvtx-dev=12.9.79
   - libarrow=24.0.0
   - libparquet=24.0.0
+  - librdkafka=2.14.1
+  - libpulsar=4.1.0
   - libhwy=1.4.0
   - simdjson=4.6.11
   - re2=2025.11.05
