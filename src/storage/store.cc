@@ -64,7 +64,7 @@ struct Store::Parts {
 Store::Store(Options options) : parts_(std::make_unique<Parts>(std::move(options))) {}
 Store::~Store() = default;
 
-void Store::Write(const Batch& batch) {
+void Store::Deliver(const Batch& batch, const Deliveries& /*deliveries*/) {
   parts_->RequireWritable();
   if (batch.samples() > 0) parts_->maintainer->AwaitRoom();
   const std::shared_lock lock(parts_->writers);

@@ -6,6 +6,7 @@
 
 #include "compute/source.h"
 #include "model/batch.h"
+#include "model/delivery.h"
 #include "model/history.h"
 #include "storage/options.h"
 #include "storage/status.h"
@@ -14,7 +15,7 @@ namespace kiln::storage {
 
 // A data folder: the local Sink and Source. Thread-safe. Destroying it is as safe as a crash, and no safer: the next
 // open replays the log.
-class Store : public Sink, public compute::Source {
+class Store : public Sink, public DeliverySink, public compute::Source {
  public:
   // Opens the folder, creating it if need be, and replays its log. Throws kUnavailable if another process has it open,
   // and kCorrupt, naming the file, if it is damaged.
@@ -22,7 +23,8 @@ class Store : public Sink, public compute::Source {
   ~Store() override;
 
   // On return the batch is durable, and visible to the next query. Throws kUnavailable if the disk fails.
-  void Write(const Batch& batch) override;
+  void Write(const Batch& batch) override { Deliver(batch, {}); }
+  void Deliver(const Batch& batch, const Deliveries& deliveries) override;
   // Writes `history` straight to blocks on all cores, durably. Samples already stored win. Writes wait meanwhile.
   void Load(const History& history);
   // Seals the head, so that the next open has no log to replay.
