@@ -228,6 +228,24 @@ std::optional<int64_t> ParseEventTime(std::string_view text, DateOrder order) {
   return epoch_ms ? epoch_ms : ParseDateTime(text, order);
 }
 
+std::optional<absl::TimeZone> ParseTimeZone(std::string_view text) {
+  if (IsOneOf(text, {"utc", "gmt", "z"})) return absl::UTCTimeZone();
+  if (text == "local") return absl::LocalTimeZone();
+  if (text.empty() || text.size() > 64) return std::nullopt;
+  if (text.find_first_of("+-") == 0 || absl::StartsWithIgnoreCase(text, "utc") || IsDigit(text[0])) {
+    // In a URL, "+" arrives as a blank, which is trimmed.
+    const std::optional<int64_t> midnight_ms =
+        ParseDateTime(fmt::format("1970-01-01 00:00 {}{}", IsDigit(text[0]) ? "+" : "", text));
+    if (!midnight_ms) return std::nullopt;
+    return absl::FixedTimeZone(static_cast<int>(-*midnight_ms / kSecondMs));
+  }
+  // The name becomes a path, so it must not lead out of the zones' folder.
+  const auto in_name = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("/_+-", c); };
+  absl::TimeZone zone;
+  if (text[0] == '/' || !std::ranges::all_of(text, in_name) || !absl::LoadTimeZone(text, &zone)) return std::nullopt;
+  return zone;
+}
+
 std::string ExplainBadTime(std::string_view text) {
   if (text.empty()) return "the time is empty";
   if (ParseNumber(text)) return fmt::format("the time {} is out of range", Excerpt(text));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,6 +24,9 @@ std::optional<int64_t> ParseDateTime(std::string_view text, DateOrder order = Da
 
 // Either of the two.
 std::optional<int64_t> ParseEventTime(std::string_view text, DateOrder order = DateOrder::kUnknown);
+
+// An IANA name such as Europe/Berlin, "local", or an offset such as +05:30. Empty if it is none, or not installed.
+std::optional<absl::TimeZone> ParseTimeZone(std::string_view text);
 
 // Why ParseEventTime does not read `text`, and what to write instead.
 std::string ExplainBadTime(std::string_view text);

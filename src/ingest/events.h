@@ -1,13 +1,18 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "ingest/event_time.h"
 #include "ingest/limits.h"
+#include "ingest/number.h"
 #include "ingest/report.h"
 #include "model/batch.h"
 
@@ -24,6 +29,17 @@ struct EventOptions {
   EventFormat format = EventFormat::kDetect;
   std::vector<std::string> labels;  // Keys and columns that are labels even where they hold numbers.
   int64_t now_ms = 0;               // The time of events that have none.
+
+  // What a file may leave open. ingest/event_settings.h reads these from flags and URL parameters.
+  absl::TimeZone timezone;  // Of times that name none.
+  std::optional<int64_t> first_time_ms;
+  std::optional<int64_t> interval_ms;
+  DateOrder date_order = DateOrder::kUnknown;
+  std::optional<DecimalMark> decimal_mark;
+  std::optional<uint32_t> gpu_count;  // Rows to a round, in a GPU log that does not name its GPUs.
+  std::vector<std::string> columns;   // Of a GPU log without a header.
+  // Names and values, added to every sample that has no label of that name.
+  std::vector<std::pair<std::string, std::string>> constant_labels;
 };
 
 // Splits the "a,b" of `labels=` and `--labels`.

@@ -10,6 +10,7 @@ namespace kiln::ingest {
 // What became of one request or file. In remote write, an event is one sample of one series; in OTLP, a rejected one
 // is a data point.
 struct Report {
+  std::string format;   // What an event file was recognised as, such as "nvidia-smi dmon".
   uint64_t events = 0;  // Written to the sink, which drops those that it already has.
   uint64_t samples = 0;
   uint64_t rejected_events = 0;
