@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ingest/arrow_ipc.h"
 #include "ingest/byte_stream.h"
 #include "ingest/csv_events.h"
 #include "ingest/json_events.h"
@@ -20,7 +21,7 @@ namespace {
 constexpr size_t kSniffedBytes = 16 << 10;
 
 void RefuseOtherFormats(const Input& input) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kMagics = {{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kMagics = {{
       {"PK\x03\x04", "a zip archive or an Excel workbook"},
       {"\xd0\xcf\x11\xe0", "an Excel workbook"},
       {"\x28\xb5\x2f\xfd", "compressed with zstd"},
@@ -28,8 +29,6 @@ void RefuseOtherFormats(const Input& input) {
       {"BZh91AY", "compressed with bzip2"},
       {"\x1f\x8b", "gzipped twice"},
       {"PAR1\x15", "Parquet"},
-      {"ARROW1", "Arrow"},
-      {"\xff\xff\xff\xff", "Arrow"},
       {"%PDF-", "a PDF"},
   }};
   std::array<char, 8> head = {};
@@ -75,7 +74,11 @@ EventFormat ChooseFormat(const Input& input, EventFormat declared) {
   return EventFormat::kCsv;
 }
 
-Report Decode(const Input& input, const EventOptions& options, Sink& sink) {
+Report Decode(const Input& input, const EventOptions& options, Sink& sink,
+              std::optional<uint64_t> decoded_bytes_max = std::nullopt) {
+  if (options.format == EventFormat::kArrow || IsArrowIpc(input)) {
+    return DecodeArrow(input, options, sink, decoded_bytes_max);
+  }
   return ChooseFormat(input, options.format) == EventFormat::kJson ? DecodeJson(input, options, sink)
                                                                    : DecodeCsv(input, options, sink);
 }
@@ -96,6 +99,9 @@ std::optional<EventFormat> EventFormatOf(std::string_view content_type) {
     return EventFormat::kJson;
   }
   if (IsOneOf(type, {"text/csv", "application/csv", "text/tab-separated-values"})) return EventFormat::kCsv;
+  if (IsOneOf(type, {"application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file"})) {
+    return EventFormat::kArrow;
+  }
   // Browsers on Windows call a .csv file application/vnd.ms-excel.
   if (IsOneOf(type, {"", "text/plain", "application/octet-stream", "application/x-www-form-urlencoded",
                      "application/gzip", "application/x-gzip", "application/vnd.ms-excel"})) {
@@ -114,9 +120,9 @@ std::vector<std::string> ParseLabelList(std::string_view text) {
 
 Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& sink, uint64_t decoded_bytes_max) {
   const Input input = MemoryInput(body);
-  if (IsGzip(input)) return Decode(CheckedGunzip(input, decoded_bytes_max), options, sink);
+  if (IsGzip(input)) return Decode(CheckedGunzip(input, decoded_bytes_max), options, sink, decoded_bytes_max);
   if (body.size() > decoded_bytes_max) FailDecodedLimit(decoded_bytes_max);
-  return Decode(input, options, sink);
+  return Decode(input, options, sink, decoded_bytes_max);
 }
 
 Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& sink) {

@@ -19,7 +19,7 @@
 namespace kiln::ingest {
 
 // kJson is JSON Lines, an array of objects or one object, which are told apart by their content.
-enum class EventFormat { kDetect, kJson, kCsv };
+enum class EventFormat { kDetect, kJson, kCsv, kArrow };
 
 // For the value of a Content-Type header. A missing or generic type, such as curl's default, gives kDetect. Empty for a
 // type that Kiln does not read, which deserves a 415.

@@ -95,10 +95,9 @@ ingest::EventFormat CheckEventHeaders(const Request& request) {
   const std::string_view content_type = request.Header("content-type");
   const std::optional<ingest::EventFormat> format = ingest::EventFormatOf(content_type);
   if (!format) {
-    const bool is_arrow = MediaType(content_type).starts_with("application/vnd.apache.arrow");
-    throw Refusal(415,
-                  fmt::format("cannot read {}Content-Type {}; send application/x-ndjson, application/json or text/csv",
-                              is_arrow ? "Arrow, " : "", content_type));
+    throw Refusal(415, fmt::format("cannot read Content-Type {}; send application/x-ndjson, application/json, text/csv "
+                                   "or application/vnd.apache.arrow.stream",
+                                   content_type));
   }
   CheckPlainOrGzip(request);
   return *format;
