@@ -3,6 +3,7 @@
 #include <absl/hash/hash.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <vector>
@@ -34,7 +35,7 @@ bool IsAddress(std::string_view cell) {
 
 // Also a time of day, alone or after a date that cannot be read.
 bool LooksLikeTime(std::string_view cell) {
-  if (ParseDateTime(cell, DateOrder::kDayFirst) || ParseDateTime(cell, DateOrder::kMonthFirst)) return true;
+  if (ParseWrittenTime(cell, DateOrder::kDayFirst) || ParseWrittenTime(cell, DateOrder::kMonthFirst)) return true;
   const size_t colon = cell.find(':');
   if (!IsDigit(cell[0]) || colon == std::string_view::npos) return false;
   const size_t space = cell.rfind(' ', colon);
@@ -47,6 +48,22 @@ void Remember(absl::flat_hash_set<size_t>& distinct, std::string_view cell) {
 }
 
 }  // namespace
+
+std::string_view WithoutZeroFraction(std::string_view number) {
+  std::string_view rest = number;
+  const std::string_view whole = TakeDigits(rest);
+  const bool zeros = (Take(rest, ".") || Take(rest, ",")) && rest.find_first_not_of('0') == std::string_view::npos;
+  // "1,000" is likelier a thousand.
+  return zeros && !whole.empty() && rest.size() != 3 ? whole : number;
+}
+
+void NoteColumns(std::string_view what, std::span<const std::string> names, std::vector<std::string>& notes) {
+  constexpr size_t kShownMax = 5;
+  if (names.empty()) return;
+  const size_t shown = std::min(names.size(), kShownMax);
+  notes.push_back(fmt::format("{}: {}{}", what, fmt::join(names.first(shown), ", "),
+                              shown == names.size() ? "" : fmt::format(" and {} more", names.size() - shown)));
+}
 
 bool IsMissing(std::string_view cell) {
   if (cell.empty()) return true;
@@ -123,8 +140,9 @@ DecimalMark ColumnSurvey::Mark(std::string_view name, MarksSeen in_file, char se
   const auto fail = [&](const Tally& tally, std::string_view doubt) {
     return Error(
         ErrorKind::kBadInput,
-        fmt::format("column {} has {}, {}; write numbers like 1234.5, or list the column in --labels (labels=)",
-                    Excerpt(name), tally.Describe(), doubt));
+        fmt::format(
+            "column {} has {}, {}; give --decimal-mark (decimal-mark=), or list the column in --labels (labels=)",
+            Excerpt(name), tally.Describe(), doubt));
   };
   if (marks().comma) {
     if (separator == ',' && in_file.point) throw fail(comma_only_, "while other columns have decimal points");
@@ -144,8 +162,9 @@ DecimalMark ColumnSurvey::Mark(std::string_view name, MarksSeen in_file, char se
   throw fail(either_with_point_, "whose point may mark decimals or thousands, since other columns have decimal commas");
 }
 
-NumberStyle ColumnSurvey::Style(std::string_view name, MarksSeen in_file, char separator) const {
-  return {Mark(name, in_file, separator), unit_};
+NumberStyle ColumnSurvey::Style(std::string_view name, MarksSeen in_file, char separator,
+                                std::optional<DecimalMark> given) const {
+  return {given ? *given : Mark(name, in_file, separator), unit_};
 }
 
 }  // namespace kiln::ingest

@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ingest/number.h"
 
@@ -14,6 +16,12 @@ namespace kiln::ingest {
 
 // Whether a cell of a numeric column says that there is no value: it is empty, "N/A", "[Not Supported]" and the like.
 bool IsMissing(std::string_view cell);
+
+// "3.0" is the identifier "3": pandas writes whole numbers so once some are missing.
+std::string_view WithoutZeroFraction(std::string_view number);
+
+// Adds a note that lists the first few of `names`, if there are any.
+void NoteColumns(std::string_view what, std::span<const std::string> names, std::vector<std::string>& notes);
 
 // How the numbers of one column are written.
 struct NumberStyle {
@@ -61,8 +69,10 @@ class ColumnSurvey {
   bool MostlyDates() const { return dates_ > 0 && dates_ * 2 > texts_.count + numbers_.count; }
 
   MarksSeen marks() const { return {point_only_ > comma_only_.count, comma_only_.count > point_only_}; }
-  // Throws kBadInput, naming the column, if neither it nor the rest of the file tells what its commas or points mean.
-  NumberStyle Style(std::string_view name, MarksSeen in_file, char separator) const;
+  // Throws kBadInput, naming the column, if no mark is given, and neither the column nor the rest of the file tells
+  // what its commas or points mean.
+  NumberStyle Style(std::string_view name, MarksSeen in_file, char separator,
+                    std::optional<DecimalMark> given = {}) const;
 
  private:
   bool AddNumber(std::string_view cell, uint64_t line);

@@ -7,6 +7,8 @@
 #include "ingest/csv_layout.h"
 #include "ingest/event_rules.h"
 #include "ingest/text.h"
+#include "ingest/time_reader.h"
+#include "model/sample.h"
 
 namespace kiln::ingest {
 namespace {
@@ -16,24 +18,24 @@ class NullSink : public Sink {
   void Write(const Batch&) override {}
 };
 
-std::string_view WithoutZeroFraction(std::string_view number) {
-  std::string_view rest = number;
-  const std::string_view whole = TakeDigits(rest);
-  const bool zeros = (Take(rest, ".") || Take(rest, ",")) && rest.find_first_not_of('0') == std::string_view::npos;
-  // "1,000" is likelier a thousand.
-  return zeros && !whole.empty() && rest.size() != 3 ? whole : number;
-}
-
-// A spreadsheet saves a long number as it shows it, 1.79819E+12, which is hours away from the time that it was.
-bool IsRoundedBySpreadsheet(std::string_view time) {
-  constexpr size_t kShownCharactersMax = 7;
-  return time.find("E+") <= kShownCharactersMax;
+// Without the "'" that an export puts before text that a spreadsheet would run.
+std::string_view WithoutFormulaGuard(std::string_view cell) {
+  const size_t first = cell.find_first_not_of(" \t\n", 1);
+  const bool is_guarded =
+      cell.starts_with('\'') && first != std::string_view::npos && cell.find_first_of("=+-@") == first;
+  return cell.substr(is_guarded ? 1 : 0);
 }
 
 class CsvEvents {
  public:
-  CsvEvents(const CsvHeader& header, const CsvLayout& layout, int64_t now_ms, Sink& sink)
-      : header_(header), layout_(layout), now_ms_(now_ms), writer_(sink), values_(layout.fields.size()) {
+  CsvEvents(const CsvHeader& header, const CsvLayout& layout, const EventOptions& options, Sink& sink)
+      : header_(header),
+        layout_(layout),
+        is_export_(layout.long_table && layout.long_table->is_export),
+        writer_(sink),
+        times_(options, layout.time ? layout.time->order : options.date_order),
+        timeless_(options),
+        values_(layout.fields.size()) {
     metrics_.reserve(layout.fields.size());
     for (const CsvLayout::FieldColumn& field : layout.fields) metrics_.push_back({header.names[field.column]});
   }
@@ -42,11 +44,13 @@ class CsvEvents {
     for (CsvRows rows(input, header_); rows.Next();) {
       if (!rows.fault().empty()) {
         writer_.report().Reject(rows.line(), rows.fault());
-      } else if (ReadTime(rows) && ReadValues(rows) && ReadLabels(rows)) {
+      } else if (ReadSeries(rows) && ReadTime(rows) && ReadValues(rows)) {
         Store(rows.line());
       }
     }
+    writer_.report().format = layout_.long_table ? "long CSV" : "CSV";
     writer_.report().notes = layout_.notes;
+    times_.AddNotes(writer_.report().notes);
     return writer_.Finish();
   }
 
@@ -57,16 +61,14 @@ class CsvEvents {
   }
 
   bool ReadTime(const CsvRows& row) {
-    if (!layout_.time) return true;
-    const std::string_view text = layout_.time->TextOf(row, joined_time_);
-    std::optional<int64_t> time_ms = ParseEpoch(Unformat(text, layout_.time->mark, scratch_).value_or(""));
-    if (time_ms && IsRoundedBySpreadsheet(text)) {
-      return Reject(row,
-                    fmt::format("the time {} has lost its digits in a spreadsheet; format the column as a whole number",
-                                Excerpt(text)));
+    const TimeReader::Series series = {writer_.label_key(), named_metric_ ? std::string_view(named_metric_->name) : ""};
+    if (!layout_.time) {
+      time_ms_ = timeless_.Next(series);
+      return true;
     }
-    if (!time_ms) time_ms = ParseDateTime(text, layout_.time->order);
-    if (!time_ms) return Reject(row, ExplainBadTime(text));
+    const std::string_view text = layout_.time->TextOf(row, joined_time_);
+    const std::optional<int64_t> time_ms = times_.ReadCell(text, layout_.time->mark, series);
+    if (!time_ms) return Reject(row, times_.Explain(text));
     time_ms_ = *time_ms;
     return true;
   }
@@ -75,7 +77,9 @@ class CsvEvents {
     for (size_t i = 0; i < values_.size(); ++i) {
       const std::string_view cell = Trim(row[layout_.fields[i].column]);
       values_[i] = layout_.fields[i].style.Parse(cell, scratch_);
+      if (layout_.long_table && !values_[i]) values_[i] = LongValue(cell);
       if (values_[i] || IsMissing(cell)) continue;
+      if (layout_.long_table) return Reject(row, fmt::format("the value {} is not a number", Excerpt(cell)));
       return Reject(
           row, fmt::format(
                    "{} is not a number like the others in column {}; if that is a label, list it in --labels (labels=)",
@@ -84,13 +88,25 @@ class CsvEvents {
     return true;
   }
 
-  bool ReadLabels(const CsvRows& row) {
+  // Each metric of a long table has a unit of its own.
+  std::optional<double> LongValue(std::string_view cell) {
+    if (cell.empty() && is_export_) return StaleMarker();
+    TakeUnit(cell);
+    return NumberStyle{layout_.fields[0].style.mark}.Parse(cell, scratch_);
+  }
+
+  bool ReadSeries(const CsvRows& row) {
     labels_.clear();
-    for (const auto& [column, numeric_id] : layout_.labels) {
-      labels_.push_back({header_.names[column], numeric_id ? WithoutZeroFraction(Trim(row[column])) : row[column]});
+    for (const auto& [column, name, numeric_id] : layout_.labels) {
+      labels_.push_back({name, numeric_id   ? WithoutZeroFraction(Trim(row[column]))
+                               : is_export_ ? WithoutFormulaGuard(row[column])
+                                            : row[column]});
     }
+    const std::string_view metric = layout_.long_table ? row[layout_.long_table->metric_column] : "";
+    if (layout_.long_table && metric.empty()) return Reject(row, "the row names no metric");
     try {
       writer_.SetLabels(labels_);
+      if (layout_.long_table) named_metric_ = &named_metrics_.Get(is_export_ ? WithoutFormulaGuard(metric) : metric);
     } catch (const Error& error) {  // The names were checked, so it is about a value's encoding.
       return Reject(row, std::string(error.what()) + "; save the file as UTF-8");
     }
@@ -100,28 +116,35 @@ class CsvEvents {
   void Store(uint64_t line) {
     for (size_t i = 0; i < values_.size(); ++i) {
       if (!values_[i]) continue;
-      writer_.AddField(metrics_[i], *values_[i]);
-      if (!layout_.time) repeats_.Add(writer_.label_key(), metrics_[i].name, line);
+      MetricSlot& metric = named_metric_ ? *named_metric_ : metrics_[i];
+      writer_.AddField(metric, *values_[i]);
+      if (!layout_.time && !timeless_.advances()) repeats_.Add(writer_.label_key(), metric.name, line);
     }
     if (repeats_.first_line() != 0) {
-      throw Error(ErrorKind::kBadInput, fmt::format("line {} has the same labels as an earlier row, and no column is "
-                                                    "named timestamp, time or ts, so both would be "
-                                                    "stored at the same moment; name the time column so, or list what "
-                                                    "tells the rows apart in --labels (labels=)",
-                                                    line));
+      throw Error(ErrorKind::kBadInput,
+                  fmt::format("line {} has the same labels as an earlier row, and no column is "
+                              "named timestamp, time or ts, so both would be "
+                              "stored at the same moment; name the time column so, give --first-time and --interval "
+                              "(first-time=, interval=), or list what "
+                              "tells the rows apart in --labels (labels=)",
+                              line));
     }
-    writer_.EndEvent(layout_.time ? time_ms_ : now_ms_);
+    writer_.EndEvent(time_ms_);
   }
 
   const CsvHeader& header_;
   const CsvLayout& layout_;
-  int64_t now_ms_;
+  bool is_export_;
   BatchWriter writer_;
+  TimeReader times_;
+  TimelessClock timeless_;
+  MetricSlots named_metrics_;
   TimelessRepeats repeats_;
   std::vector<MetricSlot> metrics_;
 
   // Of the row being read.
   int64_t time_ms_ = 0;
+  MetricSlot* named_metric_ = nullptr;  // In a long table.
   std::vector<std::optional<double>> values_;
   std::vector<Label> labels_;
   std::string joined_time_;
@@ -136,9 +159,9 @@ Report DecodeCsv(const Input& input, const EventOptions& options, Sink& sink) {
   const CsvLayout layout = SurveyCsv(input, *header, options);
   if (!layout.time) {  // A trial, so that rows that would collide are refused before any is stored.
     NullSink nowhere;
-    CsvEvents(*header, layout, options.now_ms, nowhere).Decode(input);
+    CsvEvents(*header, layout, options, nowhere).Decode(input);
   }
-  return CsvEvents(*header, layout, options.now_ms, sink).Decode(input);
+  return CsvEvents(*header, layout, options, sink).Decode(input);
 }
 
 }  // namespace kiln::ingest

@@ -52,7 +52,7 @@ std::vector<Row> ExamineRows(const Input& input, char separator, uint64_t after_
       row.filled += cell.empty() ? 0 : 1;
       row.has_time_name |= TimeRank(cell, options).has_value();
       row.has_number |= IsNumber(cell);
-      row.has_date |= ParseDateTime(cell, DateOrder::kDayFirst) || ParseDateTime(cell, DateOrder::kMonthFirst);
+      row.has_date |= ParseWrittenTime(cell, DateOrder::kDayFirst) || ParseWrittenTime(cell, DateOrder::kMonthFirst);
     }
   }
   return rows;
@@ -122,8 +122,10 @@ std::optional<CsvHeader> FindCsvHeader(const Input& input, const EventOptions& o
   // With the wrong separator, any row passes for the name of a single column.
   if (best && best->columns == 1 && starts_with_data) best.reset();
   if (!best || best->data_line_above != 0) {
-    throw Error(ErrorKind::kBadInput, fmt::format("line {}: the CSV has no header; its first row must name the columns",
-                                                  best ? best->data_line_above : first_line));
+    throw Error(ErrorKind::kBadInput,
+                fmt::format("line {}: the CSV has no header; its first row must name the columns. For a log of "
+                            "nvidia-smi with noheader, list them in --columns (columns=)",
+                            best ? best->data_line_above : first_line));
   }
 
   CsvHeader& header = best->header;

@@ -2,14 +2,14 @@
 
 #include <absl/strings/match.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <span>
 
 #include "base/error.h"
 #include "ingest/event_rules.h"
 #include "ingest/text.h"
+#include "ingest/time_reader.h"
+#include "model/labels.h"
 
 namespace kiln::ingest {
 namespace {
@@ -18,51 +18,16 @@ using Content = ColumnSurvey::Content;
 
 [[noreturn]] void Fail(const std::string& message) { throw Error(ErrorKind::kBadInput, message); }
 
-// Settles a column that holds both words and numbers, or only "NA", which is also North America.
-bool NamesAThing(std::string_view name) {
-  return absl::EndsWithIgnoreCase(name, "name") || absl::EndsWithIgnoreCase(name, "version") ||
-         IsOneOf(name, {"host",  "node",      "server",    "machine", "instance", "uuid",   "serial",
-                        "model", "region",    "zone",      "site",    "cluster",  "rack",   "job",
-                        "pod",   "namespace", "container", "user",    "team",     "project"});
-}
-
-void CheckNames(const CsvHeader& header) {
+void CheckNames(const CsvHeader& header, const std::optional<LongTable>& long_table) {
   absl::flat_hash_set<std::string_view> seen;
   for (const std::string& name : header.names) {
     if (name.empty()) continue;
-    if (const std::string fault = FaultOfName(name); !fault.empty()) {
+    if (const std::string fault = FaultOfName(name); !fault.empty() && !(long_table && name == kMetricNameLabel)) {
       Fail(fmt::format("line {}: {}", header.line, fault));
     }
     if (!seen.insert(name).second) Fail(fmt::format("line {}: two columns are named {}", header.line, Excerpt(name)));
   }
 }
-
-// What the cells of a time column say about the order of day and month.
-class DateSurvey {
- public:
-  void Add(std::string_view text, uint64_t line) {
-    if (std::string_view rest = text; TakeDigits(rest).size() > 2) return;  // An epoch, or the year comes first.
-    const std::optional<int64_t> day_first = ParseDateTime(text, DateOrder::kDayFirst);
-    const std::optional<int64_t> month_first = ParseDateTime(text, DateOrder::kMonthFirst);
-    if (day_first != month_first) (!month_first ? day_first_ : !day_first ? month_first_ : either_).Add(text, line);
-  }
-
-  DateOrder Order() const {
-    if (day_first_.count > 0 && month_first_.count > 0) {
-      Fail(fmt::format("the time {} has the day first, but {} has the month first", day_first_.Describe(),
-                       month_first_.Describe()));
-    }
-    if (day_first_.count > 0) return DateOrder::kDayFirst;
-    if (month_first_.count > 0) return DateOrder::kMonthFirst;
-    if (either_.count > 0) Fail(fmt::format("line {}: {}", either_.line, ExplainBadTime(either_.cell)));
-    return DateOrder::kUnknown;
-  }
-
- private:
-  Tally day_first_;
-  Tally month_first_;
-  Tally either_;
-};
 
 class Surveyor {
  public:
@@ -70,19 +35,21 @@ class Surveyor {
       : input_(input), header_(header), names_(header.names), options_(options), columns_(names_.size()) {}
 
   CsvLayout Run() && {
-    CheckNames(header_);
+    layout_.long_table = LongTable::Of(names_, options_);
+    CheckNames(header_, layout_.long_table);
     if (header_.has_title) {
       layout_.notes.push_back(fmt::format("line {} is the header; the text above it is not stored", header_.line));
     }
     FindTime();
     ReadRows();
+    SettleShape();
     for (size_t i = 0; i < columns_.size(); ++i) {
       if (!IsTime(i) && (IsLabel(i) || columns_[i].content() != Content::kNumbers)) continue;
       marks_.point |= columns_[i].marks().point;
       marks_.comma |= columns_[i].marks().comma;
     }
     if (layout_.time) {
-      layout_.time->order = dates_.Order();
+      layout_.time->order = dates_.Order(options_.date_order);
       layout_.time->mark = StyleOf(layout_.time->column).mark;
     }
     for (size_t i = 0; i < columns_.size(); ++i) {
@@ -95,14 +62,37 @@ class Surveyor {
                       "column{} (a comma, semicolon, tab or | separates them)",
                       header_.line, Excerpt(names_[0]), names_.size(), names_.size() == 1 ? "" : "s"));
     }
-    std::ranges::sort(layout_.labels, {},
-                      [&](const CsvLayout::LabelColumn& label) -> const std::string& { return names_[label.column]; });
+    std::ranges::sort(layout_.labels, {}, &CsvLayout::LabelColumn::name);
     AddNotes();
     return std::move(layout_);
   }
 
  private:
+  bool IsExport() const { return layout_.long_table && layout_.long_table->is_export; }
+
+  // A column that names metrics holds text. One called `name` may as well name things, so it counts only if there is
+  // nothing else to measure.
+  void SettleShape() {
+    std::optional<LongTable>& table = layout_.long_table;
+    if (IsExport()) return;
+    if (!table) {
+      size_t measured = 0;
+      for (size_t i = 0; i < columns_.size(); ++i) {
+        measured += !IsTime(i) && !IsLabel(i) && !names_[i].empty() && columns_[i].numbers().count > 0 ? 1 : 0;
+      }
+      for (const std::string_view name : {"name", "field", "variable"}) {
+        if (!table && measured == 1) table = LongTable::Of(names_, options_, name);
+      }
+      if (table && columns_[table->value_column].numbers().count == 0) table.reset();
+    }
+    if (table && columns_[table->metric_column].content() == Content::kNumbers) table.reset();
+  }
+
   void FindTime() {
+    if (const auto timestamp = std::ranges::find(names_, "timestamp"); IsExport() && timestamp != names_.end()) {
+      layout_.time = {.column = static_cast<size_t>(timestamp - names_.begin())};
+      return;
+    }
     std::optional<std::pair<int, size_t>> best;
     std::optional<size_t> date_column;
     for (size_t i = 0; i < names_.size(); ++i) {
@@ -110,7 +100,7 @@ class Surveyor {
         best = {*rank, i};
       }
       // pandas leaves the name of its index out.
-      const bool dated = IsOneOf(names_[i], {"date", "datetime", "date_time", "date time", "date/time"}) ||
+      const bool dated = IsOneOf(names_[i], {"date", "datetime", "date_time", "date time", "date/time", "_time"}) ||
                          (i == 0 && names_[i].empty());
       if (dated && !IsListedLabel(names_[i], options_)) date_column = i;
     }
@@ -129,7 +119,7 @@ class Surveyor {
   }
 
   static bool IsReadable(std::string_view time) {
-    return ParseEventTime(time, DateOrder::kDayFirst) || ParseDateTime(time, DateOrder::kMonthFirst);
+    return ParseWrittenTime(time, DateOrder::kDayFirst) || ParseWrittenTime(time, DateOrder::kMonthFirst);
   }
 
   void ReadRows() {
@@ -148,6 +138,7 @@ class Surveyor {
 
   bool IsLabel(size_t i) const {
     const ColumnSurvey& column = columns_[i];
+    if (layout_.long_table) return i != layout_.long_table->value_column;
     if (IsListedLabel(names_[i], options_) || IsIdentifying(names_[i]) || column.content() == Content::kText) {
       return true;
     }
@@ -155,12 +146,16 @@ class Surveyor {
            (column.texts().count > 0 || (column.numbers().count == 0 && column.missing().count > 0));
   }
 
-  NumberStyle StyleOf(size_t i) const { return columns_[i].Style(names_[i], marks_, header_.separator); }
+  NumberStyle StyleOf(size_t i) const {
+    return columns_[i].Style(names_[i], marks_, header_.separator, options_.decimal_mark);
+  }
 
   void Assign(size_t i) {
     const ColumnSurvey& column = columns_[i];
     const std::string name = Excerpt(names_[i]);
     if (names_[i].empty()) return PassOverNameless(i);
+    if (layout_.long_table && i == layout_.long_table->metric_column) return;
+    if (IsLabel(i) && IsExport()) return layout_.labels.push_back({i, LabelOfColumn(names_[i])});
     if (IsLabel(i)) {
       if (TimeRank(names_[i], options_)) return;  // As a label, a second time would make a series of each row.
       if (!layout_.time && column.MostlyDates() && !IsListedLabel(names_[i], options_)) {
@@ -169,9 +164,11 @@ class Surveyor {
                         "--labels (labels=)",
                         name, column.texts().Describe()));
       }
-      return layout_.labels.push_back({i, IsIdentifying(names_[i]) && column.texts().count == 0});
+      const bool is_expected = IsIdentifying(names_[i]) || NamesAThing(names_[i]) || IsListedLabel(names_[i], options_);
+      if (column.content() == Content::kNumbers && !is_expected) numeric_labels_.push_back(name);
+      return layout_.labels.push_back({i, names_[i], IsIdentifying(names_[i]) && column.texts().count == 0});
     }
-    if (column.content() == Content::kUnclear) {
+    if (column.content() == Content::kUnclear && !layout_.long_table) {
       Fail(fmt::format(
           "column {} has {} numbers, such as {}, and {} other cells, such as {}; list it in --labels (labels=) if it "
           "is a "
@@ -184,15 +181,6 @@ class Surveyor {
     if (column.content() == Content::kNothing && column.missing().count > 0) without_values_.push_back(name);
   }
 
-  void NoteColumns(std::string_view what, const std::vector<std::string>& names) {
-    constexpr size_t kShownMax = 5;
-    if (names.empty()) return;
-    const size_t shown = std::min(names.size(), kShownMax);
-    layout_.notes.push_back(
-        fmt::format("{}: {}{}", what, fmt::join(std::span(names).first(shown), ", "),
-                    shown == names.size() ? "" : fmt::format(" and {} more", names.size() - shown)));
-  }
-
   void AddNotes() {
     std::vector<std::string> absent;
     for (const std::string& label : options_.labels) {
@@ -200,10 +188,11 @@ class Surveyor {
         absent.push_back(Excerpt(label));
       }
     }
-    NoteColumns("listed as labels, but not in the header", absent);
-    NoteColumns("columns stored as numbers, without their units", with_units_);
-    NoteColumns("columns read with a decimal comma", with_commas_);
-    NoteColumns("columns that hold only marks for missing values", without_values_);
+    NoteColumns("listed as labels, but not in the header", absent, layout_.notes);
+    NoteColumns("columns of numbers that are labels, since each row is one sample", numeric_labels_, layout_.notes);
+    NoteColumns("columns stored as numbers, without their units", with_units_, layout_.notes);
+    NoteColumns("columns read with a decimal comma", with_commas_, layout_.notes);
+    NoteColumns("columns that hold only marks for missing values", without_values_, layout_.notes);
   }
 
   void PassOverNameless(size_t i) {
@@ -225,6 +214,7 @@ class Surveyor {
   MarksSeen marks_;
   std::string scratch_;
   CsvLayout layout_;
+  std::vector<std::string> numeric_labels_;
   std::vector<std::string> with_units_;
   std::vector<std::string> with_commas_;
   std::vector<std::string> without_values_;

@@ -11,6 +11,7 @@
 #include "ingest/csv_header.h"
 #include "ingest/csv_rows.h"
 #include "ingest/event_time.h"
+#include "ingest/long_table.h"
 
 namespace kiln::ingest {
 
@@ -29,7 +30,8 @@ struct CsvTime {
 struct CsvLayout {
   struct LabelColumn {
     size_t column = 0;
-    bool numeric_id = false;  // Then "3.0" is "3": pandas writes whole numbers so once some are missing.
+    std::string name;
+    bool numeric_id = false;  // Then "3.0" is "3".
   };
   struct FieldColumn {
     size_t column = 0;
@@ -37,7 +39,8 @@ struct CsvLayout {
   };
 
   std::optional<CsvTime> time;
-  std::vector<LabelColumn> labels;  // Sorted by name.
+  std::optional<LongTable> long_table;  // Then its value is the only field.
+  std::vector<LabelColumn> labels;      // Sorted by name.
   std::vector<FieldColumn> fields;
   std::vector<std::string> notes;
 };

@@ -45,6 +45,7 @@ void CsvReader::ReadRow() {
     is_all = !reader_.Extend();
   }
   if (outcome == Outcome::kFault) {
+    has_line_end_ = reader_.window().size() > kEventBytesMax || reader_.window().find('\n') != std::string_view::npos;
     reader_.SkipLine();
     ++next_line_;
   }
@@ -97,6 +98,7 @@ CsvReader::Outcome CsvReader::Split(std::string_view text, bool is_all) {
     if (at == end || *at == '\n') {
       reader_.Consume(at - text.data() + (at == end ? 0 : 1));
       next_line_ += lines;
+      has_line_end_ = at != end;
       return Outcome::kRow;
     }
   }

@@ -24,6 +24,8 @@ class CsvReader {
   const std::vector<std::string_view>& cells() const { return cells_; }
   // The number of cells up to the last that is not empty.
   size_t width() const;
+  // False for a last row that the input ends in.
+  bool has_line_end() const { return has_line_end_; }
   // If not empty, the row is malformed and has no cells. Reading goes on at the next line, so that a stray quote costs
   // one row.
   const std::string& fault() const { return fault_; }
@@ -40,6 +42,7 @@ class CsvReader {
   char separator_;
   uint64_t line_ = 0;
   uint64_t next_line_ = 1;
+  bool has_line_end_ = true;
   std::vector<std::string_view> cells_;
   std::deque<std::string> unescaped_;
   std::string fault_;

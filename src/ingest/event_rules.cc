@@ -21,6 +21,13 @@ bool IsIdentifying(std::string_view name) {
   return IsOneOf(name, {"gpu", "index", "device", "rank", "id"}) || absl::EndsWithIgnoreCase(name, "_id");
 }
 
+bool NamesAThing(std::string_view name) {
+  return absl::EndsWithIgnoreCase(name, "name") || absl::EndsWithIgnoreCase(name, "version") ||
+         IsOneOf(name, {"host",  "node",      "server",    "machine", "instance", "uuid",   "serial",
+                        "model", "region",    "zone",      "site",    "cluster",  "rack",   "job",
+                        "pod",   "namespace", "container", "user",    "team",     "project"});
+}
+
 std::optional<int> TimeRank(std::string_view name, const EventOptions& options) {
   constexpr std::array<std::string_view, 3> kNames = {"timestamp", "time", "ts"};
   constexpr int kOtherCase = kNames.size();

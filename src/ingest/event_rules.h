@@ -17,6 +17,9 @@ namespace kiln::ingest {
 bool IsListedLabel(std::string_view name, const EventOptions& options);
 // Whether it is `gpu`, `index`, `device`, `rank`, `id` or `*_id`, in any case.
 bool IsIdentifying(std::string_view name);
+// Whether it is `host`, `region`, `*name` or the like, whose values may look like numbers or like "NA" and still be
+// names.
+bool NamesAThing(std::string_view name);
 // Of the keys that can give an event's time, the lowest rank does. Empty for other keys.
 std::optional<int> TimeRank(std::string_view name, const EventOptions& options);
 // Why no label or field can have this name; empty if one can.

@@ -8,6 +8,7 @@
 #include "base/time.h"
 #include "ingest/event_rules.h"
 #include "ingest/text.h"
+#include "ingest/time_reader.h"
 
 namespace kiln::ingest {
 namespace {
@@ -16,7 +17,9 @@ std::optional<int64_t> ParseFirstTime(std::string_view text, const EventOptions&
   if (const std::optional<int64_t> ago_ms = text.starts_with('-') ? ParseDuration(text.substr(1)) : std::nullopt) {
     return options.now_ms - *ago_ms;
   }
-  return ParseEventTime(text, options.date_order);
+  std::string_view rest = text;
+  const bool is_compact_date = TakeDigits(rest).size() == 8 && rest.empty();  // As dmon writes one.
+  return TimeReader(options).Read(is_compact_date ? fmt::format("{} 00:00", text) : std::string(text));
 }
 
 // A duration, or seconds as nvidia-smi's -l takes them.

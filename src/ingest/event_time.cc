@@ -35,7 +35,7 @@ class DateTimeParser {
  public:
   DateTimeParser(std::string_view text, DateOrder order) : rest_(text), order_(order) {}
 
-  std::optional<int64_t> Parse() {
+  std::optional<WrittenTime> Parse() {
     if (Name(kWeekdays) != 0) Skip(", ");
     Date();
     if (!rest_.empty() && !has_clock_) {
@@ -45,7 +45,15 @@ class DateTimeParser {
     const std::chrono::year_month_day date{std::chrono::year(year_), std::chrono::month(month_),
                                            std::chrono::day(day_)};
     if (failed_ || !rest_.empty() || !date.ok()) return std::nullopt;
-    return std::chrono::sys_days(date).time_since_epoch().count() * kDayMs + clock_ms_;
+    return WrittenTime{std::chrono::sys_days(date).time_since_epoch().count() * kDayMs + clock_ms_, has_offset_,
+                       zone_name_};
+  }
+
+  std::optional<int64_t> ParseClock() {
+    if (DigitsAhead() > 2) return std::nullopt;
+    Clock();
+    if (failed_ || !rest_.empty() || has_offset_ || !zone_name_.empty()) return std::nullopt;
+    return clock_ms_;
   }
 
  private:
@@ -133,6 +141,7 @@ class DateTimeParser {
       if (!dotted && (unknown ? month_ > 12 : order_ == DateOrder::kMonthFirst)) std::swap(day_, month_);
     }
     Separator();
+    if (DigitsAhead() <= 2) Clock();  // As date(1) writes it in Britain.
     year_ = Number(4, 4);
   }
 
@@ -163,13 +172,18 @@ class DateTimeParser {
 
   void Zone() {
     Skip(" ");
-    Word({"z", "utc", "gmt"});
+    has_offset_ = Word({"z", "utc", "gmt"});
     if (const bool west = Take(rest_, "-"); west || Take(rest_, "+")) {
       const int hours = Number(DigitsAhead() == 1 ? 1 : 2, 2);
       const int minutes = Take(rest_, ":") || DigitsAhead() > 0 ? Number(2, 2) : 0;
       Require(hours < 24 && minutes < 60);
       clock_ms_ += (west ? 1 : -1) * (hours * kHourMs + minutes * kMinuteMs);
       if (Skip(" ")) Take(rest_, WordAhead());  // Go adds the zone's name to its offset.
+      has_offset_ = true;
+    } else if (const std::string_view name = WordAhead();
+               !has_offset_ && name.size() >= 3 && name.size() <= 5 && std::ranges::all_of(name, absl::ascii_isupper)) {
+      zone_name_ = name;
+      Take(rest_, name);
     }
     Skip(" ");
   }
@@ -178,6 +192,8 @@ class DateTimeParser {
   DateOrder order_;
   bool failed_ = false;
   bool has_clock_ = false;
+  bool has_offset_ = false;
+  std::string_view zone_name_;
   int year_ = 0;
   int month_ = 0;
   int day_ = 0;
@@ -219,8 +235,18 @@ std::optional<int64_t> ParseEpoch(std::string_view text) {
   return negative ? -time_ms : time_ms;
 }
 
-std::optional<int64_t> ParseDateTime(std::string_view text, DateOrder order) {
+std::optional<WrittenTime> ParseWrittenTime(std::string_view text, DateOrder order) {
   return DateTimeParser(text, order).Parse();
+}
+
+std::optional<int64_t> ParseTimeOfDay(std::string_view text) {
+  return DateTimeParser(text, DateOrder::kUnknown).ParseClock();
+}
+
+std::optional<int64_t> ParseDateTime(std::string_view text, DateOrder order) {
+  const std::optional<WrittenTime> written = ParseWrittenTime(text, order);
+  if (!written || !written->zone_name.empty()) return std::nullopt;
+  return written->time_ms;
 }
 
 std::optional<int64_t> ParseEventTime(std::string_view text, DateOrder order) {
@@ -249,9 +275,15 @@ std::optional<absl::TimeZone> ParseTimeZone(std::string_view text) {
 std::string ExplainBadTime(std::string_view text) {
   if (text.empty()) return "the time is empty";
   if (ParseNumber(text)) return fmt::format("the time {} is out of range", Excerpt(text));
-  const bool ambiguous = ParseDateTime(text, DateOrder::kDayFirst) && ParseDateTime(text, DateOrder::kMonthFirst);
-  return fmt::format("the time {} {}; write it like 2026-12-25T10:00:00Z, or as a number since 1970", Excerpt(text),
-                     ambiguous ? "may have the day or the month first" : "is not a date and time that Kiln can read");
+  if (ParseWrittenTime(text, DateOrder::kDayFirst) && ParseWrittenTime(text, DateOrder::kMonthFirst) &&
+      !ParseWrittenTime(text, DateOrder::kUnknown)) {
+    return fmt::format("the time {} may have the day or the month first; say which with --date-order (date-order=)",
+                       Excerpt(text));
+  }
+  return fmt::format(
+      "the time {} is not a date and time that Kiln can read; write it like 2026-12-25T10:00:00Z, or as a number since "
+      "1970",
+      Excerpt(text));
 }
 
 }  // namespace kiln::ingest

@@ -18,11 +18,25 @@ enum class DateOrder { kUnknown, kDayFirst, kMonthFirst };
 // It works on the digits, so nothing is lost to a float64.
 std::optional<int64_t> ParseEpoch(std::string_view text);
 
-// RFC 3339 and the other spellings of docs/ingest.md. Without a zone it is UTC. With kUnknown, a date is read only if
-// no other reading is possible.
+struct WrittenTime {
+  int64_t time_ms = 0;  // As if in UTC, unless it has an offset.
+  bool has_offset = false;
+  std::string_view zone_name;  // Such as CET, where that stands in place of an offset.
+
+  friend bool operator==(const WrittenTime&, const WrittenTime&) = default;
+};
+
+// RFC 3339 and the other spellings of docs/ingest.md. With kUnknown, a date is read only if no other reading is
+// possible. The result borrows from `text`.
+std::optional<WrittenTime> ParseWrittenTime(std::string_view text, DateOrder order);
+
+// The time since midnight, of one without a date or a zone.
+std::optional<int64_t> ParseTimeOfDay(std::string_view text);
+
+// A written time that has an offset, or has no zone and is then UTC.
 std::optional<int64_t> ParseDateTime(std::string_view text, DateOrder order = DateOrder::kUnknown);
 
-// Either of the two.
+// That, or an epoch.
 std::optional<int64_t> ParseEventTime(std::string_view text, DateOrder order = DateOrder::kUnknown);
 
 // An IANA name such as Europe/Berlin, "local", or an offset such as +05:30. Empty if it is none, or not installed.

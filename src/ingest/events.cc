@@ -10,7 +10,9 @@
 #include "base/error.h"
 #include "ingest/arrow_ipc.h"
 #include "ingest/byte_stream.h"
+#include "ingest/constant_labels.h"
 #include "ingest/csv_events.h"
+#include "ingest/gpu_log.h"
 #include "ingest/json_events.h"
 #include "ingest/text.h"
 #include "ingest/text_reader.h"
@@ -79,8 +81,9 @@ Report Decode(const Input& input, const EventOptions& options, Sink& sink,
   if (options.format == EventFormat::kArrow || IsArrowIpc(input)) {
     return DecodeArrow(input, options, sink, decoded_bytes_max);
   }
-  return ChooseFormat(input, options.format) == EventFormat::kJson ? DecodeJson(input, options, sink)
-                                                                   : DecodeCsv(input, options, sink);
+  if (ChooseFormat(input, options.format) == EventFormat::kJson) return DecodeJson(input, options, sink);
+  if (const auto dialect = FindGpuLogDialect(input, options)) return DecodeGpuLog(input, *dialect, options, sink);
+  return DecodeCsv(input, options, sink);
 }
 
 // Reads the data once just to check it, which keeps memory bounded and stores nothing from damaged or oversized data.
@@ -118,14 +121,16 @@ std::vector<std::string> ParseLabelList(std::string_view text) {
   return names;
 }
 
-Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& sink, uint64_t decoded_bytes_max) {
+Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& destination, uint64_t decoded_bytes_max) {
+  ConstantLabelSink sink(options.constant_labels, destination);
   const Input input = MemoryInput(body);
   if (IsGzip(input)) return Decode(CheckedGunzip(input, decoded_bytes_max), options, sink, decoded_bytes_max);
   if (body.size() > decoded_bytes_max) FailDecodedLimit(decoded_bytes_max);
   return Decode(input, options, sink, decoded_bytes_max);
 }
 
-Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& sink) {
+Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& destination) {
+  ConstantLabelSink sink(options.constant_labels, destination);
   const Input input = FileInput(path);
   return Decode(IsGzip(input) ? CheckedGunzip(input, UINT64_MAX) : input, options, sink);
 }

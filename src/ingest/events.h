@@ -45,16 +45,17 @@ struct EventOptions {
 // Splits the "a,b" of `labels=` and `--labels`.
 std::vector<std::string> ParseLabelList(std::string_view text);
 
-// Both decode events by the rules of docs/ingest.md and write them to `sink` in batches of bounded size. They recognise
-// gzip by its content. Bad events are counted in the report, and the rest are stored. Input that cannot be read at all,
-// or only by guessing, throws kBadInput before anything is written. What the sink throws passes through. Thread-safe.
+// Both decode events by the rules of docs/ingest.md and write them to `destination` in batches of bounded size. They
+// recognise gzip by its content. Bad events are counted in the report, and the rest are stored. Input that cannot be
+// read at all, or only by guessing, throws kBadInput before anything is written. What the sink throws passes through.
+// Thread-safe.
 
 // Throws kLimitExceeded, and writes nothing, if the body decompresses to more than `decoded_bytes_max`.
-Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& sink,
+Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& destination,
                     uint64_t decoded_bytes_max = kDecodedBytesMaxDefault);
 
 // Streams a file of any size in bounded memory. It may be a pipe, and "-" is standard input. Messages do not name the
 // file, unless it cannot be opened or read.
-Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& sink);
+Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& destination);
 
 }  // namespace kiln::ingest

@@ -12,7 +12,9 @@
 #include "ingest/event_time.h"
 #include "ingest/json_object.h"
 #include "ingest/json_splitter.h"
+#include "ingest/long_table.h"
 #include "ingest/text.h"
+#include "ingest/time_reader.h"
 
 namespace kiln::ingest {
 namespace {
@@ -39,7 +41,12 @@ struct Shape {
       if (may_be_time) time_keys.push_back(keys.size());
       keys.push_back(
           {{std::string(member.key)}, IsIdentifying(member.key) || IsListedLabel(member.key, options), may_be_time});
-      if (fault.empty()) fault = FaultOfName(member.key);
+    }
+    std::vector<std::string> names;
+    for (const Key& key : keys) names.push_back(key.metric.name);
+    long_table = LongTable::Of(names, options);
+    for (const std::string& name : names) {
+      if (fault.empty() && !(long_table && name == kMetricNameLabel)) fault = FaultOfName(name);
     }
     std::ranges::sort(time_keys, {},
                       [&](size_t i) { return std::pair(*TimeRank(members[i].key, options), members[i].key); });
@@ -58,6 +65,7 @@ struct Shape {
   std::vector<Key> keys;
   std::vector<size_t> by_name;
   std::vector<size_t> time_keys;  // The best first.
+  std::optional<LongTable> long_table;
   std::string fault;
 };
 
@@ -75,7 +83,8 @@ std::string_view NumberAsLabel(const JsonMember& member, std::string& scratch) {
 
 class JsonEvents {
  public:
-  JsonEvents(const EventOptions& options, Sink& sink) : options_(options), writer_(sink) {}
+  JsonEvents(const EventOptions& options, Sink& sink)
+      : options_(options), writer_(sink), times_(options), timeless_(options) {}
 
   Report Decode(const Input& input) {
     TextReader reader(input);
@@ -87,10 +96,13 @@ class JsonEvents {
     };
     SplitJsonObjects(reader, handle, writer_.report());
     if (repeats_.first_line() != 0) {
-      writer_.report().notes.push_back(fmt::format(
-          "line {} has no timestamp, time or ts and repeats a series; of such events only the first is kept",
-          repeats_.first_line()));
+      writer_.report().notes.push_back(
+          fmt::format("line {} has no timestamp, time or ts and repeats a series; of such events only the first is "
+                      "kept, without --first-time and --interval (first-time=, interval=)",
+                      repeats_.first_line()));
     }
+    writer_.report().format = "JSON";
+    times_.AddNotes(writer_.report().notes);
     return writer_.Finish();
   }
 
@@ -125,6 +137,10 @@ class JsonEvents {
     const auto time_key =
         std::ranges::find_if(shape.time_keys, [&](size_t i) { return members[i].kind != Kind::kNull; });
     const JsonMember* time = time_key == shape.time_keys.end() ? nullptr : &members[*time_key];
+    if (const std::optional<LongTable>& table = shape.long_table;
+        table && (table->is_export || members[table->metric_column].kind == Kind::kString)) {
+      return AddSample(members, shape, time, line);
+    }
     labels_.clear();
     fields_.clear();
     number_labels_.resize(members.size());
@@ -132,11 +148,7 @@ class JsonEvents {
     for (const size_t i : shape.by_name) {
       const JsonMember& member = members[i];
       Shape::Key& key = shape.keys[i];
-      if (member.kind == Kind::kNested) {
-        return report.Reject(
-            line, Excerpt(member.key) +
-                      " holds an object or an array; an event is flat, with strings, numbers, booleans and nulls");
-      }
+      if (member.kind == Kind::kNested) return RejectNested(member, line);
       if (member.kind == Kind::kNull) {
         has_null_field |= !key.always_label && !key.may_be_time;
       } else if (key.always_label) {
@@ -152,23 +164,67 @@ class JsonEvents {
       if (key.seen_as_string && key.seen_as_number) NoteMixedKey(member.key, line);
     }
 
-    const std::optional<int64_t> time_ms = time ? ParseEventTime(Trim(time->text)) : options_.now_ms;
-    if (!time_ms) return report.Reject(line, ExplainBadTime(Trim(time->text)));
+    writer_.SetLabels(labels_);
+    const std::optional<int64_t> time_ms = TimeOf(time, fields_.empty() ? "" : members[fields_[0]].key, line);
+    if (!time_ms) return;
     if (fields_.empty() && !has_null_field) {
       return report.Reject(
           line,
           "the event has no field: no number or boolean besides its time and labels (a number in quotes is a label)");
     }
-    writer_.SetLabels(labels_);
     for (const size_t i : fields_) {
       writer_.AddField(shape.keys[i].metric, members[i].number);
-      if (!time) repeats_.Add(writer_.label_key(), members[i].key, line);
+      if (!time && !timeless_.advances()) repeats_.Add(writer_.label_key(), members[i].key, line);
     }
     writer_.EndEvent(*time_ms);
   }
 
+  // An event that names its one metric. All else in it is a label.
+  void AddSample(Members members, const Shape& shape, const JsonMember* time, uint64_t line) {
+    const JsonMember& metric = members[shape.long_table->metric_column];
+    const JsonMember& value = members[shape.long_table->value_column];
+    if (metric.kind != Kind::kString || metric.text.empty())
+      return writer_.report().Reject(line, "the event names no metric");
+    labels_.clear();
+    number_labels_.resize(members.size());
+    for (const size_t i : shape.by_name) {
+      const JsonMember& member = members[i];
+      if (member.kind == Kind::kNested) return RejectNested(member, line);
+      if (&member == &metric || &member == &value || member.kind == Kind::kNull || shape.keys[i].may_be_time) continue;
+      labels_.push_back(
+          {member.key, member.kind == Kind::kNumber ? NumberAsLabel(member, number_labels_[i]) : member.text});
+    }
+    const std::optional<double> number = value.kind == Kind::kString ? ParseNumber(Trim(value.text)) : value.number;
+    if (!number && !IsMissing(Trim(value.text))) {
+      return writer_.report().Reject(line, fmt::format("the value {} is not a number", Excerpt(value.text)));
+    }
+    writer_.SetLabels(labels_);
+    const std::optional<int64_t> time_ms = TimeOf(time, metric.text, line);
+    if (!time_ms) return;
+    if (number && value.kind != Kind::kNull) writer_.AddField(named_metrics_.Get(metric.text), *number);
+    if (!time && !timeless_.advances()) repeats_.Add(writer_.label_key(), metric.text, line);
+    writer_.EndEvent(*time_ms);
+  }
+
+  void RejectNested(const JsonMember& member, uint64_t line) {
+    writer_.report().Reject(
+        line, Excerpt(member.key) +
+                  " holds an object or an array; an event is flat, with strings, numbers, booleans and nulls");
+  }
+
+  // Of the event whose labels are set. Rejects it if its time cannot be read.
+  std::optional<int64_t> TimeOf(const JsonMember* time, std::string_view metric, uint64_t line) {
+    if (time == nullptr) return timeless_.Next({writer_.label_key(), metric});
+    const std::optional<int64_t> time_ms = times_.Read(Trim(time->text), {writer_.label_key(), metric});
+    if (!time_ms) writer_.report().Reject(line, times_.Explain(Trim(time->text)));
+    return time_ms;
+  }
+
   const EventOptions& options_;
   BatchWriter writer_;
+  TimeReader times_;
+  TimelessClock timeless_;
+  MetricSlots named_metrics_;
   TimelessRepeats repeats_;
   bool noted_mixed_key_ = false;
 

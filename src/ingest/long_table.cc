@@ -12,7 +12,8 @@
 
 namespace kiln::ingest {
 
-std::optional<LongTable> LongTable::Of(std::span<const std::string> columns, const EventOptions& options) {
+std::optional<LongTable> LongTable::Of(std::span<const std::string> columns, const EventOptions& options,
+                                       std::string_view also_metric) {
   // The first of `names` that a column has.
   const auto find = [&](std::initializer_list<std::string_view> names) -> std::optional<size_t> {
     for (const std::string_view name : names) {
@@ -22,8 +23,10 @@ std::optional<LongTable> LongTable::Of(std::span<const std::string> columns, con
     }
     return std::nullopt;
   };
-  const std::optional<size_t> metric = find({kMetricNameLabel, "metric_name", "metric name", "metricname", "metric"});
-  const std::optional<size_t> value = find({"value", "metric_value", "metric value", "metricvalue"});
+  const std::optional<size_t> metric = find({kMetricNameLabel, "metric_name", "metric name", "metricname",
+                                             "metric-name", "metric", "field_name", "_field", also_metric});
+  const std::optional<size_t> value =
+      find({"value", "metric_value", "metric value", "metricvalue", "metric-value", "_value"});
   if (!metric || !value) return std::nullopt;
   return LongTable{*metric, *value, columns[*metric] == kMetricNameLabel};
 }

@@ -19,8 +19,9 @@ struct LongTable {
   bool is_export = false;
 
   // Empty if the table is wide: it lacks `value` or a column that names the metric, or `labels=` lists either. The
-  // caller checks that the metric's column holds text.
-  static std::optional<LongTable> Of(std::span<const std::string> columns, const EventOptions& options);
+  // caller checks that the metric's column holds text. `also_metric` is one more name for that column.
+  static std::optional<LongTable> Of(std::span<const std::string> columns, const EventOptions& options,
+                                     std::string_view also_metric = "metric");
 };
 
 // The label that a column of a long table holds: its name, unless docs/format/parquet.md has renamed it.

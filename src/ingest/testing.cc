@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "base/bytes.h"
+#include "ingest/event_settings.h"
 #include "model/labels.h"
 #include "model/sample.h"
 
@@ -55,6 +56,20 @@ Decoded DecodeWith(const Decoder& decoder) {
 Decoded Decode(std::string_view body, EventOptions options) {
   options.now_ms = kTestNowMs;
   return DecodeWith([&](Sink& sink) { return DecodeEvents(body, options, sink); });
+}
+
+EventOptions Settings(const std::vector<std::string>& flags) {
+  EventOptions options;
+  ReadEventSettings(
+      [&](std::string_view name) {
+        std::vector<std::string> values;
+        for (const std::string& flag : flags) {
+          if (flag.starts_with(std::string(name) + '=')) values.push_back(flag.substr(name.size() + 1));
+        }
+        return values;
+      },
+      options);
+  return options;
 }
 
 Lines SamplesOf(std::string_view body, const EventOptions& options) {

@@ -35,6 +35,9 @@ struct Decoded {
 };
 Decoded Decode(std::string_view body, EventOptions options = {});
 
+// The options that flags give, each written as "name=value".
+EventOptions Settings(const std::vector<std::string>& flags);
+
 // The sorted samples of a body that must have no bad event.
 Lines SamplesOf(std::string_view body, const EventOptions& options = {});
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "ingest/event_settings.h"
 #include "ingest/events.h"
 #include "ingest/line_protocol.h"
 #include "ingest/otlp.h"
@@ -224,6 +225,12 @@ Response HandleEvents(const Call& call) {
   for (const std::string_view list : parameters.All("labels")) {
     for (std::string& name : ingest::ParseLabelList(list)) options.labels.push_back(std::move(name));
   }
+  ingest::ReadEventSettings(
+      [&](std::string_view name) {
+        const std::vector<std::string_view> values = parameters.All(name);
+        return std::vector<std::string>(values.begin(), values.end());
+      },
+      options);
   const ingest::Report report = ingest::DecodeEvents(call.request.body, options, call.store(), api.decoded_bytes_max);
   return Acknowledge(call, "events", report, Verdict(report));
 }
