@@ -109,11 +109,11 @@ struct ColumnRoles {
 
   std::vector<std::string> names;
   size_t name_bytes = 0;
-  std::vector<size_t> times;   // The best first.
+  std::vector<size_t> times;  // The best first.
   std::vector<size_t> labels;
   std::vector<size_t> fields;
   std::optional<LongTable> long_table;
-  std::vector<size_t> metric;  // Of a long table, whose one field it names.
+  std::vector<size_t> metric;       // Of a long table, whose one field it names.
   std::vector<size_t> other_times;  // Timestamps and dates under other names.
   std::string note;
 };

@@ -196,9 +196,10 @@ TEST(ArrowEvents, StreamALargeFileInBoundedBatchesWithFewKeys) {
   std::vector<int64_t> times(kRows);
   std::vector<int16_t> hosts(kRows);
   for (size_t i = 0; i < kRows; ++i) std::tie(times[i], hosts[i]) = std::pair(i, i % 2);
-  const ArrowRows rows = RowsOf({{"ts", BuiltFrom<arrow::Int64Builder>(times)},
-                                 {"host", Coded(BuiltFrom<arrow::Int16Builder>(hosts), ValuesOf(arrow::utf8(), R"(["a", "b"])"))},
-                                 {"v", Ones(kRows)}});
+  const ArrowRows rows =
+      RowsOf({{"ts", BuiltFrom<arrow::Int64Builder>(times)},
+              {"host", Coded(BuiltFrom<arrow::Int16Builder>(hosts), ValuesOf(arrow::utf8(), R"(["a", "b"])"))},
+              {"v", Ones(kRows)}});
   struct Tally : Sink {
     void Write(const Batch& batch) override {
       EXPECT_LE(batch.samples(), kBatchSamples);
@@ -245,7 +246,8 @@ TEST(ArrowEvents, BoundWhatARequestExpandsTo) {
 
 TEST(ArrowEvents, StoreNothingFromDamagedInput) {
   const ArrowValues words = ValuesOf(arrow::utf8(), R"(["a", "bc"])");
-  const std::string stray = Ipc(RowsOf({{"host", Coded(ValuesOf(arrow::int8(), "[0, 2]"), words)}, {"v", Ones(2)}}), {.batch_rows = 1});
+  const std::string stray =
+      Ipc(RowsOf({{"host", Coded(ValuesOf(arrow::int8(), "[0, 2]"), words)}, {"v", Ones(2)}}), {.batch_rows = 1});
   EXPECT_THAT(RefusalOf(stray), HasSubstr("out of bounds"));
 
   const ArrowRows rows = RowsOf({{"host", Coded(ValuesOf(arrow::int8(), "[1, null]"), words)},
@@ -256,7 +258,8 @@ TEST(ArrowEvents, StoreNothingFromDamagedInput) {
   std::mt19937_64 random(2);
   int refused = 0;
   for (int run = 0; run < 4000; ++run) {
-    const IpcStyle style = {run % 2 == 0, run % 3 == 0 ? arrow::Compression::ZSTD : arrow::Compression::UNCOMPRESSED, 1};
+    const IpcStyle style = {run % 2 == 0, run % 3 == 0 ? arrow::Compression::ZSTD : arrow::Compression::UNCOMPRESSED,
+                            1};
     const std::string body = Mutated(Ipc(rows, style), random);
     RecordingSink sink;
     try {

@@ -25,12 +25,15 @@ class GpuNumbers {
  public:
   explicit GpuNumbers(const GpuLogSurvey& survey) : survey_(survey) {}
 
-  void StartRun() { position_ = 0; }
+  void StartRound() {
+    if (position_ > 0) fewest_ = std::min(fewest_, position_);
+    position_ = 0;
+  }
 
   uint32_t ByPosition(std::optional<int64_t> time_ms) {
     const bool paused =
         survey_.pause_ms && time_ms && previous_ms_ && std::abs(*time_ms - *previous_ms_) >= *survey_.pause_ms;
-    if (paused || position_ == survey_.gpu_count) position_ = 0;
+    if (paused || position_ == survey_.gpu_count) StartRound();
     if (time_ms) previous_ms_ = time_ms;
     return Count(position_++);
   }
@@ -41,6 +44,7 @@ class GpuNumbers {
   }
 
   uint32_t count() const { return count_; }
+  bool has_short_round() const { return fewest_ < count_; }
 
  private:
   uint32_t Count(uint32_t number) {
@@ -51,6 +55,7 @@ class GpuNumbers {
   const GpuLogSurvey& survey_;
   uint32_t position_ = 0;
   uint32_t count_ = 0;
+  uint32_t fewest_ = UINT32_MAX;  // Rows in a round that has ended.
   std::optional<int64_t> previous_ms_;
   absl::flat_hash_map<size_t, absl::flat_hash_map<size_t, uint32_t>> cards_;  // By the hashes of host and card.
 };
@@ -100,10 +105,10 @@ class GpuLogDecoder {
     switch (lines_.kind()) {
       case GpuLogLines::Kind::kHeader:
         seen_.clear();
-        return numbers_.StartRun();
+        return numbers_.StartRound();
       case GpuLogLines::Kind::kDate:
         if (survey_.uses_date_lines) ReadDate();
-        return numbers_.StartRun();
+        return numbers_.StartRound();
       case GpuLogLines::Kind::kText:
         return texts_.Add(lines_.text(), lines_.line());
       case GpuLogLines::Kind::kCutRow:
@@ -221,8 +226,10 @@ class GpuLogDecoder {
         return true;
       }
     }
-    seen.text = true;
-    if (!field.is_signal || cell.starts_with('[')) return true;
+    if (!field.is_signal || cell.starts_with('[')) {
+      seen.text = true;
+      return true;
+    }
     return Reject(fmt::format("{} in column {} is not a number{}{}", Excerpt(cell),
                               Excerpt(lines_.columns().names[source.column]), field.unit.empty() ? "" : " in ",
                               field.unit));
@@ -278,6 +285,9 @@ class GpuLogDecoder {
           fmt::format("no column has the GPU's index, so the rows are numbered in their order, as {} GPU{}{}",
                       numbers_.count(), numbers_.count() == 1 ? "" : "s",
                       lines_.columns().card ? "" : "; --gpu-count (gpu-count=) sets another number"));
+    }
+    if (numbers_.has_short_round()) {
+      notes.emplace_back("some rounds lack a GPU, so those after it may have the wrong number; log the index too");
     }
     if (is_stamped_now_)
       notes.push_back(

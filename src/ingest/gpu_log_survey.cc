@@ -142,11 +142,23 @@ class LogSurveyor {
            ParseTimeOfDay(text.substr(colon - 2, 8));
   }
 
+  // From 2000 to 2100. As seconds since 1970, it would be decades before any of these tools.
+  static bool IsSpreadsheetDay(std::string_view time) {
+    const int days = ParseInteger<int>(TakeDigits(time)).value_or(0);
+    return days >= 36'526 && days <= 73'051;
+  }
+
   void AddRow(GpuLogLines& row) {
     const GpuLogColumns& columns = row.columns();
     const std::string_view time = columns.time ? row.Time() : "";
     survey_.has_whole_times &= columns.time && !ParseTimeOfDay(time);
     row_dates_.Add(time, row.line());
+    if (std::exchange(is_first_row_, false) && IsSpreadsheetDay(time)) {
+      throw Error(
+          ErrorKind::kBadInput,
+          fmt::format("line {}: the time {} is a spreadsheet's count of days; format the column as a date and time",
+                      row.line(), Excerpt(time)));
+    }
     if (!columns.gpu && !columns.card) rounds_.Add(RoughTime(time));
 
     if (dialect_.separator == GpuLogDialect::kBlanks || options_.decimal_mark) return;
@@ -179,6 +191,7 @@ class LogSurveyor {
   GpuLogDialect dialect_;
   const EventOptions& options_;
   GpuLogSurvey survey_;
+  bool is_first_row_ = true;
   uint64_t date_lines_ = 0;
   Tally unread_dates_;
   DateSurvey line_dates_;

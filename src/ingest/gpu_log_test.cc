@@ -87,6 +87,7 @@ TEST(GpuLogTest, WhatCannotBeToldNamesItsFlag) {
       {"Fr 25. Dez 10:00:00 CET 2026\nindex, utilization.gpu [%]\n0, 10\n", "on line 1 is none that Kiln can read"},
       {"Fri Dec 25 10:00:00 IST 2026\nindex, utilization.gpu [%]\n0, 10\n", "--timezone"},
       {"03/04/2026 10:00:00\nindex, utilization.gpu [%]\n0, 10\n", "--date-order"},
+      {"timestamp,index,memory.used [MiB]\n46381.378,0,1\n", "a spreadsheet's count of days"},
       {"timestamp;index;memory.used [MiB]\n1;0;1,234\n", "--decimal-mark"},
       {"2026/12/25 10:00:00.000, 0, 10 %\n", "--columns"},
       {"timestamp, utilization.gpu [%]\n1,0\n1,0\n1,0\n2,0\n3,0\n3,0\n4,0\n", "--gpu-count"},
@@ -198,6 +199,12 @@ TEST(GpuLogTest, ThePausesTellHowManyGpusTakeTurns) {
     std::ranges::sort(expected);
     ASSERT_EQ(SamplesOf(log), expected) << log;
   }
+}
+
+TEST(GpuLogTest, ARoundThatLacksAGpuCostsOnlyItself) {
+  const Decoded decoded = Decode("timestamp, utilization.gpu [%]\n1,0\n1,1\n2,0\n2,1\n3,1\n4,0\n4,1\n5,0\n5,1\n");
+  EXPECT_THAT(decoded.lines, testing::IsSupersetOf({Util(0, 0, 4000), Util(1, 1, 4000)}));
+  EXPECT_THAT(decoded.report.notes, Contains(HasSubstr("some rounds lack a GPU")));
 }
 
 TEST(GpuLogTest, DamageIsReportedOrRefused) {

@@ -159,7 +159,8 @@ TEST_F(ApiTest, ReadsEventsOfEveryTypeAndEncoding) {
 
   EXPECT_THAT(Shown(client.Post("/api/v1/events", "x", {{"Content-Type", "application/vnd.apache.arrow.stream"}})),
               Fails(400, "bad_data", "not valid Arrow"));
-  EXPECT_THAT(Shown(client.Post("/api/v1/events", "x", {{"Content-Type", "image/png"}})), Fails(415, "bad_data", "png"));
+  EXPECT_THAT(Shown(client.Post("/api/v1/events", "x", {{"Content-Type", "image/png"}})),
+              Fails(415, "bad_data", "png"));
   EXPECT_THAT(Shown(client.Post("/api/v1/events", "x", {{"Content-Encoding", "br"}})), Fails(415, "bad_data", "br"));
   EXPECT_THAT(Shown(client.Post("/api/v1/events", "{}", {{"Content-Encoding", "gzip"}})),
               Fails(400, "bad_data", "gzip"));
