@@ -91,6 +91,10 @@ std::vector<Flag> ServingFlags() {
       PartitionsFlag(),
       {"query.max-concurrency", "N", "How many queries run at once; further ones wait",
        std::to_string(server::ApiOptions().queries_at_once_max)},
+      {.name = "shed",
+       .value_name = "REGEX,...",
+       .help = "Metrics to leave out of writes under load, before any is refused; the least important first",
+       .is_list = true},
   };
   std::ranges::move(QueryFlags(), std::back_inserter(flags));
   return flags;
@@ -112,6 +116,13 @@ server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
   options.queries_at_once_max =
       arguments.Count("query.max-concurrency", 1, kQueriesAtOnceMax).value_or(options.queries_at_once_max);
   options.retention_ms = RetentionOf(arguments);
+  for (const std::string& pattern : arguments.List("shed")) {
+    try {
+      options.writes.shed.emplace_back(std::string(kMetricNameLabel), MatchOp::kRegex, pattern);
+    } catch (const Error& error) {
+      throw UsageError(fmt::format("--shed: {}", error.what()));
+    }
+  }
   for (const std::string& feature : arguments.List("enable-feature")) {
     if (feature == kExperimentalFunctions) {
       options.features.experimental_functions = true;

@@ -46,7 +46,9 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
   if (has_gpu()) api_options_.gpu = &options_.accelerator->device();
   api_.emplace(api_options_);
   try {
-    http_.emplace(*address, [this](const server::Request& request) { return api_->Handle(request); });
+    http_.emplace(
+        *address, [this](const server::Request& request) { return api_->Handle(request); }, server::HttpLimits(),
+        &*api_);
   } catch (const Error& error) {
     throw Error(error.kind(), fmt::format("{}; choose another address with --listen", error.what()));
   }

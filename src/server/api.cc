@@ -29,6 +29,24 @@ void CheckOrigin(const Route& route, const Request& request) {
   throw Refusal(403, "a web page from another Origin may not write to Kiln or administer it");
 }
 
+Response FailureOf(const Route& route, const Request& request, const Failure& failure) {
+  return route.fail != nullptr ? route.fail(request, failure) : ErrorResponse(failure);
+}
+
+Response WriteInTurn(const Route& route, Call call) {
+  const WriteGate::Turn turn(call.services.write_gate, call.request.body.size());
+  Shedder shedder(std::span(call.services.options.writes.shed).first(turn.patterns_to_shed()));
+  call.shedder = &shedder;
+  Response response = route.handle(call);
+  if (const uint64_t shed = shedder.shed_samples(); shed > 0) {
+    call.services.metrics.CountShed(shed);
+    response.headers.emplace_back("Kiln-Shed-Samples", std::to_string(shed));
+    response.headers.emplace_back("Kiln-Note",
+                                  fmt::format("under load, {} samples that --shed lists were not stored", shed));
+  }
+  return response;
+}
+
 Response Dispatch(const RouteMatch& match, const Request& request, Services& services) {
   const Route& route = *match.route;
   if (!route.Allows(request.method)) {
@@ -38,17 +56,20 @@ Response Dispatch(const RouteMatch& match, const Request& request, Services& ser
   }
   try {
     CheckOrigin(route, request);
-    Response response = route.handle(Call{request, match.segment, services});
+    const Call call{request, match.segment, services};
+    Response response = route.access == Access::kWrite ? WriteInTurn(route, call) : route.handle(call);
     // A query has given up its slot and its budget by now, and its client may take minutes to read.
     const size_t bytes = response.body.size();
     response.charge = compute::MemoryBudget(bytes, compute::MemoryBudget::Place::kRam).Reserve(bytes);
     return response;
+  } catch (const Refusal& refusal) {
+    return FailureOf(route, request, {refusal.status(), refusal.what()});
   } catch (const std::exception&) {
     const Failure failure = CurrentFailure(route.access == Access::kWrite);
     if (failure.status >= 500 && !failure.is_timeout && services.store != nullptr) {
       LogError(fmt::format("{} answered {}: {}", route.pattern, failure.status, failure.message));
     }
-    return route.fail != nullptr ? route.fail(request, failure) : ErrorResponse(failure);
+    return FailureOf(route, request, failure);
   }
 }
 
@@ -57,6 +78,19 @@ Response Dispatch(const RouteMatch& match, const Request& request, Services& ser
 void Api::NoteReload(bool succeeded) {
   services_.last_reload_succeeded = succeeded;
   if (succeeded) services_.configured_ms = services_.options.env->NowMs();
+}
+
+bool Api::IsWrite(const Request& head) const {
+  const std::optional<RouteMatch> match = FindRoute(head.path);
+  return match && match->route->access == Access::kWrite;
+}
+
+Response Api::TurnAway(const Request& head, std::string_view cause) {
+  const Route& route = *FindRoute(head.path)->route;
+  services_.metrics.CountRequest(route.pattern, 503);
+  return FailureOf(
+      route, head,
+      {503, fmt::format("Kiln is overloaded: {}; nothing of this write was stored, so send it again", cause)});
 }
 
 Response Api::Handle(const Request& request) {

@@ -16,6 +16,7 @@
 #include "server/http_message.h"
 #include "server/metrics.h"
 #include "server/slots.h"
+#include "server/write_gate.h"
 #include "storage/store.h"
 
 namespace kiln::server {
@@ -36,6 +37,7 @@ struct ApiOptions {
   int64_t lookback_ms = 5 * kMinuteMs;       // Unless a request gives its own.
   std::map<std::string, std::string> flags;  // For /api/v1/status/flags: names without dashes, and no secrets.
   std::optional<int64_t> retention_ms;       // For /api/v1/status/runtimeinfo.
+  WriteLimits writes;
 };
 
 // What the routes share.
@@ -47,6 +49,7 @@ struct Services {
   Metrics metrics;
   Slots query_slots;
   Slots export_slots{kExportsAtOnceMax};
+  WriteGate write_gate{options.writes};
   MetadataStore metadata;
   std::atomic<storage::Store*> store = nullptr;
   std::atomic<Monitor*> monitor = nullptr;
@@ -59,7 +62,7 @@ struct Services {
 };
 
 // Kiln's HTTP API, apart from any socket. Thread-safe.
-class Api {
+class Api : public WriteScreen {
  public:
   explicit Api(ApiOptions options) : services_(std::move(options)) {}
 
@@ -77,6 +80,10 @@ class Api {
 
   // A failure is an answer too.
   Response Handle(const Request& request);
+
+  bool IsWrite(const Request& head) const override;
+  bool IsOverloaded() const override { return services_.write_gate.IsOverloaded(); }
+  Response TurnAway(const Request& head, std::string_view cause) override;
 
  private:
   Services services_;

@@ -9,6 +9,7 @@
 #include "server/api.h"
 #include "server/errors.h"
 #include "server/http_message.h"
+#include "server/shedder.h"
 
 namespace kiln::server {
 
@@ -17,6 +18,10 @@ struct Call {
   const Request& request;
   std::string_view segment;  // What stands for the `*` of the route's pattern.
   Services& services;
+  Shedder* shedder = nullptr;  // Of a write.
+
+  // What a write's decoder is to write to, so that its samples reach `destination` unless they are shed.
+  Sink& Shedding(Sink& destination) const { return shedder->Before(destination); }
 
   // Throws Refusal while the server is starting.
   storage::Store& store() const {

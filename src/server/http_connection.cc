@@ -27,6 +27,13 @@ constexpr int64_t kLingerMs = 2 * kSecondMs;
 constexpr int64_t kHalfClosedGraceMs = 250;
 // Content-Length is only a claim, so no more than this is set aside before the bytes arrive.
 constexpr uint64_t kBodyReserveBytesMax = 16 << 20;
+constexpr int kRetryAfterSeconds = 1;
+
+// Ends a write whose body has not all been read.
+struct TurnedAway : std::exception {
+  explicit TurnedAway(Response given) : answer(std::move(given)) {}
+  Response answer;
+};
 
 std::string HeadOf(const Response& response, std::string_view connection) {
   fmt::memory_buffer head;
@@ -39,6 +46,7 @@ std::string HeadOf(const Response& response, std::string_view connection) {
   if (response.stream) add("Transfer-Encoding", "chunked");
   if (!response.stream && response.status != 204) add("Content-Length", response.body.size());
   if (!connection.empty()) add("Connection", connection);
+  if (response.status == 503) add("Retry-After", kRetryAfterSeconds);
   for (auto [name, value] : response.headers) {
     std::ranges::replace_if(value, absl::ascii_iscntrl, ' ');
     add(name, value);
@@ -52,12 +60,20 @@ std::string HeadOf(const Response& response, std::string_view connection) {
 // Builds one Request. Beast's own message type would limit the target and each header to 64 KiB.
 class HttpConnection::Parser : public http::basic_parser<true> {
  public:
-  Parser(const HttpLimits& limits, std::atomic<uint64_t>& all_bodies_bytes)
-      : limits_(limits), all_bodies_bytes_(all_bodies_bytes) {
+  Parser(const HttpLimits& limits, HttpLoad& load) : limits_(limits), load_(load) {
     header_limit(limits.header_bytes_max);
     body_limit(limits.body_bytes_max);
   }
-  ~Parser() override { all_bodies_bytes_ -= counted_bytes_; }
+  ~Parser() override {
+    load_.bodies_bytes -= counted_bytes_;
+    if (write_screen_ != nullptr) load_.write_bodies_bytes -= counted_bytes_;
+  }
+
+  // Call between the head and the body. Content-Length is only a claim, so nothing is counted yet.
+  void CountAsWrite(WriteScreen& screen) {
+    write_screen_ = &screen;
+    CheckWriteBodies(load_.write_bodies_bytes + content_length().value_or(0));
+  }
 
   Request& request() { return request_; }
   bool is_http_1_0() const { return version_ == 10; }
@@ -79,6 +95,13 @@ class HttpConnection::Parser : public http::basic_parser<true> {
   }
 
  private:
+  void CheckWriteBodies(uint64_t bytes) const {
+    if (bytes <= limits_.write_bodies_bytes_max()) return;
+    throw TurnedAway(write_screen_->TurnAway(
+        request_,
+        fmt::format("the writes in progress would hold more than {} bytes", limits_.write_bodies_bytes_max())));
+  }
+
   void on_request_impl(http::verb, BeastText method, BeastText target, int version, error_code&) override {
     const size_t mark = target.find('?');
     request_.method = method;
@@ -97,7 +120,8 @@ class HttpConnection::Parser : public http::basic_parser<true> {
   }
   size_t on_body_impl(BeastText bytes, error_code&) override {
     counted_bytes_ += bytes.size();
-    const uint64_t held_bytes = all_bodies_bytes_ += bytes.size();
+    const uint64_t held_bytes = load_.bodies_bytes += bytes.size();
+    if (write_screen_ != nullptr) CheckWriteBodies(load_.write_bodies_bytes += bytes.size());
     if (held_bytes > limits_.all_bodies_bytes_max) {
       throw Refusal(503, fmt::format("the requests in progress hold more than {} bytes; try again",
                                      limits_.all_bodies_bytes_max));
@@ -116,21 +140,22 @@ class HttpConnection::Parser : public http::basic_parser<true> {
   void on_finish_impl(error_code&) override {}
 
   const HttpLimits& limits_;
-  std::atomic<uint64_t>& all_bodies_bytes_;
+  HttpLoad& load_;
+  WriteScreen* write_screen_ = nullptr;  // Set if the request is a write.
   uint64_t counted_bytes_ = 0;
   Request request_;
   int version_ = 11;
 };
 
-HttpConnection::HttpConnection(Socket socket, const HttpLimits& limits, std::atomic<uint64_t>& all_bodies_bytes)
-    : socket_(std::move(socket)), limits_(limits), all_bodies_bytes_(all_bodies_bytes), buffer_(kBufferBytes) {
+HttpConnection::HttpConnection(Socket socket, const HttpLimits& limits, HttpLoad& load, WriteScreen* screen)
+    : socket_(std::move(socket)), limits_(limits), load_(load), screen_(screen), buffer_(kBufferBytes) {
   socket_.SetTimeout(limits.silence_ms_max);
 }
 
 void HttpConnection::Serve(const Handler& handler) {
   try {
     while (AwaitRequest()) {
-      Parser parser(limits_, all_bodies_bytes_);
+      Parser parser(limits_, load_);
       ReadRequest(parser);
       const Stopwatch handling;
       parser.request().is_abandoned = [&] { return ClientHasLeft(handling); };
@@ -138,11 +163,14 @@ void HttpConnection::Serve(const Handler& handler) {
       if (response.stream && parser.is_http_1_0()) {
         throw Refusal(505, "this answer needs HTTP/1.1, in which a client can tell whether it came whole");
       }
-      const bool goes_on = parser.keep_alive() && !finishing_;
+      const bool must_make_room = is_writer_ && load_.writers > limits_.lasting_writers_max();
+      const bool goes_on = parser.keep_alive() && !finishing_ && !must_make_room;
       const std::string_view connection = !goes_on ? "close" : parser.is_http_1_0() ? "keep-alive" : "";
       if (!Send(response, parser.request().method != "HEAD", connection) || !goes_on) break;
     }
     socket_.ShutWriting();
+  } catch (const TurnedAway& write) {
+    Refuse(write.answer);
   } catch (const std::exception&) {
     Refuse(ErrorResponse(CurrentFailure(false)));
   }
@@ -176,9 +204,11 @@ bool HttpConnection::AwaitRequest() {
 
 void HttpConnection::ReadRequest(Parser& parser) {
   bool may_continue = false;
+  bool is_screened = screen_ == nullptr;
   while (!parser.is_done()) {
     const size_t used = begin_ < end_ ? parser.Consume({buffer_.data() + begin_, end_ - begin_}) : 0;
     begin_ += used;
+    if (parser.is_header_done() && !std::exchange(is_screened, true)) Screen(parser);
     if (used > 0) continue;
     if (parser.is_header_done() && !std::exchange(may_continue, true) && !parser.is_http_1_0() &&
         absl::EqualsIgnoreCase(parser.request().Header("expect"), "100-continue")) {
@@ -191,6 +221,24 @@ void HttpConnection::ReadRequest(Parser& parser) {
       throw finishing_ ? Refusal(503, "Kiln is stopping") : Refusal(400, "the request ends too early");
     }
   }
+}
+
+void HttpConnection::Screen(Parser& parser) {
+  const Request& head = parser.request();
+  const bool was_writer = is_writer_;
+  const size_t writers = SetWriter(screen_->IsWrite(head));
+  if (!is_writer_) return;
+  if (!was_writer && writers > limits_.writers_max()) {
+    SetWriter(false);
+    throw TurnedAway(screen_->TurnAway(head, fmt::format("{} connections are writing", limits_.writers_max())));
+  }
+  if (screen_->IsOverloaded()) throw TurnedAway(screen_->TurnAway(head, "writes come faster than it can store them"));
+  parser.CountAsWrite(*screen_);
+}
+
+size_t HttpConnection::SetWriter(bool is_writer) {
+  if (std::exchange(is_writer_, is_writer) == is_writer) return load_.writers;
+  return is_writer ? ++load_.writers : --load_.writers;
 }
 
 bool HttpConnection::ClientHasLeft(const Stopwatch& handling) const {

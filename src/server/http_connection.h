@@ -17,11 +17,19 @@ namespace kiln::server {
 // Called from many threads at once. It gets HEAD requests too, and the body of its answer to one is left out.
 using Handler = std::function<Response(const Request&)>;
 
+// What all connections hold together.
+struct HttpLoad {
+  std::atomic<uint64_t> bodies_bytes = 0;
+  std::atomic<uint64_t> write_bodies_bytes = 0;
+  std::atomic<size_t> writers = 0;  // Connections whose latest request is a write.
+};
+
 // Speaks HTTP/1.1 with one client, on the caller's thread. Any thread may call Finish and Abort.
 class HttpConnection {
  public:
-  // Borrows `limits`, and `all_bodies_bytes`, which counts what all connections hold.
-  HttpConnection(Socket socket, const HttpLimits& limits, std::atomic<uint64_t>& all_bodies_bytes);
+  // Borrows all but the socket. Without a `screen`, no request counts as a write.
+  HttpConnection(Socket socket, const HttpLimits& limits, HttpLoad& load, WriteScreen* screen);
+  ~HttpConnection() { SetWriter(false); }
 
   // Answers requests until the connection ends.
   void Serve(const Handler& handler);
@@ -36,6 +44,9 @@ class HttpConnection {
   class Parser;
   bool AwaitRequest();
   void ReadRequest(Parser& parser);
+  void Screen(Parser& parser);
+  // Returns how many writers there are.
+  size_t SetWriter(bool is_writer);
   bool ClientHasLeft(const Stopwatch& handling) const;
   std::optional<size_t> Fill();
   bool Send(const Response& response, bool with_body, std::string_view connection);
@@ -43,7 +54,9 @@ class HttpConnection {
 
   Socket socket_;
   const HttpLimits& limits_;
-  std::atomic<uint64_t>& all_bodies_bytes_;
+  HttpLoad& load_;
+  WriteScreen* screen_;
+  bool is_writer_ = false;
   std::vector<char> buffer_;
   size_t begin_ = 0;  // What has been received and not yet parsed lies between these two.
   size_t end_ = 0;

@@ -51,4 +51,14 @@ struct Response {
   std::function<void(const BodyOutput&)> stream;
 };
 
+// Lets a server turn a write away before it reads the body. `head` is the request without that. Thread-safe.
+class WriteScreen {
+ public:
+  virtual ~WriteScreen() = default;
+  virtual bool IsWrite(const Request& head) const = 0;
+  virtual bool IsOverloaded() const = 0;
+  // The 503 for a write.
+  virtual Response TurnAway(const Request& head, std::string_view cause) = 0;
+};
+
 }  // namespace kiln::server

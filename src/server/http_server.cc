@@ -17,9 +17,10 @@ constexpr std::chrono::milliseconds kAcceptRetryDelay(20);
 
 }  // namespace
 
-HttpServer::HttpServer(const Address& address, Handler handler, const HttpLimits& limits)
+HttpServer::HttpServer(const Address& address, Handler handler, const HttpLimits& limits, WriteScreen* screen)
     : handler_(std::move(handler)),
       limits_(limits),
+      screen_(screen),
       listener_(Socket::Listen(address)),
       address_{address.host, listener_.LocalPort()},
       acceptor_([this] { AcceptClients(); }) {}

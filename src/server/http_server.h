@@ -17,8 +17,8 @@ namespace kiln::server {
 // threads; and writers that wait for the disk share its syncs, without keeping a query from running.
 class HttpServer {
  public:
-  // Serves from now on. Throws kUnavailable if it cannot listen.
-  HttpServer(const Address& address, Handler handler, const HttpLimits& limits = {});
+  // Serves from now on. Borrows `screen`, which may be null. Throws kUnavailable if it cannot listen.
+  HttpServer(const Address& address, Handler handler, const HttpLimits& limits = {}, WriteScreen* screen = nullptr);
   ~HttpServer() { Stop(); }
 
   // With the real port, if 0 was asked for.
@@ -29,7 +29,8 @@ class HttpServer {
 
  private:
   struct Client {
-    Client(Socket socket, HttpServer& server) : connection(std::move(socket), server.limits_, server.bodies_bytes_) {}
+    Client(Socket socket, HttpServer& server)
+        : connection(std::move(socket), server.limits_, server.load_, server.screen_) {}
     HttpConnection connection;
     std::jthread thread;
   };
@@ -40,9 +41,10 @@ class HttpServer {
 
   const Handler handler_;
   const HttpLimits limits_;
+  WriteScreen* const screen_;
   const Socket listener_;
   Address address_;
-  std::atomic<uint64_t> bodies_bytes_ = 0;
+  HttpLoad load_;
   std::atomic<bool> stopping_ = false;
 
   std::mutex mutex_;

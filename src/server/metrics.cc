@@ -93,6 +93,8 @@ struct Metrics::Families {
       AddCounters(registry, "kiln_ingest_skipped_histograms_total", "Native histograms received and not stored.");
   Counters& exemplars =
       AddCounters(registry, "kiln_ingest_skipped_exemplars_total", "Exemplars received and not stored.");
+  prometheus::Counter& shed =
+      AddCounters(registry, "kiln_ingest_shed_samples_total", "Samples left out under load, as --shed allows.").Add({});
 };
 
 Metrics::Metrics(const gpu::Device* gpu) : gpu_(gpu), families_(std::make_unique<Families>()) {
@@ -127,9 +129,16 @@ void Metrics::CountIngest(std::string_view protocol, const ingest::Report& repor
   families_->exemplars.Add(labels).Increment(static_cast<double>(report.skipped_exemplars));
 }
 
-std::string Metrics::Text(const storage::Status& status) const {
+void Metrics::CountShed(uint64_t samples) { families_->shed.Increment(static_cast<double>(samples)); }
+
+std::string Metrics::Text(const storage::Status& status, const WriteGate::Line& writes) const {
   Registry store;
   Describe(status, gpu_, store);
+  AddGauges(store, "kiln_writes_working", "HTTP writes that are being decoded or stored.").Add({}).Set(writes.working);
+  AddGauges(store, "kiln_writes_waiting", "HTTP writes that wait for their turn.").Add({}).Set(writes.waiting);
+  AddGauges(store, "kiln_write_wait_seconds", "How long the first of them has waited.")
+      .Add({})
+      .Set(writes.longest_wait_seconds);
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(store.Collect());
 }

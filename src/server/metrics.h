@@ -7,6 +7,7 @@
 #include "gpu/device.h"
 #include "ingest/report.h"
 #include "promql/engine.h"
+#include "server/write_gate.h"
 #include "storage/status.h"
 
 namespace kiln::server {
@@ -22,9 +23,10 @@ class Metrics {
   void CountRequest(std::string_view route, int status);
   void CountQuery(const promql::QueryStats& stats);
   void CountIngest(std::string_view protocol, const ingest::Report& report);
+  void CountShed(uint64_t samples);
 
   // In Prometheus's text format.
-  std::string Text(const storage::Status& status) const;
+  std::string Text(const storage::Status& status, const WriteGate::Line& writes) const;
 
  private:
   struct Families;

@@ -59,8 +59,9 @@ Response HandleRuntimeInfo(const Call& call) {
 }
 
 Response HandleMetrics(const Call& call) {
-  return {200, "text/plain; version=0.0.4; charset=utf-8",
-          call.services.metrics.Text(call.store().status()) + MonitorMetricsText(call)};
+  return {
+      200, "text/plain; version=0.0.4; charset=utf-8",
+      call.services.metrics.Text(call.store().status(), call.services.write_gate.line()) + MonitorMetricsText(call)};
 }
 
 Response HandleReady(const Call& call) {

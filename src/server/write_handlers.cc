@@ -160,7 +160,8 @@ Response HandleRemoteWrite(const Call& call) {
     throw Refusal(415,
                   fmt::format("cannot read Content-Encoding {}; remote write is compressed with snappy", encoding));
   }
-  ingest::Report report = ingest::DecodeRemoteWrite(call.request.body, *version, call.store(), PushOptionsOf(call));
+  ingest::Report report =
+      ingest::DecodeRemoteWrite(call.request.body, *version, call.Shedding(call.store()), PushOptionsOf(call));
   if (report.skipped_histograms > 0) WarnOfLoss(call, "remote write", report);
   if (version == RemoteWriteVersion::kOne) return Acknowledge(call, "remote_write", report, Verdict(report));
 
@@ -168,7 +169,8 @@ Response HandleRemoteWrite(const Call& call) {
   // floats arrived. 1.0 has no such headers, so there a 400 would pass for the loss of the whole request.
   if (report.ok()) report.first_bad_reason = "Kiln does not store native histograms";
   Response response = report.skipped_histograms > 0 ? Rejection(report, report.Summary()) : Verdict(report);
-  return Acknowledge(call, "remote_write", report, WithWrittenHeaders(std::move(response), report.samples));
+  return Acknowledge(call, "remote_write", report,
+                     WithWrittenHeaders(std::move(response), report.samples - call.shedder->shed_samples()));
 }
 
 Response FailRemoteWrite(const Request& request, const Failure& failure) {
@@ -183,7 +185,8 @@ Response HandleOtlp(const Call& call) {
                                    kProtobufType, kJsonType));
   }
   CheckPlainOrGzip(call.request);
-  const ingest::Report report = ingest::DecodeOtlp(call.request.body, *encoding, call.store(), PushOptionsOf(call));
+  const ingest::Report report =
+      ingest::DecodeOtlp(call.request.body, *encoding, call.Shedding(call.store()), PushOptionsOf(call));
   call.services.metrics.CountIngest("otlp", report);
   if (!report.ok() || report.skipped_histograms > 0) WarnOfLoss(call, "OTLP", report);
   return OtlpResponse(200, *encoding, ingest::OtlpSuccessBody(report, *encoding));
@@ -203,7 +206,7 @@ Response HandleLineProtocol(const Call& call) {
                                                 .now_ms = call.services.options.env->NowMs(),
                                                 .database = parameters.Text("db").value_or("")};
   const ingest::Report report =
-      ingest::DecodeLineProtocol(call.request.body, protocol, call.store(), PushOptionsOf(call));
+      ingest::DecodeLineProtocol(call.request.body, protocol, call.Shedding(call.store()), PushOptionsOf(call));
   if (report.ok()) return Acknowledge(call, "influx", report, Verdict(report));
   const std::string message = "partial write: " + report.Summary();  // InfluxDB's words, which clients look for.
   return Acknowledge(call, "influx", report, WithInfluxCause(Rejection(report, message), message));
@@ -231,7 +234,8 @@ Response HandleEvents(const Call& call) {
         return std::vector<std::string>(values.begin(), values.end());
       },
       options);
-  const ingest::Report report = ingest::DecodeEvents(call.request.body, options, call.store(), api.decoded_bytes_max);
+  const ingest::Report report =
+      ingest::DecodeEvents(call.request.body, options, call.Shedding(call.store()), api.decoded_bytes_max);
   return Acknowledge(call, "events", report, Verdict(report));
 }
 
