@@ -7,7 +7,7 @@
 namespace kiln::gpu {
 namespace {
 
-constexpr uint32_t kBufferWords = 256 << 10;
+constexpr uint32_t kBufferWords = 128 << 10;
 constexpr uint32_t kBlockThreads = 256;
 
 __global__ void ScatterKernel(const uint64_t* words, const uint32_t* places, uint32_t count, uint64_t* destination) {
@@ -18,9 +18,11 @@ __global__ void ScatterKernel(const uint64_t* words, const uint32_t* places, uin
 }  // namespace
 
 Patcher::Patcher() {
-  for (Buffer& buffer : buffers_) {
-    buffer = {NewPinnedMemory(kBufferWords * sizeof(uint64_t)), NewPinnedMemory(kBufferWords * sizeof(uint32_t)),
-              NewEvent()};
+  for (Lane& lane : lanes_) {
+    for (Buffer& buffer : lane.buffers) {
+      buffer = {NewPinnedMemory(kBufferWords * sizeof(uint64_t)), NewPinnedMemory(kBufferWords * sizeof(uint32_t)),
+                NewEvent()};
+    }
   }
 }
 
@@ -28,9 +30,10 @@ Patcher::~Patcher() { KILN_CUDA_NOTE(cudaStreamSynchronize(stream_.get())); }
 
 void Patcher::Patch(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) {
   const nvtx3::scoped_range trace{"patch head"};
-  const std::lock_guard lock(mutex_);
+  Lane& lane = lanes_[calls_++ % lanes_.size()];
+  const std::lock_guard lock(lane.mutex);
   try {
-    SendAll(source, ranges, destination);
+    SendAll(lane, source, ranges, destination);
   } catch (const DeviceError&) {
     // A kernel may be reading a buffer with no event to say so, and the next patch must not fill that meanwhile.
     KILN_CUDA_NOTE(cudaStreamSynchronize(stream_.get()));
@@ -38,11 +41,11 @@ void Patcher::Patch(const uint64_t* source, std::span<const WordRange> ranges, u
   }
 }
 
-void Patcher::SendAll(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) {
+void Patcher::SendAll(Lane& lane, const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) {
   auto range = ranges.begin();
   uint32_t done = 0;  // Of that range's words.
   while (range != ranges.end()) {
-    Buffer& buffer = buffers_[turn_++ % buffers_.size()];
+    Buffer& buffer = lane.buffers[lane.turn++ % lane.buffers.size()];
     KILN_CUDA_CHECK(cudaEventSynchronize(buffer.emptied.get()));
     auto* const words = static_cast<uint64_t*>(buffer.words.get());
     auto* const places = static_cast<uint32_t*>(buffer.places.get());
@@ -56,6 +59,7 @@ void Patcher::SendAll(const uint64_t* source, std::span<const WordRange> ranges,
     }
     if (count > 0) Send(buffer, count, destination);
   }
+  const std::lock_guard lock(landing_);
   KILN_CUDA_CHECK(cudaEventRecord(landed_.get(), stream_.get()));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <span>
@@ -11,7 +12,8 @@
 namespace kiln::gpu {
 
 // Carries scattered words to the GPU through two pinned buffers: the host fills one while a kernel reads the other
-// across the bus and puts each word in its place. Thread-safe.
+// across the bus and puts each word in its place. Thread-safe; there are a few such lanes, so that partitions can
+// gather their words side by side.
 class Patcher {
  public:
   Patcher();
@@ -31,14 +33,20 @@ class Patcher {
     Event emptied;
   };
 
-  void SendAll(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination);
+  struct Lane {
+    std::mutex mutex;
+    std::array<Buffer, 2> buffers;
+    size_t turn = 0;
+  };
+
+  void SendAll(Lane& lane, const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination);
   void Send(Buffer& buffer, uint32_t count, uint64_t* destination);
 
   Stream stream_ = NewStream(/*urgent=*/true);
   Event landed_ = NewEvent();
-  std::mutex mutex_;
-  std::array<Buffer, 2> buffers_;
-  size_t turn_ = 0;
+  std::mutex landing_;  // So that `landed_` never goes back.
+  std::array<Lane, 4> lanes_;
+  std::atomic<size_t> calls_ = 0;
 };
 
 }  // namespace kiln::gpu

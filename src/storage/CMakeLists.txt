@@ -15,7 +15,7 @@ kiln_library(storage_model_testing
   USES kiln_columnar_testing kiln_compute_testing kiln_storage kiln_storage_testing GTest::gmock)
 
 kiln_test(storage
-  SOURCES concurrency_test.cc durability_test.cc store_test.cc
+  SOURCES concurrency_test.cc durability_test.cc store_test.cc write_path_test.cc
   USES kiln_codec_testing kiln_storage_model_testing)
 kiln_test(storage_cold
   SOURCES cold_test.cc damage_test.cc format_test.cc life_cycle_test.cc

@@ -24,7 +24,7 @@ class Arena {
   // Borrows `device`, which may be null.
   Arena(gpu::Device* device, size_t expected_words);
 
-  // Aligned for directory entries. It may move the words; views keep the old ones.
+  // Aligned for directory entries. Rarely, it moves the words; views keep the old ones.
   uint32_t Allocate(size_t count);
   uint64_t* words() { return words_.get(); }
   const uint64_t* words() const { return words_.get(); }
@@ -32,7 +32,7 @@ class Arena {
 
   // Every change must be noted, to reach the mirror.
   void NoteChange(uint32_t begin, uint32_t count) {
-    if (mirror_) changes_.push_back({begin, count});
+    if (mirror_.words) changes_.push_back({begin, count});
   }
 
   // These allocate or overwrite, and note the change.
@@ -42,14 +42,27 @@ class Arena {
   // Sends the changes to the mirror. If the GPU fails, the arena goes on without one, and a later call tries again.
   void UpdateMirror();
   // Call UpdateMirror first.
-  ArenaView view() const { return {words_, mirror_}; }
+  ArenaView view() const { return {words_, mirror_.words}; }
 
  private:
+  struct Mirror {
+    gpu::DeviceWords words;
+    size_t capacity = 0;
+    size_t filled = 0;  // The words before this have been copied whole; noted changes keep them up to date.
+    bool may_have_successor = true;
+  };
+
+  void Grow(size_t capacity);
+  void Fill(Mirror& mirror, size_t end);
+  void PrepareSuccessor();
+
   gpu::Device* device_;
-  size_t capacity_;
+  size_t reserved_ = 0;  // Addresses, of which `capacity_` words may be used.
+  size_t capacity_ = 0;
   size_t used_ = 0;
   std::shared_ptr<uint64_t> words_;
-  gpu::DeviceWords mirror_;
+  Mirror mirror_;
+  Mirror successor_;  // A larger mirror, filled a little with each update so that no writer waits for all of it.
   std::vector<gpu::WordRange> changes_;
   uint32_t updates_to_skip_ = 0;
   uint32_t next_pause_updates_ = 0;  // Grows with each failure in a row.

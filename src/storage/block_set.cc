@@ -98,11 +98,15 @@ WrittenBlocks WriteBlocks(const BlockTools& tools, std::span<const Rewrite> rewr
                           bool is_bulk) {
   BlockList blocks(rewrites.size());
   TimesBySeries times;
+  // More would wait for the one that writes the file, and would take the cores from writes and queries.
+  constexpr size_t kBlockThreadsMax = 8;
+  const size_t threads =
+      std::clamp<size_t>(tools.pool.threads() / std::max<size_t>(rewrites.size(), 1), 1, kBlockThreadsMax);
   try {
     tools.pool.ParallelFor(rewrites.size(), [&](size_t i) {
       for (const auto& block : rewrites[i].replaced) block->Verify();
       const std::filesystem::path path = tools.layout.BlockPath(numbers[i]);
-      if (!WriteBlock(tools.env, path, tools.index, rewrites[i].plan)) return;
+      if (!WriteBlock(tools.env, path, tools.index, rewrites[i].plan, tools.pool, threads)) return;
       const OpenedBlock opened(tools.env, path, numbers[i]);
       const std::vector<uint32_t> ids = opened.AddSeries(tools.index);
       blocks[i] = std::make_shared<const Block>(opened, ids);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -15,6 +16,16 @@ namespace {
 // Fewer take less time than waking a thread.
 constexpr size_t kSharedOutSamplesMin = 4096;
 constexpr size_t kPrefetchDistance = 8;
+
+// `ids` are distinct, and below `end`. It takes a bit for each, which is quicker than comparing a large part of them.
+void SortIds(std::vector<uint32_t>& ids, size_t end) {
+  std::vector<uint64_t> present(CeilDiv(end, size_t{64}));
+  for (const uint32_t id : ids) present[id / 64] |= uint64_t{1} << (id % 64);
+  ids.clear();
+  for (uint32_t word = 0; word < present.size(); ++word) {
+    for (uint64_t bits = present[word]; bits != 0; bits &= bits - 1) ids.push_back(word * 64 + std::countr_zero(bits));
+  }
+}
 
 // Null if the GPU fails; the frozen head is then read on the CPU.
 gpu::DeviceWords TryCopy(gpu::Device& device, std::span<const uint64_t> words) {
@@ -73,22 +84,33 @@ void Head::Prepare(const IndexedBatch& batch) const {
   }
 }
 
+void Head::ForEachPartition(size_t work, const std::function<void(uint32_t)>& task) {
+  const size_t threads = work >= kSharedOutSamplesMin ? partitions_.size() : 1;
+  pool_.ParallelFor(threads, [&](size_t first) {
+    for (size_t partition = first; partition < partitions_.size(); partition += threads) task(partition);
+  });
+}
+
+void Head::UpdateMirrors(Partition& partition) {
+  if (device_ == nullptr) return;
+  for (const uint32_t id : partition.changed) partition.pages.NoteAppended(series_[id].view.head, series_[id].page);
+  partition.pages.arena().UpdateMirror();
+  partition.overlay.arena().UpdateMirror();
+}
+
 void Head::Add(std::span<const IndexedBatch* const> batches) {
   AddNewSeries();
   ReusePages();
   std::vector<uint64_t> in_order(partitions_.size());
   std::vector<MergeCounts> of_late(partitions_.size());
-  const auto add = [&](size_t partition) {
+  const auto add = [&](uint32_t partition) {
     std::vector<LateSample> late;
     for (const IndexedBatch* batch : batches) in_order[partition] += AddInOrder(partition, *batch, late);
     if (!late.empty()) of_late[partition] = AddLate(partition, late);
   };
   size_t samples = 0;
   for (const IndexedBatch* batch : batches) samples += batch->field_values.size();
-  const size_t tasks = samples >= kSharedOutSamplesMin ? partitions_.size() : 1;
-  pool_.ParallelFor(tasks, [&](size_t task) {
-    for (size_t partition = task; partition < partitions_.size(); partition += tasks) add(partition);
-  });
+  ForEachPartition(samples, add);
   for (size_t i = 0; i < partitions_.size(); ++i) {
     status_.stored_samples_total += in_order[i];
     status_.late_samples_total += of_late[i].added;
@@ -125,7 +147,7 @@ uint64_t Head::AddInOrder(uint32_t partition, const IndexedBatch& batch, std::ve
       continue;
     }
     const bool had_no_pages = draft.view.head.empty();
-    live.pages.Append(draft.view.head, draft.page_epoch, epoch_, time_ms, value);
+    live.pages.Append(draft.view.head, draft.page, epoch_, time_ms, value);
     if (had_no_pages) live.series.push_back(draft.view.id);
     draft.times.Include({time_ms, time_ms});
     live.times.Include({time_ms, time_ms});
@@ -218,7 +240,7 @@ void Head::Freeze(uint32_t partition) {
   KILN_CHECK(!versions[partition].frozen);
   Partition& live = partitions_[partition];
   const auto frozen = std::make_shared<FrozenHead>();
-  live.pages.arena().UpdateMirror();
+  UpdateMirrors(live);
   frozen->pages = live.pages.arena().view();
   frozen->times = live.times;
   frozen->late_times = live.late_times;
@@ -227,6 +249,7 @@ void Head::Freeze(uint32_t partition) {
 
   std::vector<RunTable::Entry> runs;
   runs.reserve(live.series.size());
+  SortIds(live.series, series_.size());
   for (const uint32_t series : live.series) runs.push_back({series, series_[series].view.head});
   frozen->runs = RunTable(std::move(runs));
   if (frozen->pages.device && !live.series.empty()) frozen->device_runs = TryCopy(*device_, frozen->runs.words());
@@ -263,17 +286,16 @@ Head::Usage Head::UsageOf(uint32_t partition) const {
 }
 
 void Head::Publish() {
+  size_t changed = 0;
+  for (const Partition& partition : partitions_) changed += partition.changed.size();
+  if (device_ != nullptr) ForEachPartition(changed, [&](uint32_t i) { UpdateMirrors(partitions_[i]); });
   std::vector<PublishedPartition> views;
   TierUsage& usage = status_.tiers[static_cast<size_t>(compute::Tier::kHead)] = {};
   status_.times = version_->times();
   for (uint32_t i = 0; i < partitions_.size(); ++i) {
     status_.times.Include(partitions_[i].times);
     status_.times.Include(partitions_[i].late_times);
-    Arena& pages = partitions_[i].pages.arena();
-    Arena& overlay = partitions_[i].overlay.arena();
-    pages.UpdateMirror();
-    overlay.UpdateMirror();
-    views.push_back({pages.view(), overlay.view()});
+    views.push_back({partitions_[i].pages.arena().view(), partitions_[i].overlay.arena().view()});
     const auto& frozen = version_->partitions()[i].frozen;
     usage.samples += partitions_[i].samples + (frozen ? frozen->samples : 0);
     usage.bytes += UsageOf(i).bytes + UsageOf(i).frozen_bytes;
@@ -285,6 +307,7 @@ void Head::Publish() {
   std::shared_ptr<const Version> version = version_;
   index::SeriesIndex index = index_;
   std::vector<SeriesState> outdated;
+  std::vector<int64_t> gains(partitions_.size());  // Of series with samples.
 
   const std::lock_guard lock(published_.mutex);
   if (published_.index != index) {
@@ -293,15 +316,19 @@ void Head::Publish() {
     published_.series_with_samples = 0;
   }
   published_.series.resize(series_.size());
-  for (Partition& partition : partitions_) {
-    for (const uint32_t series : partition.changed) {
+  // Copying a state costs a fraction of adding a sample.
+  ForEachPartition(changed / 4, [&](uint32_t i) {
+    int64_t gain = 0;
+    for (const uint32_t series : partitions_[i].changed) {
       SeriesState& state = published_.series[series];
-      published_.series_with_samples += int{state.times.empty()} - int{series_[series].times.empty()};
+      gain += int{state.times.empty()} - int{series_[series].times.empty()};
       state = static_cast<const SeriesState&>(series_[series]);
       series_[series].changed = false;
     }
-    partition.changed.clear();
-  }
+    partitions_[i].changed.clear();
+    gains[i] = gain;
+  });
+  for (const int64_t gain : gains) published_.series_with_samples += gain;
   published_.partitions.swap(views);
   published_.version.swap(version);
   published_.epoch = epochs_.back();

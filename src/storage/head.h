@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -63,9 +64,10 @@ class Head {
  private:
   // A cache line each, since neighbours belong to different partitions.
   struct alignas(64) Draft : SeriesState {
-    uint64_t page_epoch = 0;
+    PageStore::OpenPage page;
     bool changed = false;
   };
+  static_assert(sizeof(Draft) == 64);
 
   struct alignas(64) Partition {
     explicit Partition(gpu::Device* device) : pages(device, 0), overlay(device) {}
@@ -94,6 +96,9 @@ class Head {
   TimeRange UnsealedTimes(const compute::SeriesView& view) const;
   void Count(const MergeCounts& counts);
   void ReusePages();
+  void UpdateMirrors(Partition& partition);
+  // Side by side, if `work` series or samples are worth that.
+  void ForEachPartition(size_t work, const std::function<void(uint32_t partition)>& task);
 
   index::SeriesIndex& index_;
   gpu::Device* device_;

@@ -1,6 +1,7 @@
 #include "storage/journal.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "storage/layout.h"
 #include "storage/replay.h"
@@ -24,65 +25,101 @@ Journal::Journal(const Options& options, uint32_t partitions, index::SeriesIndex
       head_(index, partitions, options.accelerator ? &options.accelerator->device() : nullptr, pool, published) {}
 
 void Journal::Replay(std::span<const uint64_t> log_positions) {
-  const std::lock_guard lock(writing_);
+  const BothStages paused = Pause();
   // Nothing is published meanwhile, so the head goes to the GPU once, at the end.
   ReplayLog(log_, log_positions, !options_.read_only, index_, pool_, [&](std::span<const IndexedBatch* const> batches) {
     for (const IndexedBatch* batch : batches) head_.Prepare(*batch);
     head_.Add(batches);
   });
   if (!options_.read_only) log_.DropBefore(std::ranges::min(log_positions));
+  NoteLog();
   Publish();
 }
 
 void Journal::Commit(const IndexedBatch& batch) {
-  Waiter self{&batch};
+  Waiter self{&batch, DraftRecord(batch, partitions_)};
   std::unique_lock lock(queue_mutex_);
   queue_.push_back(&self);
-  while (true) {
-    group_done_.wait(lock, [&] { return self.done || !has_leader_; });
-    if (self.done) break;
-    auto end = queue_.begin();
-    for (size_t samples = 0; end != queue_.end() && samples < kGroupSamplesMax; ++end) {
-      samples += (*end)->batch->field_values.size();
-    }
-    const std::vector<Waiter*> group(queue_.begin(), end);
-    queue_.erase(queue_.begin(), end);
-    has_leader_ = true;
-    lock.unlock();
-    std::exception_ptr error;
-    try {
-      CommitGroup(group);
-    } catch (...) {
-      error = std::current_exception();
-    }
-    lock.lock();
-    for (Waiter* waiter : group) *waiter = {waiter->batch, true, error};
-    has_leader_ = false;
-    group_done_.notify_all();
-  }
+  self.leads = !std::exchange(has_leader_, true);
+  self.changed.wait(lock, [&] { return self.done || self.leads; });
+  lock.unlock();
+  if (self.leads) Lead(self);
   if (self.error) std::rethrow_exception(self.error);
 }
 
-void Journal::CommitGroup(std::span<Waiter* const> group) {
-  const std::lock_guard lock(writing_);
-  for (const Waiter* waiter : group) head_.Prepare(*waiter->batch);
+// `self` is the first in the queue.
+void Journal::Lead(Waiter& self) {
+  Group group;
+  std::exception_ptr error;
+  bool has_passed_lead = false;
+  try {
+    std::unique_lock logging(logging_);
+    group = TakeGroup();
+    LogGroup(group);
+    const std::lock_guard applying(applying_);
+    logging.unlock();
+    PassLead();
+    has_passed_lead = true;
+    std::vector<const IndexedBatch*> batches(group.size());
+    std::ranges::transform(group, batches.begin(), &Waiter::batch);
+    head_.Add(batches);
+    Publish();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  {
+    const std::lock_guard lock(queue_mutex_);
+    if (group.empty()) std::erase(queue_, &self);
+    self.error = error;
+    for (Waiter* waiter : group) {
+      waiter->done = true;
+      waiter->error = error;
+      waiter->changed.notify_one();
+    }
+  }
+  if (!has_passed_lead) PassLead();
+}
+
+Journal::Group Journal::TakeGroup() {
+  const std::lock_guard lock(queue_mutex_);
+  auto end = queue_.begin();
+  for (size_t samples = 0; end != queue_.end() && samples < kGroupSamplesMax; ++end) {
+    samples += (*end)->batch->field_values.size();
+  }
+  Group group(queue_.begin(), end);
+  queue_.erase(queue_.begin(), end);
+  return group;
+}
+
+void Journal::LogGroup(const Group& group) {
+  size_t bytes = 0;
+  for (const Waiter* waiter : group) {
+    head_.Prepare(*waiter->batch);
+    bytes += waiter->record.bytes();
+  }
   try {
     std::string frame;
-    for (const Waiter* waiter : group) encoder_.Append(*waiter->batch, frame);
+    frame.reserve(bytes);
+    for (const Waiter* waiter : group) encoder_.Append(waiter->record, frame);
     log_.Append(frame);
   } catch (...) {
     encoder_.Forget(std::vector<bool>(partitions_, true));
     throw;
   }
   ++syncs_;
-  std::vector<const IndexedBatch*> batches(group.size());
-  std::ranges::transform(group, batches.begin(), &Waiter::batch);
-  head_.Add(batches);
-  Publish();
+  NoteLog();
+}
+
+void Journal::PassLead() {
+  const std::lock_guard lock(queue_mutex_);
+  has_leader_ = !queue_.empty();
+  if (!has_leader_) return;
+  queue_.front()->leads = true;
+  queue_.front()->changed.notify_one();
 }
 
 uint64_t Journal::Freeze(std::vector<bool>& chosen) {
-  const std::lock_guard lock(writing_);
+  const BothStages paused = Pause();
   const uint64_t position = log_.Cut();
   for (uint32_t i = 0; i < partitions_; ++i) {
     if (head_.UsageOf(i).samples == 0 && !head_.version()->partitions()[i].frozen) chosen[i] = true;
@@ -96,14 +133,14 @@ uint64_t Journal::Freeze(std::vector<bool>& chosen) {
 }
 
 void Journal::Install(std::shared_ptr<const Version> version, const SeriesChanges& changes) {
-  const std::lock_guard lock(writing_);
+  const BothStages paused = Pause();
   head_.SetVersion(std::move(version));
   head_.Note(changes);
   Publish();
 }
 
 void Journal::Install(std::shared_ptr<const Version> version, Renumbering renumbering) {
-  const std::lock_guard lock(writing_);
+  const BothStages paused = Pause();
   encoder_.Forget(std::vector<bool>(partitions_, true));
   head_.Renumber(std::move(renumbering));
   head_.SetVersion(std::move(version));
@@ -111,17 +148,29 @@ void Journal::Install(std::shared_ptr<const Version> version, Renumbering renumb
 }
 
 void Journal::DropLogBefore(uint64_t position) {
-  const std::lock_guard lock(writing_);
-  log_.DropBefore(position);
-  Publish();
+  std::unique_lock lock(logging_);
+  while (const std::optional<std::filesystem::path> path = log_.OldestBefore(position)) {
+    // Removing a large file can take longer than many syncs.
+    lock.unlock();
+    options_.env->Remove(*path);
+    lock.lock();
+    log_.ForgetOldest();
+    NoteLog();
+  }
+}
+
+void Journal::NoteLog() {
+  const std::lock_guard lock(queue_mutex_);
+  load_.log_bytes = log_.bytes();
+  load_.syncs = syncs_;
 }
 
 void Journal::Publish() {
   head_.Publish();
-  Load load{.log_bytes = log_.bytes(), .syncs = syncs_};
-  for (uint32_t i = 0; i < partitions_; ++i) load.partitions.push_back(head_.UsageOf(i));
+  std::vector<Head::Usage> usage(partitions_);
+  for (uint32_t i = 0; i < partitions_; ++i) usage[i] = head_.UsageOf(i);
   const std::lock_guard lock(queue_mutex_);
-  load_ = std::move(load);
+  load_.partitions = std::move(usage);
 }
 
 Journal::Load Journal::load() const {

@@ -18,6 +18,10 @@ namespace kiln::storage {
 
 // Keeps the log and the head in step: the head holds exactly what the log has after each partition's position.
 // Thread-safe.
+//
+// A group of writes passes two stages, each under its own lock: it is logged, and then applied to the head. It takes
+// the second lock before it lets go of the first. So groups keep their order, the next is synced while the last is
+// applied, and whoever holds both locks finds the two in step.
 class Journal {
  public:
   struct Load {
@@ -42,6 +46,7 @@ class Journal {
   void Install(std::shared_ptr<const Version> version, const SeriesChanges& changes = {});
   // Publishes a version that has the new ids. Nobody may hold an IndexedBatch.
   void Install(std::shared_ptr<const Version> version, Renumbering renumbering);
+  // For one thread at a time.
   void DropLogBefore(uint64_t position);
 
   // As of the last change; it does not wait for a sync.
@@ -50,11 +55,26 @@ class Journal {
  private:
   struct Waiter {
     const IndexedBatch* batch;
+    DraftRecord record;
+    bool leads = false;
     bool done = false;
     std::exception_ptr error;
+    std::condition_variable changed;
+  };
+  using Group = std::vector<Waiter*>;
+
+  struct BothStages {
+    std::lock_guard<std::mutex> logging;
+    std::lock_guard<std::mutex> applying;
   };
 
-  void CommitGroup(std::span<Waiter* const> group);
+  BothStages Pause() { return {std::lock_guard(logging_), std::lock_guard(applying_)}; }
+  void Lead(Waiter& self);
+  Group TakeGroup();
+  void LogGroup(const Group& group);
+  void PassLead();
+  // Each needs its stage's lock.
+  void NoteLog();
   void Publish();
 
   const Options& options_;
@@ -62,15 +82,16 @@ class Journal {
   index::SeriesIndex& index_;
   ThreadPool& pool_;
 
-  std::mutex writing_;  // Guards these four.
+  std::mutex logging_;  // Guards these three.
   Log log_;
   RecordEncoder encoder_;
-  Head head_;
   uint64_t syncs_ = 0;
 
+  std::mutex applying_;  // Guards the head. Its version changes only under both locks, so either may read that.
+  Head head_;
+
   mutable std::mutex queue_mutex_;  // Guards the rest.
-  std::condition_variable group_done_;
-  std::vector<Waiter*> queue_;
+  Group queue_;                     // It holds at most one batch for each writing thread.
   bool has_leader_ = false;
   Load load_;
 };

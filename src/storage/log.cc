@@ -87,11 +87,17 @@ uint64_t Log::Cut() {
 }
 
 void Log::DropBefore(uint64_t position) {
-  while (!segment_bytes_.empty() && segment_bytes_.begin()->first < position) {
-    env_.Remove(PathOf(segment_bytes_.begin()->first));
-    bytes_ -= segment_bytes_.begin()->second;
-    segment_bytes_.erase(segment_bytes_.begin());
-  }
+  for (; const auto path = OldestBefore(position); ForgetOldest()) env_.Remove(*path);
+}
+
+std::optional<std::filesystem::path> Log::OldestBefore(uint64_t position) const {
+  if (segment_bytes_.empty() || segment_bytes_.begin()->first >= position) return std::nullopt;
+  return PathOf(segment_bytes_.begin()->first);
+}
+
+void Log::ForgetOldest() {
+  bytes_ -= segment_bytes_.begin()->second;
+  segment_bytes_.erase(segment_bytes_.begin());
 }
 
 }  // namespace kiln::storage

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "base/env.h"
@@ -32,6 +33,9 @@ class Log {
   // Ends the open segment. All that was appended lies before the position returned, and all that will be, after.
   uint64_t Cut();
   void DropBefore(uint64_t position);
+  // The same in steps, for a caller that removes each file itself.
+  std::optional<std::filesystem::path> OldestBefore(uint64_t position) const;
+  void ForgetOldest();
 
   uint64_t bytes() const { return bytes_; }
   uint64_t segments() const { return segment_bytes_.size(); }

@@ -1,5 +1,6 @@
 #include "storage/log_record.h"
 
+#include <array>
 #include <utility>
 
 #include "storage/frame.h"
@@ -29,6 +30,11 @@ class DeltaReader {
   uint64_t previous_ = 0;
 };
 
+// The number tells the partition, so that replay can pass over events whose labels it never saw.
+int64_t NumberOfSet(uint32_t set, uint32_t partition, uint32_t partitions) {
+  return int64_t{set} * partitions + partition;
+}
+
 void Spell(uint64_t number, std::string_view text, std::string& spellings) {
   AppendVarint(spellings, number);
   AppendString(spellings, text);
@@ -55,37 +61,46 @@ uint32_t Translate(const Numbers& numbers, uint64_t logged) {
 
 }  // namespace
 
-void RecordEncoder::Append(const IndexedBatch& batch, std::string& frame) {
-  std::string metric_spellings;
-  std::string label_spellings;
+DraftRecord::DraftRecord(const IndexedBatch& indexed, uint32_t partitions)
+    : batch(indexed), event_sets(batch.event_ends.size()) {
   DeltaWriter label_sets;
   DeltaWriter times;
   DeltaWriter ends;
-  DeltaWriter metrics;
+  DeltaWriter field_metrics;
   for (size_t event = 0, field = 0; event < batch.event_ends.size(); field = batch.event_ends[event++]) {
-    const uint32_t set = batch.field_keys[field].label_set;
-    if (set >= spelled_partitions_.size()) spelled_partitions_.resize(set + 1, kNotSpelled);
-    uint8_t& partition = spelled_partitions_[set];
-    const bool is_new = partition == kNotSpelled;
-    if (is_new) partition = batch.event_partitions[event];
-    // The number tells the partition, so that replay can pass over events whose labels it never saw.
-    const int64_t number = int64_t{set} * partitions_ + partition;
-    if (is_new) Spell(number, index_.LabelKey(set), label_spellings);
-    label_sets.Add(number);
+    event_sets[event] = batch.field_keys[field].label_set;
+    label_sets.Add(NumberOfSet(event_sets[event], batch.event_partitions[event], partitions));
     times.Add(batch.event_times_ms[event]);
     ends.Add(batch.event_ends[event]);
   }
+  std::array<uint32_t, 256> listed;
+  listed.fill(index::kNotIndexed);
   for (const auto [metric, set] : batch.field_keys) {
+    if (std::exchange(listed[metric % listed.size()], metric) != metric) metrics.push_back(metric);
+    field_metrics.Add(metric);
+  }
+  for (const DeltaWriter* column : {&label_sets, &times, &ends, &field_metrics}) AppendString(columns, column->bytes());
+}
+
+void RecordEncoder::Append(const DraftRecord& record, std::string& frame) {
+  std::string spellings;
+  for (const uint32_t metric : record.metrics) {
     if (metric >= spelled_metrics_.size()) spelled_metrics_.resize(metric + 1);
-    if (!spelled_metrics_[metric]) Spell(metric, index_.MetricName(metric), metric_spellings);
+    if (!spelled_metrics_[metric]) Spell(metric, index_.MetricName(metric), spellings);
     spelled_metrics_[metric] = true;
-    metrics.Add(metric);
   }
-  for (const std::string_view column :
-       {std::string_view(metric_spellings), std::string_view(label_spellings), label_sets.bytes(), times.bytes(),
-        ends.bytes(), metrics.bytes(), AsChars(std::span(batch.field_values))}) {
-    AppendString(frame, column);
+  AppendString(frame, spellings);
+  spellings.clear();
+  for (size_t event = 0; event < record.event_sets.size(); ++event) {
+    const uint32_t set = record.event_sets[event];
+    if (set >= spelled_partitions_.size()) spelled_partitions_.resize(set + 1, kNotSpelled);
+    if (spelled_partitions_[set] != kNotSpelled) continue;
+    spelled_partitions_[set] = record.batch.event_partitions[event];
+    Spell(NumberOfSet(set, spelled_partitions_[set], partitions_), index_.LabelKey(set), spellings);
   }
+  AppendString(frame, spellings);
+  frame.append(record.columns);
+  AppendString(frame, AsChars(std::span(record.batch.field_values)));
 }
 
 void RecordEncoder::Forget(const std::vector<bool>& partitions) {

@@ -15,13 +15,28 @@
 // and spells out only those that replay could not know yet.
 namespace kiln::storage {
 
+// All of a record that does not depend on what the log holds, so that each writer can make its own beforehand.
+struct DraftRecord {
+  // Borrows `indexed`.
+  DraftRecord(const IndexedBatch& indexed, uint32_t partitions);
+  // About what the record takes, if it spells nothing out.
+  size_t bytes() const { return columns.size() + batch.field_values.size() * sizeof(double) + kLengthsBytes; }
+
+  static constexpr size_t kLengthsBytes = 16;
+
+  const IndexedBatch& batch;
+  std::vector<uint32_t> event_sets;
+  std::vector<uint32_t> metrics;  // Each that the batch has, perhaps more than once.
+  std::string columns;            // Those between the spellings and the values.
+};
+
 // Not thread-safe.
 class RecordEncoder {
  public:
   // Borrows `index`.
   RecordEncoder(const index::SeriesIndex& index, uint32_t partitions) : index_(index), partitions_(partitions) {}
 
-  void Append(const IndexedBatch& batch, std::string& frame);
+  void Append(const DraftRecord& record, std::string& frame);
   // Call when replay may start at the next record for these partitions, or when a record was lost.
   void Forget(const std::vector<bool>& partitions);
 

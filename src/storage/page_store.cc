@@ -15,25 +15,38 @@ constexpr uint32_t kDirectoryEntriesMin = 8;
 
 codec::Page& PageAt(Arena& arena, uint32_t at) { return *reinterpret_cast<codec::Page*>(arena.words() + at); }
 
+// First pages end at different lengths. Otherwise a fleet that reports in step would pack all its pages in one round.
+uint32_t SamplesToPack(const compute::Run& run) {
+  constexpr uint32_t kLengths = codec::Page::kSamples / 2;
+  return codec::Page::kSamples - (run.chunks == 0 ? run.page / (codec::kPageWords + 1) % kLengths : 0);
+}
+
 }  // namespace
 
-void PageStore::Append(compute::Run& run, uint64_t& page_epoch, uint64_t epoch, int64_t time_ms, double value) {
+void PageStore::Append(compute::Run& run, OpenPage& open, uint64_t epoch, int64_t time_ms, double value) {
   if (run.page_samples > 0 && WindowOf(PageAt(arena_, run.page).first_ms) != WindowOf(time_ms)) {
-    Pack(run, page_epoch != epoch, epoch);
+    Pack(run, open.epoch != epoch, epoch);
   }
   if (run.page_samples == 0) {
     run.page = TakePage();
-    page_epoch = epoch;
+    open = {epoch};
     PageAt(arena_, run.page).first_ms = time_ms;
-    arena_.NoteChange(run.page, 1);
   }
   codec::Page& page = PageAt(arena_, run.page);
   const uint32_t slot = run.page_samples++;
   page.offsets_ms[slot] = static_cast<int32_t>(time_ms - page.first_ms);
   page.values[slot] = value;
-  arena_.NoteChange(run.page + codec::kPageOffsetsAt + slot / 2, 1);
-  arena_.NoteChange(run.page + codec::kPageValuesAt + slot, 1);
-  if (run.page_samples == codec::Page::kSamples) Pack(run, page_epoch != epoch, epoch);
+  if (run.page_samples == SamplesToPack(run)) Pack(run, open.epoch != epoch, epoch);
+}
+
+void PageStore::NoteAppended(const compute::Run& run, OpenPage& open) {
+  const uint32_t end = run.page_samples;
+  const uint32_t begin = open.noted_samples;
+  open.noted_samples = end;
+  if (begin >= end) return;
+  if (begin == 0) arena_.NoteChange(run.page, 1);
+  arena_.NoteChange(run.page + codec::kPageOffsetsAt + begin / 2, (end + 1) / 2 - begin / 2);
+  arena_.NoteChange(run.page + codec::kPageValuesAt + begin, end - begin);
 }
 
 void PageStore::ReusePagesThrough(uint64_t epoch) {

@@ -16,11 +16,18 @@ namespace kiln::storage {
 // Nothing that a published run points to is ever changed, so readers need no lock.
 class PageStore {
  public:
+  // What the caller keeps for each run.
+  struct OpenPage {
+    uint64_t epoch : 56 = 0;  // In which it was taken.
+    uint64_t noted_samples : 8 = 0;
+  };
+
   PageStore(gpu::Device* device, size_t expected_words) : arena_(device, expected_words) {}
 
-  // `time_ms` is later than the run's samples. `page_epoch` is the caller's note of when the run's page was taken, and
-  // `epoch` counts publications.
-  void Append(compute::Run& run, uint64_t& page_epoch, uint64_t epoch, int64_t time_ms, double value);
+  // `time_ms` is later than the run's samples. `epoch` counts publications.
+  void Append(compute::Run& run, OpenPage& open, uint64_t epoch, int64_t time_ms, double value);
+  // Call for each changed run before the mirror is updated. A page that was packed meanwhile never goes to the GPU.
+  void NoteAppended(const compute::Run& run, OpenPage& open);
   // Starts loading what Append will touch.
   void Prefetch(const compute::Run& run) const {
     const uint64_t* const page = arena_.words() + run.page;
