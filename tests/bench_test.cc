@@ -16,5 +16,19 @@ TEST(BenchCommand, TimesRestartsAfterAStopAndACrash) {
               testing::ContainsRegex(R"("row":"crash-restart"[^}]*"samples":7200,[^}]*"log_bytes":[1-9])"));
 }
 
+// Each suite fails unless a restarted server holds exactly what was acknowledged.
+TEST(BenchCommand, TimesWritesAtASteadyRateAtThePeakAndBeyond) {
+  const Outcome outcome = RunKiln({"bench", "sustained", "peak", "overload", "--device", "cpu", "--gpus", "24",
+                                   "--duration", "600ms", "--format", "json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  for (const char* row :
+       {R"("suite":"sustained"[^}]*"samples":240,[^}]*"write_p99_ms":[0-9][^}]*"query_p99_ms":[0-9])",
+        R"("suite":"peak","row":"json"[^}]*"events_per_second":[1-9])",
+        R"("suite":"peak","row":"arrow"[^}]*"disk_synced_bytes_per_second":[1-9])",
+        R"("suite":"overload"[^}]*"refused_share":[01][^}]*"peak_anonymous_bytes_in_sixth_6":[1-9])"}) {
+    EXPECT_THAT(outcome.output, testing::ContainsRegex(row));
+  }
+}
+
 }  // namespace
 }  // namespace kiln::end_to_end

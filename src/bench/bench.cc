@@ -25,13 +25,16 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 9> kSuites = {{
+constexpr std::array<Suite, 12> kSuites = {{
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
     {{"scrapes", "size and scan speed of 15 s scrapes that came through the live write path"}, RunScrapes},
     {{"memory", "host memory for each live series, at 1 s and, for ten times as many, at 15 s"}, RunMemory},
     {{"events", "JSON events a second, acknowledged durably over HTTP"}, RunEvents},
+    {{"sustained", "the latency of writes at a steady rate, beside queries and through seals"}, RunSustained},
+    {{"peak", "the most JSON and Arrow events a second for 30 s, beside the disk's synced bandwidth"}, RunPeak},
+    {{"overload", "memory, refusals and queries under three times the peak for a minute"}, RunOverload},
     {{"tiers", "queries over 8 days, of which 1 is hot, 6 warm and 1 cold; and restarts of a server"}, RunTiers},
     {{"bounds", "peak memory while a store takes ten times the data that fits its budgets"}, RunBounds},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
@@ -65,6 +68,9 @@ void Check(const Options& options) {
   }
   for (const auto& count : {options.gpus, options.series, options.events, options.repeats}) {
     if (count == 0) throw Error(ErrorKind::kBadInput, "--gpus, --series, --events and --repeat must be at least 1");
+  }
+  if (options.duration_ms && (*options.duration_ms <= 0 || *options.duration_ms > kHourMs)) {
+    throw Error(ErrorKind::kBadInput, "--duration must be from 1ms to 1h");
   }
   if (options.history_ms && (*options.history_ms < kMinuteMs || *options.history_ms > 365 * kDayMs)) {
     throw Error(ErrorKind::kBadInput, "--history must be from 1m to 1y");

@@ -26,13 +26,14 @@ struct Options {
   compute::Hardware hardware;       // --device
   size_t threads = 0;               // --threads: 0 means all cores.
 
-  std::optional<size_t> gpus;         // --gpus: the size of the simulated fleet.
-  std::optional<int64_t> history_ms;  // --history: how much of its past is stored.
-  std::optional<size_t> series;       // --series: for `memory`.
-  std::optional<size_t> events;       // --events: for `events`, and the most that `tiers` logs.
-  std::optional<size_t> repeats;      // --repeat: timed runs of each query, after one that is checked and not timed.
+  std::optional<size_t> gpus;          // --gpus: the size of the simulated fleet.
+  std::optional<int64_t> history_ms;   // --history: how much of its past is stored.
+  std::optional<size_t> series;        // --series: for `memory`.
+  std::optional<size_t> events;        // --events: for `events`, and the most that `tiers` logs.
+  std::optional<size_t> repeats;       // --repeat: timed runs of each query, after one that is checked and not timed.
+  std::optional<int64_t> duration_ms;  // --duration: of each timed run of `sustained`, `peak` and `overload`.
 
-  std::filesystem::path kiln_program = "/proc/self/exe";  // Started as the server by `events`, `tiers` and `peer`.
+  std::filesystem::path kiln_program = "/proc/self/exe";  // Started by the suites that need a server.
   std::filesystem::path peer_program;                     // --victoria-metrics: needed by `peer`.
   std::filesystem::path loader_program;                   // --loader: feeds `peer` in place of the simulator.
 };

@@ -12,7 +12,7 @@ namespace kiln::bench {
 namespace {
 
 constexpr sim::Metric kBoundsMetric = sim::Metric::kPower;
-constexpr size_t kBoundsGpusPerCore = 125;
+constexpr size_t kBoundsGpusPerCore = 40;
 constexpr uint64_t kTimesTheBudgets = 10;
 constexpr int64_t kRounds = 4;
 

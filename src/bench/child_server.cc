@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
 #include <ctime>
 #include <thread>
 #include <utility>
@@ -70,6 +71,13 @@ std::string ChildServer::Query(const promql::Query& query) {
                                  {"end", end},
                                  {"step", FormatDuration(*query.step_ms)}};
   return RequireSuccess(client_.Get("/api/v1/query_range", fields), query.text);
+}
+
+uint64_t ChildServer::OwnMetric(std::string_view name) {
+  const std::string page = RequireSuccess(client_.Get("/metrics"), "/metrics");
+  const size_t line = page.find(fmt::format("\n{} ", name));
+  if (line == std::string::npos) throw Error(ErrorKind::kInternal, fmt::format("/metrics lacks {}", name));
+  return static_cast<uint64_t>(std::strtod(&page[line + name.size() + 2], nullptr));
 }
 
 double ChildServer::CpuSeconds() const {

@@ -28,12 +28,15 @@ class ChildServer {
   static ChildServer VictoriaMetrics(const Options& options);
 
   uint16_t port() const { return port_; }
+  pid_t pid() const { return process_.pid(); }
   std::string url() const;
   server::HttpClient& client() { return client_; }
   const std::filesystem::path& directory() const { return folder_; }
 
   // The body of the answer.
   std::string Query(const promql::Query& query);
+  // One without labels, from Kiln's /metrics.
+  uint64_t OwnMetric(std::string_view name);
   // Used by all of its threads so far.
   double CpuSeconds() const;
   // Waits, for a minute at most, until its background work has died down.

@@ -12,17 +12,20 @@
 namespace kiln::bench {
 namespace {
 
-int64_t ResidentBytes(std::string_view field) {
-  std::ifstream status("/proc/self/status");
+int64_t ResidentBytes(std::string_view field, const std::string& process = "self") {
+  const std::string path = fmt::format("/proc/{}/status", process);
+  std::ifstream status(path);
   for (std::string word; status >> word;) {
     if (int64_t kib = 0; word == field && status >> kib) return kib * 1024;
   }
-  throw Error(ErrorKind::kUnavailable, fmt::format("/proc/self/status has no line \"{}\"", field));
+  throw Error(ErrorKind::kUnavailable, fmt::format("{} has no line \"{}\"", path, field));
 }
 
 }  // namespace
 
 int64_t AnonymousBytes() { return ResidentBytes("RssAnon:"); }
+
+int64_t AnonymousBytesOf(pid_t process) { return ResidentBytes("RssAnon:", std::to_string(process)); }
 
 // A file in /dev/shm counts as shared memory.
 int64_t MappedBytes() { return ResidentBytes("RssFile:") + ResidentBytes("RssShmem:"); }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -9,6 +11,7 @@ namespace kiln::bench {
 
 // This process's resident memory that no file backs, so blocks, which are mapped, do not count.
 int64_t AnonymousBytes();
+int64_t AnonymousBytesOf(pid_t process);
 // The rest of it: the pages of blocks, and of the program and its libraries.
 int64_t MappedBytes();
 

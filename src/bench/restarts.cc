@@ -82,13 +82,6 @@ double TimeStart(const Options& options, const ServedFolder& folder, Row& row,
   return answered_seconds;
 }
 
-uint64_t OwnMetric(ChildServer& server, std::string_view name) {
-  const std::string page = RequireSuccess(server.client().Get("/metrics"), "/metrics");
-  const size_t line = page.find(fmt::format("\n{} ", name));
-  if (line == std::string::npos) throw Error(ErrorKind::kInternal, fmt::format("/metrics lacks {}", name));
-  return static_cast<uint64_t>(std::strtod(&page[line + name.size() + 2], nullptr));
-}
-
 struct Posted {
   TimeRange range;
   uint64_t events = 0;
@@ -98,9 +91,9 @@ struct Posted {
 Posted FillLog(const Options& options, const sim::Fleet& live, int64_t after_ms, ChildServer& server) {
   const size_t gpus = live.options().gpus;
   ThreadPool pool(2 * UsableCores());  // Each connection waits for the disk.
-  const uint64_t seals = OwnMetric(server, "kiln_seals_total");
+  const uint64_t seals = server.OwnMetric("kiln_seals_total");
   Posted posted = {{after_ms + 1, after_ms}};
-  for (uint64_t log_bytes = OwnMetric(server, "kiln_log_bytes");;) {
+  for (uint64_t log_bytes = server.OwnMetric("kiln_log_bytes");;) {
     const TimeRange round = {posted.range.max_ms + 1, posted.range.max_ms + kRoundMs};
     std::atomic<uint64_t> events = 0;
     pool.ParallelFor(CeilDiv(gpus, kGpusPerPost), [&](size_t i) {
@@ -109,8 +102,8 @@ Posted FillLog(const Options& options, const sim::Fleet& live, int64_t after_ms,
       events += sink.events();
     });
     posted = {{posted.range.min_ms, round.max_ms}, posted.events + events};
-    const uint64_t before = std::exchange(log_bytes, OwnMetric(server, "kiln_log_bytes"));
-    if (posted.events >= options.events.value_or(SIZE_MAX) || OwnMetric(server, "kiln_seals_total") > seals ||
+    const uint64_t before = std::exchange(log_bytes, server.OwnMetric("kiln_log_bytes"));
+    if (posted.events >= options.events.value_or(SIZE_MAX) || server.OwnMetric("kiln_seals_total") > seals ||
         log_bytes + 2 * (log_bytes - before) >= storage::Options().log_bytes_max) {
       return posted;
     }

@@ -24,6 +24,7 @@ int Bench(const Arguments& arguments) {
       .series = arguments.Count("series", 1, kCountMax),
       .events = arguments.Count("events", 1, kCountMax),
       .repeats = arguments.Count("repeat", 1, kCountMax),
+      .duration_ms = arguments.Duration("duration"),
       .peer_program = arguments.Text("victoria-metrics").value_or(""),
       .loader_program = arguments.Text("loader").value_or(""),
   };
@@ -44,7 +45,7 @@ int Bench(const Arguments& arguments) {
 
 Command BenchCommand() {
   std::string suites = "SUITES:";
-  for (const auto& [name, description] : bench::Suites()) suites += fmt::format("\n  {:10}{}", name, description);
+  for (const auto& [name, description] : bench::Suites()) suites += fmt::format("\n  {:11}{}", name, description);
   return {
       .name = "bench",
       .summary = "Measure Kiln on simulated data, checking every answer",
@@ -60,6 +61,8 @@ Command BenchCommand() {
               {"series", "N", "Series for the suite `memory`"},
               {"events", "N", "Events for the suite `events`, and the most that `tiers` logs before its crash"},
               {"repeat", "N", "Timed runs of each query"},
+              {"duration", "DURATION",
+               "Of each timed run of `sustained`, `peak` and `overload`; by default 150s, 30s and 1m"},
               {"victoria-metrics", "PROGRAM", "The server that the suite `peer` compares with"},
               {"loader", "PROGRAM", "Feeds the suite `peer` in place of the simulator"},
               {"format", "table|json", "How to print the results", "table"},
