@@ -185,9 +185,9 @@ int64_t MillisecondsOf(double number) {
   return std::abs(time_ms) <= kTimeMsMax ? static_cast<int64_t>(time_ms) : ArrowColumn::kBadTime;
 }
 
-int64_t MillisecondsOf(std::string_view text) {
-  if (text.size() > kTimeTextBytesMax) return ArrowColumn::kBadTime;
-  return ParseEventTime(Trim(text)).value_or(ArrowColumn::kBadTime);
+bool LacksZone(const arrow::DataType& type) {
+  if (type.id() != ArrowType::TIMESTAMP) return UnitByType(type).has_value();
+  return static_cast<const arrow::TimestampType&>(type).timezone().empty();
 }
 
 // As a JSON number becomes a label: an integer keeps its digits, and 3.0 is "3".
@@ -248,12 +248,14 @@ void ArrowColumn::ReadNumbers(std::span<double> numbers) const {
   });
 }
 
-void ArrowColumn::ReadTimes(std::span<int64_t> times_ms) const {
+void ArrowColumn::ReadTimes(std::span<int64_t> times_ms, bool zone_is_utc) const {
   std::ranges::fill(times_ms, kNoTime);
   const std::optional<TimeUnit> unit = UnitByType(*values_->type);
   ForEachValue(*values_, places_, [&]<typename Value>(size_t row, const Value& value) {
     if constexpr (std::is_same_v<Value, ScaledInteger>) {
-      times_ms[row] = MillisecondsOf(DigitsOf(value));
+      times_ms[row] = ParseEpoch(DigitsOf(value)).value_or(kBadTime);
+    } else if constexpr (std::is_same_v<Value, std::string_view>) {
+      times_ms[row] = value.size() <= kTimeTextBytesMax ? kWrittenTime : kBadTime;
     } else if constexpr (std::is_same_v<Value, uint64_t>) {
       times_ms[row] = value > INT64_MAX ? static_cast<int64_t>(value / kMillisecondNs)
                                         : MillisecondsOf(value, UnitByMagnitude(static_cast<int64_t>(value)));
@@ -263,6 +265,9 @@ void ArrowColumn::ReadTimes(std::span<int64_t> times_ms) const {
       times_ms[row] = MillisecondsOf(value);
     }
   });
+  if (zone_is_utc || !LacksZone(*values_->type)) return;
+  std::ranges::replace_if(
+      times_ms, [](int64_t time_ms) { return time_ms != kNoTime && time_ms != kBadTime; }, kWrittenTime);
 }
 
 void ArrowColumn::ReadIdentities(std::span<uint64_t> identities) const {
@@ -298,6 +303,12 @@ std::string_view ArrowColumn::Text(size_t row, std::string& scratch) const {
     }
   });
   return text;
+}
+
+std::string_view ArrowColumn::WrittenTime(size_t row, std::string& scratch) const {
+  std::string_view text = Text(row, scratch);
+  if (LacksZone(*values_->type) && text.ends_with('Z')) text.remove_suffix(1);
+  return Trim(text.substr(0, kTimeTextBytesMax + 1));
 }
 
 }  // namespace kiln::ingest

@@ -21,6 +21,7 @@ ArrowKind KindOf(const arrow::DataType& type);
 class ArrowColumn {
  public:
   static constexpr int64_t kNoTime = INT64_MIN;
+  static constexpr int64_t kWrittenTime = INT64_MIN + 1;
   static constexpr int64_t kBadTime = INT64_MAX;
 
   // Borrows `data` until the next call.
@@ -31,13 +32,15 @@ class ArrowColumn {
   // These fill an entry for each row.
   // The nearest float64 of a number or a boolean; anything for a null.
   void ReadNumbers(std::span<double> numbers) const;
-  // kNoTime for a null.
-  void ReadTimes(std::span<int64_t> times_ms) const;
+  // kNoTime for a null. kWrittenTime for a string and, unless `zone_is_utc`, for a timestamp or date without a zone.
+  void ReadTimes(std::span<int64_t> times_ms, bool zone_is_utc) const;
   // Rows that are not null and have the same identity have the same text.
   void ReadIdentities(std::span<uint64_t> identities) const;
 
   // As a label; empty for a null. The result borrows from the column or from `scratch`.
   std::string_view Text(size_t row, std::string& scratch) const;
+  // The same for a time, as TimeReader takes it.
+  std::string_view WrittenTime(size_t row, std::string& scratch) const;
 
  private:
   const arrow::ArrayData* values_ = nullptr;  // The column itself, or its dictionary.

@@ -14,9 +14,9 @@
 #include "base/host_device.h"
 #include "ingest/arrow_column.h"
 #include "ingest/event_rules.h"
-#include "ingest/event_time.h"
 #include "ingest/long_table.h"
 #include "ingest/text.h"
+#include "ingest/time_reader.h"
 #include "model/labels.h"
 
 namespace kiln::ingest {
@@ -77,7 +77,8 @@ struct ColumnRoles {
                                            : "an event is flat, with strings, numbers, booleans and times"));
     }
     if (name == kPandasRowNumbers && kind == ArrowKind::kNumber) return;
-    if (is_exported_label || IsIdentifying(name) || IsListedLabel(name, options)) {
+    const bool is_label_by_type = !may_be_time && kind != ArrowKind::kTime && (kind == ArrowKind::kText || long_table);
+    if (is_label_by_type || is_exported_label || IsIdentifying(name) || IsListedLabel(name, options)) {
       labels.push_back(column);
     } else if (may_be_time) {
       times.push_back(column);
@@ -85,8 +86,6 @@ struct ColumnRoles {
       if (kind == ArrowKind::kNumber && !long_table) fields.push_back(column);
     } else if (kind == ArrowKind::kTime) {
       other_times.push_back(column);
-    } else if (kind == ArrowKind::kText || long_table) {
-      labels.push_back(column);
     } else {
       fields.push_back(column);
     }
@@ -122,7 +121,9 @@ class RecordBatchDecoder::Work {
  public:
   Work(const arrow::Schema& schema, const EventOptions& options, Sink& sink, TextBudget* budget)
       : roles_(schema, options),
-        now_ms_(options.now_ms),
+        zone_is_utc_(options.timezone == absl::UTCTimeZone()),
+        written_times_(options),
+        timeless_(options),
         sink_(sink),
         budget_(budget),
         columns_(roles_.names.size()),
@@ -160,9 +161,11 @@ class RecordBatchDecoder::Work {
     Flush();
     if (repeats_.first_line() != 0) {
       report_.notes.push_back(
-          fmt::format("row {} has no timestamp, time or ts and repeats a series; of such events only the first is kept",
+          fmt::format("row {} has no timestamp, time or ts and repeats a series; of such events only the first is "
+                      "kept, without --first-time and --interval (first-time=, interval=)",
                       repeats_.first_line()));
     }
+    written_times_.AddNotes(report_.notes);
     return std::move(report_);
   }
 
@@ -175,7 +178,7 @@ class RecordBatchDecoder::Work {
     time_columns_.assign(rows_, kNoColumn);
     candidates_ms_.resize(rows_);
     for (const size_t column : roles_.times) {
-      columns_[column].ReadTimes(candidates_ms_);
+      columns_[column].ReadTimes(candidates_ms_, zone_is_utc_);
       for (size_t row = 0; row < rows_; ++row) {
         if (time_columns_[row] != kNoColumn || candidates_ms_[row] == ArrowColumn::kNoTime) continue;
         times_ms_[row] = candidates_ms_[row];
@@ -204,13 +207,14 @@ class RecordBatchDecoder::Work {
   void AddRow(size_t row) {
     const uint64_t line = rows_before_ + row + 1;
     if (batch_.samples() >= kBatchSamples || key_bytes_ >= kBatchTextBytes) Flush();
-    if (times_ms_[row] == ArrowColumn::kBadTime) return report_.Reject(line, report_.ok() ? ExplainTime(row) : "");
     const auto [key, is_new] =
         key_positions_.try_emplace(absl::MakeConstSpan(identities_.data() + row * identity_words_, identity_words_));
     if (is_new) key->second = AddLabelKey(row);
     if (key->second == kBadKey) return report_.Reject(line, key_fault_);
     const uint32_t first_metric = roles_.long_table ? PlaceMetric(row) : 0;
     if (first_metric == kBadKey) return report_.Reject(line, key_fault_);
+    const std::optional<int64_t> time_ms = TimeOf(row, key->second, first_metric);
+    if (!time_ms) return report_.Reject(line, report_.ok() ? written_times_.Explain(WrittenTime(row)) : "");
 
     ++report_.events;
     const bool has_time = time_columns_[row] != kNoColumn;
@@ -219,9 +223,9 @@ class RecordBatchDecoder::Work {
       const size_t column = roles_.fields[i];
       if (columns_[column].IsNull(row) || column == time_columns_[row]) continue;
       batch_.AddField(first_metric + i, numbers_[i * rows_ + row]);
-      if (!has_time) NoteTimeless(key->second, first_metric + i, line);
+      if (!has_time && !timeless_.advances()) NoteTimeless(key->second, first_metric + i, line);
     }
-    if (batch_.samples() > samples_before) batch_.EndEvent(key->second, has_time ? times_ms_[row] : now_ms_);
+    if (batch_.samples() > samples_before) batch_.EndEvent(key->second, *time_ms);
   }
 
   void NoteTimeless(uint32_t key, uint32_t metric, uint64_t line) {
@@ -230,10 +234,17 @@ class RecordBatchDecoder::Work {
     repeats_.Add(batch_.label_keys[key], batch_.metrics[metric], line);
   }
 
-  std::string ExplainTime(size_t row) const {
-    std::string scratch;
-    return ExplainBadTime(Trim(columns_[time_columns_[row]].Text(row, scratch)));
+  std::optional<int64_t> TimeOf(size_t row, uint32_t key, uint32_t metric) {
+    const int64_t time_ms = times_ms_[row];
+    if (time_ms == ArrowColumn::kBadTime) return std::nullopt;
+    if (time_ms != ArrowColumn::kNoTime && time_ms != ArrowColumn::kWrittenTime) return time_ms;
+    const TimeReader::Series series = {batch_.label_keys[key], batch_.metrics[metric]};
+    // These may hash it for each row.
+    if (budget_ != nullptr && (!zone_is_utc_ || timeless_.advances())) budget_->Charge(series.label_key.size());
+    return time_ms == ArrowColumn::kNoTime ? timeless_.Next(series) : written_times_.Read(WrittenTime(row), series);
   }
+
+  std::string_view WrittenTime(size_t row) { return columns_[time_columns_[row]].WrittenTime(row, time_scratch_); }
 
   uint32_t AddLabelKey(size_t row) {
     labels_.clear();
@@ -290,7 +301,9 @@ class RecordBatchDecoder::Work {
   }
 
   ColumnRoles roles_;
-  int64_t now_ms_;
+  bool zone_is_utc_;
+  TimeReader written_times_;
+  TimelessClock timeless_;
   Sink& sink_;
   TextBudget* budget_;
   Report report_;
@@ -317,6 +330,7 @@ class RecordBatchDecoder::Work {
   std::vector<std::string> label_scratch_;
   std::string key_;
   std::string key_fault_;
+  std::string time_scratch_;
 };
 
 RecordBatchDecoder::RecordBatchDecoder(const arrow::Schema& schema, const EventOptions& options, Sink& sink,

@@ -149,6 +149,20 @@ TEST(ArrowEvents, ReadEveryTypeOfTime) {
   EXPECT_EQ(sample_at(arrow::float64(), "NaN").report.rejected_events, 1);
 }
 
+TEST(ArrowEvents, PutOnlyTimesWithoutAZoneInTheGivenOne) {
+  const auto samples = [](const ArrowTypePointer& type, const std::string& time) {
+    return SamplesOf(Ipc(RowsOf({{"ts", ValuesOf(type, "[" + time + "]")}, {"v", Ones(1)}})),
+                     Settings({"timezone=+01:00"}));
+  };
+  EXPECT_THAT(samples(arrow::timestamp(arrow::TimeUnit::MILLI), "3600005"), ElementsAre("v 1 @5"));
+  EXPECT_THAT(samples(arrow::utf8(), R"("1970-01-01 01:00:02")"), ElementsAre("v 1 @2000"));
+  EXPECT_THAT(samples(arrow::date32(), "1"), ElementsAre("v 1 @82800000"));
+  EXPECT_THAT(samples(arrow::timestamp(arrow::TimeUnit::MILLI, "UTC"), "3600005"), ElementsAre("v 1 @3600005"));
+  EXPECT_THAT(samples(arrow::int64(), "7"), ElementsAre("v 1 @7000"));
+  EXPECT_THAT(SamplesOf(Ipc(RowsOf({{"v", Ones(2)}})), Settings({"first-time=10", "interval=1s"})),
+              ElementsAre("v 1 @10000", "v 1 @11000"));
+}
+
 TEST(ArrowEvents, KeepValuesBitForBitAndRoundDecimalsToTheNearest) {
   const auto value_of = [](const ArrowValues& values) { return SamplesOf(Ipc(RowsOf({{"v", values}}))).at(0); };
   for (const double value : {StaleMarker(), FromBits(0xfff8000000001234), -0.0, 5e-324}) {
