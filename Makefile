@@ -7,6 +7,7 @@ JOBS ?= $(shell nproc)
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 # The CUDA driver maps memory where AddressSanitizer would forbid it.
 export ASAN_OPTIONS ?= protect_shadow_gap=0
+export TSAN_OPTIONS ?= suppressions=$(CURDIR)/tools/tsan-suppressions
 build = tools/env tools/build $(PRESET) $(BUILD)
 # The test programs that have SIMD or CUDA instances.
 packed_lists = $(foreach folder,codec gpu compute storage,src/$(folder)/CMakeLists.txt)

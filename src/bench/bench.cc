@@ -25,7 +25,7 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 12> kSuites = {{
+constexpr std::array<Suite, 13> kSuites = {{
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
@@ -37,6 +37,7 @@ constexpr std::array<Suite, 12> kSuites = {{
     {{"overload", "memory, refusals and queries under three times the peak for a minute"}, RunOverload},
     {{"tiers", "queries over 8 days, of which 1 is hot, 6 warm and 1 cold; and restarts of a server"}, RunTiers},
     {{"bounds", "peak memory while a store takes ten times the data that fits its budgets"}, RunBounds},
+    {{"binning", "the live windows' kernel, beside variants that read rows or use global atomics"}, RunBinning},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
 }};
 

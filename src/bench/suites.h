@@ -22,6 +22,7 @@ void RunPeak(const Options& options, const AddRow& add);
 void RunOverload(const Options& options, const AddRow& add);
 void RunTiers(const Options& options, const AddRow& add);
 void RunBounds(const Options& options, const AddRow& add);
+void RunBinning(const Options& options, const AddRow& add);
 void RunPeer(const Options& options, const AddRow& add);
 
 // What Options::rows may hold.

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/time.h"
+#include "cli/live_rules.h"
 #include "net/url.h"
 #include "objects/object_store.h"
 #include "server/socket.h"
@@ -88,6 +89,7 @@ std::vector<Flag> ServingFlags() {
       {"cold", "DIR|URL",
        "A folder or s3://bucket/prefix for the Parquet files; by default as before, and at first DATA/cold"},
       {"retention", "DURATION", "Samples this much older than the newest are deleted; by default all are kept"},
+      {std::string(kLiveWindowsFlag), "FILE", "A YAML list of rules that aggregate events as they arrive"},
       PartitionsFlag(),
       {"query.max-concurrency", "N", "How many queries run at once; further ones wait",
        std::to_string(server::ApiOptions().queries_at_once_max)},

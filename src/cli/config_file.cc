@@ -12,6 +12,8 @@
 #include <system_error>
 #include <vector>
 
+#include "cli/live_rules.h"
+
 namespace kiln::cli {
 namespace {
 
@@ -39,9 +41,9 @@ FlagValues ReadValues(std::istream& stream, const std::filesystem::path& path) {
     if (IsPrometheusConfig(document)) return {{"config.file", path}};
     if (!document.IsMap()) throw YAML::Exception(document.Mark(), "expected lines such as 'listen: 127.0.0.1:9490'");
     for (const auto& entry : document) {
-      std::string flag(absl::StripPrefix(entry.first.Scalar(), "--"));
-      std::ranges::replace(flag, '_', '-');
-      if (!values.emplace(flag, ValueOf(entry.first, entry.second)).second) {
+      const std::string flag = FlagOfKey(entry.first.Scalar());
+      const bool holds_rules = flag == kLiveWindowsFlag && entry.second.IsSequence();
+      if (!values.emplace(flag, holds_rules ? path.string() : ValueOf(entry.first, entry.second)).second) {
         throw YAML::Exception(entry.first.Mark(), fmt::format("'{}' is given twice", flag));
       }
     }
@@ -50,6 +52,12 @@ FlagValues ReadValues(std::istream& stream, const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+std::string FlagOfKey(std::string_view key) {
+  std::string flag(absl::StripPrefix(key, "--"));
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
 
 FlagValues ReadConfigFile(const std::filesystem::path& path) {
   std::ifstream stream(path, std::ios::binary);

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "cli/common_flags.h"
+#include "cli/live_rules.h"
 #include "server/version.h"
 
 namespace kiln::cli {
@@ -38,6 +39,8 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
     : options_(StoreOptionsOf(arguments)), api_options_(std::move(api_options)) {
   const std::optional<server::Address> address = server::Address::Parse(*arguments.Text("listen"));
   if (!address) arguments.Reject("listen", "an address such as 127.0.0.1:9490");
+  const std::optional<std::string> live_rules = arguments.Text(kLiveWindowsFlag);
+  options_.live_rules = live_rules ? ReadLiveRules(*live_rules) : std::vector<storage::LiveRule>();
   const compute::Hardware hardware = compute::ChooseHardware(DeviceOf(arguments));
   LogInfo(fmt::format("Kiln {}; {}", server::Version(), hardware.explanation));
   options_.accelerator = hardware.accelerator;

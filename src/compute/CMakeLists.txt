@@ -1,9 +1,11 @@
 kiln_library(compute
-  SOURCES accelerator.cc memory_budget.cc panes.cc cuda/cuda_backend.cu simd/prefetch.cc simd/row_kernels.cc
-          simd/simd_backend.cc
+  SOURCES accelerator.cc memory_budget.cc panes.cc bins/simd_bin_ring.cc cuda/cuda_backend.cu simd/prefetch.cc
+          simd/row_kernels.cc simd/simd_backend.cc
   USES kiln_codec kiln_gpu fmt::fmt)
 set_source_files_properties(cuda/cuda_backend.cu simd/row_kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 kiln_library(compute_testing SOURCES emulated_accelerator.cc test_hardware.cc USES kiln_compute)
 
-kiln_test(compute SOURCES backend_test.cc panes_test.cc window_states_test.cc USES kiln_compute_testing)
+kiln_test(compute
+  SOURCES backend_test.cc panes_test.cc window_states_test.cc bins/bin_ring_test.cc
+  USES kiln_compute_testing)

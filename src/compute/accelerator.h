@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compute/backend.h"
+#include "compute/bins/bin_ring.h"
 #include "gpu/device.h"
 
 namespace kiln::compute {
@@ -16,6 +17,8 @@ class Accelerator {
   virtual gpu::Device& device() = 0;
   // A back end for one query. It sees every copy to the device that was started before this call.
   virtual std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) = 0;
+  // In the device's memory. It must not outlive the accelerator.
+  virtual std::unique_ptr<BinRing> NewBinRing(uint32_t slots) = 0;
 };
 
 enum class DeviceChoice { kAuto, kCpu, kCuda };

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "compute/bins/grid_bin_ring.h"
 #include "compute/cuda/grid_backend.h"
 #include "gpu/health.h"
 
@@ -130,6 +131,20 @@ class LoopGrid {
     Map(count, steps, [&](uint32_t i, uint32_t step) { job.FindAlone(groups[i], step); });
   }
 
+  void AddToBins(const BinJob<EventColumns>& job) {
+    if (!job.FitsTable()) return Map(job.count, 1, [&](uint32_t i, uint32_t /*column*/) { job.AddToRing(i); });
+    if (!card_->Enqueue()) return;
+    const uint32_t blocks = std::min(CeilDiv(job.count, kBinEventsPerBlockMin), 3U);
+    const std::shared_ptr<void> memory = AllocateGarbage(job.entries() * BinTable::kEntryBytes);
+    const BinTable table(static_cast<double*>(memory.get()), job.entries());
+    for (uint32_t block = 0; block < blocks; ++block) {
+      for (uint32_t thread = 0; thread < kBinThreads; ++thread) job.ClearTable(thread, table);
+      for (uint32_t thread = 0; thread < kBinThreads; ++thread) job.AddToTable(block, blocks, thread, table);
+      for (uint32_t thread = 0; thread < kBinThreads; ++thread) job.MergeTable(thread, table);
+    }
+  }
+  void Wait() { card_->Wait(); }
+
  private:
   static void Report(ThreadCounts counts, GridStatus* status) {
     status->head_samples += counts.head;
@@ -151,6 +166,9 @@ class LoopAccelerator : public EmulatedAccelerator, public gpu::Device {
   gpu::Device& device() override { return *this; }
   std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) override {
     return std::make_unique<GridBackend<LoopGrid>>(limits, memory_bytes_, card_);
+  }
+  std::unique_ptr<BinRing> NewBinRing(uint32_t slots) override {
+    return std::make_unique<GridBinRing<LoopGrid>>(*this, slots, card_);
   }
 
   std::string name() const override { return "an emulated GPU"; }

@@ -27,6 +27,8 @@ std::vector<std::string> TestHardwareNames() {
   return names;
 }
 
+std::vector<std::string> TestDeviceNames() { return {hwy::TargetName(HWY_STATIC_TARGET), "emulated", "cuda"}; }
+
 TestHardware::TestHardware(const std::string& name) {
   if (name == "emulated") {
     accelerator_ = NewEmulatedAccelerator();

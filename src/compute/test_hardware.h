@@ -11,6 +11,8 @@ namespace kiln::compute {
 // Every way that this build can run a query, for parameterised tests: a name for each Highway target; "emulated", which
 // runs the GPU's code and copies on the host; and "cuda".
 std::vector<std::string> TestHardwareNames();
+// The same with only the Highway target that every machine has.
+std::vector<std::string> TestDeviceNames();
 
 // Makes queries run on the named hardware while it lives. One at a time.
 class TestHardware {

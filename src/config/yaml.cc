@@ -229,6 +229,8 @@ Yaml Yaml::Parse(std::string_view text, std::string name) {
 
 bool Yaml::IsNull() const { return node_->kind == Node::Kind::kNull; }
 
+bool Yaml::IsMapping() const { return node_->kind == Node::Kind::kMapping; }
+
 const std::string& Yaml::Text() const {
   if (!IsNull() && node_->kind != Node::Kind::kScalar) {
     Fail(fmt::format("expected a single value, not {}", node_->KindName()));

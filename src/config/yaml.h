@@ -27,6 +27,7 @@ class Yaml {
   static Yaml Parse(std::string_view text, std::string name);
 
   bool IsNull() const;
+  bool IsMapping() const;
 
   // Any scalar, as it was written.
   const std::string& Text() const;

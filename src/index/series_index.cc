@@ -142,6 +142,14 @@ std::vector<uint32_t> SeriesIndex::AddSeries(std::span<const SeriesKey> keys) {
   return Intern(t.mutex, t.series_of, FindSeries(keys), [&](size_t i) { return Packed(keys[i]); }, insert);
 }
 
+std::vector<uint32_t> SeriesIndex::AddSeries(const StringList& names, const StringList& label_keys) {
+  const std::vector<uint32_t> metrics = AddMetrics(names);
+  const std::vector<uint32_t> label_sets = AddLabelSets(label_keys);
+  std::vector<SeriesKey> keys(metrics.size());
+  for (size_t i = 0; i < keys.size(); ++i) keys[i] = {metrics[i], label_sets[i]};
+  return AddSeries(keys);
+}
+
 std::vector<uint32_t> SeriesIndex::AddFrom(const SeriesIndex& other, std::span<const uint32_t> series) {
   const SpelledSeries spelled(other, series);
   return AddSeries(spelled.Keys(AddMetrics(spelled.names), AddLabelSets(spelled.label_keys)));

@@ -34,6 +34,8 @@ class SeriesIndex {
   std::vector<uint32_t> AddMetrics(const StringList& names);
   std::vector<uint32_t> AddLabelSets(const StringList& label_keys);
   std::vector<uint32_t> AddSeries(std::span<const SeriesKey> keys);
+  // The same for a metric name and a label key for each series.
+  std::vector<uint32_t> AddSeries(const StringList& names, const StringList& label_keys);
   // The same for series of another index.
   std::vector<uint32_t> AddFrom(const SeriesIndex& other, std::span<const uint32_t> series);
 

@@ -22,7 +22,24 @@ prometheus::Family<prometheus::Gauge>& AddGauges(Registry& registry, const std::
   return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
 }
 
+void DescribeLiveWindows(std::span<const storage::LiveRuleStatus> rules, Registry& registry) {
+  auto& groups = AddGauges(registry, "kiln_live_window_groups", "Groups that a live window holds bins for.");
+  Counters& events = AddCounters(registry, "kiln_live_window_events_total",
+                                 "Events that a live window matched, by what became of them.");
+  for (const storage::LiveRuleStatus& rule : rules) {
+    groups.Add({{"window", rule.name}}).Set(static_cast<double>(rule.groups));
+    for (const auto& [outcome, count] : {std::pair("binned", rule.binned_total),
+                                         {"redelivered", rule.redelivered_total},
+                                         {"late", rule.late_total},
+                                         {"early", rule.early_total},
+                                         {"too_many_groups", rule.overflowed_total}}) {
+      events.Add({{"window", rule.name}, {"outcome", outcome}}).Increment(static_cast<double>(count));
+    }
+  }
+}
+
 void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& registry) {
+  DescribeLiveWindows(status.live_rules, registry);
   auto& samples = AddGauges(registry, "kiln_tier_samples", "Samples stored, each counted in its fastest tier.");
   auto& bytes = AddGauges(registry, "kiln_tier_bytes", "Bytes that each tier holds.");
   for (size_t tier = 0; tier < compute::kTiers; ++tier) {

@@ -1,11 +1,12 @@
 kiln_library(storage
   SOURCES archive.cc archive_days.cc archive_removal.cc arena.cc backup.cc block.cc block_index.cc block_set.cc
           block_writer.cc bulk_sink.cc erasure.cc fields.cc folder.cc frame.cc head.cc indexed_batch.cc journal.cc
-          log.cc log_record.cc maintainer.cc manifest.cc overlay.cc packed_run.cc page_store.cc replay.cc revision.cc
-          rewrite.cc run_table.cc sample_merge.cc selected_series.cc snapshot.cc store.cc tiering.cc verify.cc
-          version.cc cold/cache.cc cold/day_list.cc cold/day_rewrite.cc cold/file.cc cold/leaving_blocks.cc
-          cold/location.cc cold/metric_rewrite.cc cold/reader.cc cold/runs.cc cold/scan.cc cold/selection.cc
-          cold/spiller.cc
+          label_filter.cc log.cc log_record.cc maintainer.cc manifest.cc overlay.cc packed_run.cc page_store.cc
+          replay.cc revision.cc rewrite.cc run_table.cc sample_merge.cc selected_series.cc snapshot.cc store.cc
+          tiering.cc verify.cc version.cc cold/cache.cc cold/day_list.cc cold/day_rewrite.cc cold/file.cc
+          cold/leaving_blocks.cc cold/location.cc cold/metric_rewrite.cc cold/reader.cc cold/runs.cc cold/scan.cc
+          cold/selection.cc cold/spiller.cc live/checkpoint.cc live/live_windows.cc live/positions.cc live/record.cc
+          live/rule.cc live/window.cc
   USES kiln_columnar kiln_compute kiln_index kiln_objects zstd::libzstd_shared)
 
 kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)
@@ -21,3 +22,4 @@ kiln_test(storage_cold
   SOURCES cold_test.cc damage_test.cc format_test.cc life_cycle_test.cc
   USES kiln_objects_testing kiln_storage_model_testing)
 kiln_test(storage_fault SOURCES model_test.cc test_simulation.cc USES kiln_storage_model_testing)
+kiln_test(storage_live SOURCES live/live_windows_test.cc USES kiln_storage_model_testing)

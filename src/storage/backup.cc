@@ -11,17 +11,12 @@
 #include "storage/folder.h"
 #include "storage/revision.h"
 #include "storage/verify.h"
+#include "storage/whole_file.h"
 
 namespace kiln::storage {
 namespace {
 
 using Path = std::filesystem::path;
-
-void WriteWholeFile(Env& env, const Path& path, std::string_view bytes) {
-  const auto file = env.Create(path);
-  file->Append(bytes);
-  file->Sync();
-}
 
 void CreateSubfolders(Env& env, const Layout& layout) {
   for (const Path& directory : {layout.blocks(), layout.days(), layout.log()}) env.CreateDirectory(directory);
@@ -30,6 +25,7 @@ void CreateSubfolders(Env& env, const Layout& layout) {
 // The manifest comes last, and makes it a data folder.
 void FinishFolder(Env& env, const Layout& layout, const Manifest& manifest) {
   for (const Path& directory : {layout.blocks(), layout.days(), layout.log()}) env.SyncDirectory(directory);
+  if (env.Exists(layout.live())) env.SyncDirectory(layout.live());
   manifest.Write(env, layout.manifest());
 }
 
@@ -83,7 +79,7 @@ void RequireSound(const Options& source) {
 }  // namespace
 
 std::string WriteBackup(const Options& options, const Layout& layout, objects::ObjectStore& cold,
-                        const Version& version, uint64_t next_number) {
+                        const Version& version, uint64_t next_number, std::string_view live_checkpoint) {
   Env& env = *options.env;
   std::string name = NewBackupName(env.NowMs());
   const Layout draft{layout.snapshots() / (name + std::string(kUnfinishedSuffix))};
@@ -99,6 +95,10 @@ std::string WriteBackup(const Options& options, const Layout& layout, objects::O
       const Path from = layout.DayListPath(day.number);
       const Path to = draft.DayListPath(day.number);
       if (!env.TryLink(from, to)) WriteWholeFile(env, to, env.Map(from)->bytes());
+    }
+    if (!live_checkpoint.empty()) {
+      env.CreateDirectory(draft.live());
+      ReplaceFile(env, draft.live_checkpoint(), live_checkpoint);
     }
     const auto kept = OpenColdStore(env, draft, "");
     ThreadPool pool(options.threads);
@@ -145,15 +145,17 @@ void Restore(const Path& backup, const Options& target) {
   const auto lock = LockFolder({.directory = to.root, .env = &env});
   WriteWholeFile(env, to.restoring(), location);
   env.SyncDirectory(to.root);
-  for (const Path& directory : {to.blocks(), to.days(), to.log(), to.cold()}) env.RemoveTree(directory);
+  for (const Path& directory : {to.blocks(), to.days(), to.log(), to.live(), to.cold()}) env.RemoveTree(directory);
   CreateSubfolders(env, to);
   std::vector<Path> files;
   for (const Manifest::Partition& partition : manifest.partitions) {
     for (const uint64_t number : partition.blocks) files.push_back(from.BlockPath(number));
   }
   for (const ColdDay& day : manifest.days) files.push_back(from.DayListPath(day.number));
-  if (env.Exists(from.log())) {
-    for (const std::string& name : env.List(from.log())) files.push_back(from.log() / name);
+  for (const Path& directory : {from.log(), from.live()}) {
+    if (!env.Exists(directory)) continue;
+    env.CreateDirectory(to.root / directory.filename());
+    for (const std::string& name : env.List(directory)) files.push_back(directory / name);
   }
   pool.ParallelFor(files.size(), [&](size_t i) {
     WriteWholeFile(env, to.root / files[i].lexically_relative(from.root), env.Map(files[i])->bytes());

@@ -22,6 +22,26 @@ void AppendRange(std::string& out, TimeRange range) {
 
 TimeRange ReadRange(ByteReader& reader) { return {reader.SignedVarint(), reader.SignedVarint()}; }
 
+void AppendMatchers(std::string& out, std::span<const Matcher> matchers) {
+  AppendVarint(out, matchers.size());
+  for (const Matcher& matcher : matchers) {
+    AppendVarint(out, static_cast<uint64_t>(matcher.op()));
+    AppendString(out, matcher.name());
+    AppendString(out, matcher.value());
+  }
+}
+
+std::vector<Matcher> ReadMatchers(ByteReader& reader) {
+  std::vector<Matcher> matchers;
+  for (size_t count = reader.Count(); count > 0; --count) {
+    const uint64_t op = reader.Varint();
+    if (op > static_cast<uint64_t>(MatchOp::kNotRegex)) FailDamaged("it has an unknown kind of matcher");
+    const std::string name(reader.String());
+    matchers.emplace_back(name, static_cast<MatchOp>(op), std::string(reader.String()));
+  }
+  return matchers;
+}
+
 std::string Compress(std::string_view bytes) {
   constexpr int kLevel = 3;
   std::string packed(ZSTD_compressBound(bytes.size()), '\0');

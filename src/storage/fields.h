@@ -2,11 +2,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.h"
 #include "model/batch.h"
+#include "model/matcher.h"
 #include "model/sample.h"
 #include "storage/frame.h"
 
@@ -18,6 +21,9 @@ StringList ReadList(ByteReader& reader);
 
 void AppendRange(std::string& out, TimeRange range);
 TimeRange ReadRange(ByteReader& reader);
+
+void AppendMatchers(std::string& out, std::span<const Matcher> matchers);
+std::vector<Matcher> ReadMatchers(ByteReader& reader);
 
 std::string Compress(std::string_view bytes);
 std::string Decompress(std::string_view packed);

@@ -13,7 +13,14 @@ namespace kiln::storage {
 
 inline constexpr uint8_t kFormatVersion = 1;
 
-enum class FrameKind : char { kManifest = 'M', kLog = 'L', kBlock = 'B', kDayList = 'D', kAlerts = 'A' };
+enum class FrameKind : char {
+  kManifest = 'M',
+  kLog = 'L',
+  kBlock = 'B',
+  kDayList = 'D',
+  kLiveWindows = 'W',
+  kAlerts = 'A'
+};
 
 // A later release wrote the file.
 class NewerFormat : public Error {

@@ -23,6 +23,8 @@ struct Layout {
   Path blocks() const { return root / "blocks"; }
   Path days() const { return root / "days"; }
   Path cold() const { return root / "cold"; }
+  Path live() const { return root / "live"; }
+  Path live_checkpoint() const { return live() / "CHECKPOINT"; }
   Path snapshots() const { return root / "snapshots"; }
 
   Path BlockPath(uint64_t number) const { return blocks() / NumberedName(number, kBlockSuffix); }

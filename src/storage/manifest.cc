@@ -5,6 +5,7 @@
 #include "storage/fields.h"
 #include "storage/frame.h"
 #include "storage/options.h"
+#include "storage/whole_file.h"
 
 namespace kiln::storage {
 namespace {
@@ -12,24 +13,14 @@ namespace {
 void AppendTombstone(std::string& out, const Tombstone& tombstone) {
   AppendVarint(out, tombstone.before);
   AppendRange(out, tombstone.selection.range);
-  AppendVarint(out, tombstone.selection.matchers.size());
-  for (const Matcher& matcher : tombstone.selection.matchers) {
-    AppendVarint(out, static_cast<uint64_t>(matcher.op()));
-    AppendString(out, matcher.name());
-    AppendString(out, matcher.value());
-  }
+  AppendMatchers(out, tombstone.selection.matchers);
 }
 
 Tombstone ReadTombstone(ByteReader& reader) {
   Tombstone tombstone;
   tombstone.before = reader.Varint();
   tombstone.selection.range = ReadRange(reader);
-  for (size_t count = reader.Count(); count > 0; --count) {
-    const uint64_t op = reader.Varint();
-    if (op > static_cast<uint64_t>(MatchOp::kNotRegex)) FailDamaged("a deletion has an unknown matcher");
-    const std::string name(reader.String());
-    tombstone.selection.matchers.emplace_back(name, static_cast<MatchOp>(op), std::string(reader.String()));
-  }
+  tombstone.selection.matchers = ReadMatchers(reader);
   return tombstone;
 }
 
@@ -99,13 +90,7 @@ void Manifest::Write(Env& env, const std::filesystem::path& path) const {
   }
   AppendVarint(payload, garbage.size());
   for (const std::string& key : garbage) AppendString(payload, key);
-
-  const std::filesystem::path draft = path.string() + ".new";
-  const auto file = env.Create(draft);
-  file->Append(FrameHeader(FrameKind::kManifest, 0, payload) + payload);
-  file->Sync();
-  env.Rename(draft, path);
-  env.SyncDirectory(path.parent_path());
+  ReplaceFile(env, path, FrameHeader(FrameKind::kManifest, 0, payload) + payload);
 }
 
 }  // namespace kiln::storage

@@ -5,10 +5,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/env.h"
 #include "base/time.h"
 #include "compute/accelerator.h"
+#include "storage/live/rule.h"
 
 namespace kiln::storage {
 
@@ -36,12 +38,17 @@ struct Options {
   // Without this, blocks that are due for the cold tier stay as they are, for a server to move.
   bool spills = true;
 
+  // Have distinct names. By default the folder keeps the rules that it last had.
+  std::optional<std::vector<LiveRule>> live_rules;
+
   // A query that selects fewer series than this runs on the CPU, where it is quicker.
   size_t accelerated_series_min = 32;
   // A partition is sealed when the head holds more than this, and more than its allowance for each series.
   uint64_t head_bytes_min = 32 << 20;
   // A partition is sealed when the log grows past this, which bounds the replay after a crash.
   uint64_t log_bytes_max = uint64_t{1} << 30;
+  // The same for the live windows' log, unless their checkpoint is large.
+  uint64_t live_log_bytes_max = 128 << 20;
   // A cold file is cut into row groups of about this many rows, and holds about 256 of them.
   uint32_t row_group_rows = 128 << 10;
   // Without this no thread is started, and only Flush, Settle and a full head do the background work.

@@ -11,12 +11,17 @@ namespace kiln::storage {
 
 compute::Run AppendRun(std::span<const int64_t> times_ms, std::span<const double> values, uint32_t words_before,
                        std::vector<uint64_t>& words) {
-  const size_t chunks = CeilDiv<size_t>(values.size(), codec::kChunkSamplesMax);
+  const auto count_from = [&](size_t begin) -> size_t {
+    const auto most = times_ms.subspan(begin, std::min<size_t>(codec::kChunkSamplesMax, times_ms.size() - begin));
+    const int64_t end_ms = most.front() + codec::kChunkSpanMsMax;
+    return most.back() < end_ms ? most.size() : std::ranges::lower_bound(most, end_ms) - most.begin();
+  };
+  size_t chunks = 0;
+  for (size_t begin = 0; begin < values.size(); begin += count_from(begin)) ++chunks;
   const size_t directory = words.size();
   words.resize(directory + chunks * codec::kChunkWords);
-  for (size_t i = 0; i < chunks; ++i) {
-    const size_t begin = i * codec::kChunkSamplesMax;
-    const size_t count = std::min<size_t>(codec::kChunkSamplesMax, values.size() - begin);
+  for (size_t i = 0, begin = 0, count = 0; i < chunks; ++i, begin += count) {
+    count = count_from(begin);
     codec::Chunk chunk = codec::EncodeChunk(times_ms.subspan(begin, count), values.subspan(begin, count), words);
     chunk.payload += words_before;
     std::memcpy(&words[directory + i * codec::kChunkWords], &chunk, sizeof chunk);

@@ -10,7 +10,7 @@
 namespace kiln::storage {
 
 // Appends a directory and the payloads of its chunks to `words`, whose first word has the offset `words_before`.
-// There is a sample, their times strictly ascend, and they lie within one day.
+// There is a sample, and their times strictly ascend.
 compute::Run AppendRun(std::span<const int64_t> times_ms, std::span<const double> values, uint32_t words_before,
                        std::vector<uint64_t>& words);
 

@@ -86,11 +86,7 @@ LoadPlanner::LoadPlanner(const History& history, index::SeriesIndex& index) : hi
     metric_names.Add(metric);
     label_keys.Add(label_key);
   }
-  const std::vector<uint32_t> metrics = index.AddMetrics(metric_names);
-  const std::vector<uint32_t> label_sets = index.AddLabelSets(label_keys);
-  std::vector<index::SeriesKey> keys(metrics.size());
-  for (size_t i = 0; i < keys.size(); ++i) keys[i] = {metrics[i], label_sets[i]};
-  ids_ = index.AddSeries(keys);
+  ids_ = index.AddSeries(metric_names, label_keys);
   positions_.assign(index.series_count(), kNotLoaded);
   for (uint32_t i = 0; i < ids_.size(); ++i) {
     KILN_CHECK(positions_[ids_[i]] == kNotLoaded);

@@ -8,6 +8,9 @@
 #include "base/env.h"
 #include "base/error.h"
 #include "compute/memory_budget.h"
+#include "compute/series_walk.h"
+#include "storage/sample_merge.h"
+#include "storage/window.h"
 
 namespace kiln::storage {
 namespace {
@@ -137,6 +140,45 @@ void JoinCold(ColdSelection cold, const index::SeriesIndex& index, SelectedSerie
   selected = {selected.range, std::move(cold), std::move(others), std::move(views)};
 }
 
+std::vector<uint32_t> AddOpenSeries(std::span<const OpenSeries> open, ColdSelection& outside) {
+  StringList names;
+  StringList label_keys;
+  for (const OpenSeries& series : open) {
+    names.Add(series.metric);
+    label_keys.Add(series.label_key);
+  }
+  std::vector<uint32_t> ids = outside.index.AddSeries(names, label_keys);
+  outside.runs.resize(outside.index.series_count());
+  return ids;
+}
+
+// A row's open samples take the place of its patches, and so take in all that it has from the first of those on.
+void PatchInOpenSamples(std::span<const OpenSeries> open, std::span<const uint32_t> rows, const Moment& moment,
+                        ThreadPool& pool, SelectedSeries& selected) {
+  const std::vector<compute::PartitionView> partitions =
+      moment.PartitionsIn(moment.version->on_host(), &ArenaView::host);
+  Samples samples;
+  for (size_t i = 0; i < open.size(); ++i) {
+    compute::SeriesView& view = selected.views.get()[rows[i]];
+    samples.Clear();
+    if (view.overlay_chunks > 0) {
+      const int64_t patched_ms =
+          compute::DirectoryAt(partitions[view.partition].overlay, view.overlay_directory)->first_ms;
+      const TimeRange patched = Intersection({.min_ms = patched_ms}, selected.range);
+      if (!patched.empty()) {
+        moment.version->Verify(patched, pool);
+        ReadSamples({&view, partitions.data(), moment.version->on_host().segments().data()}, 0, patched, samples);
+      }
+      EraseRange(samples, {open[i].samples.times_ms.front(), open[i].samples.times_ms.back()});
+    }
+    MergeInto(samples, open[i].samples);
+    const compute::Run run = AppendRun(samples.times_ms, samples.values, 0, selected.open_patches);
+    view.overlay_directory = run.directory;
+    view.overlay_chunks = run.chunks;
+    view.partition += partitions.size();
+  }
+}
+
 LabelTable JoinedLabels(const ColdSelection& cold, const index::SeriesIndex& index, std::span<const uint32_t> others) {
   const LabelTable labels = cold.index.Labels(cold.Ids());
   return others.empty() ? labels : LabelTable::Concatenate(labels, index.Labels(others));
@@ -151,18 +193,24 @@ LabelTable SelectedSeries::Labels(const index::SeriesIndex& index) const {
 Moment::Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits)
     : index(CurrentIndex(store.published)) {
   compute::Accelerator* const accelerator = limits.cpu_only ? nullptr : store.options.accelerator.get();
+  std::vector<std::vector<OpenSeries>> open(selections.size());
+  for (size_t i = 0; i < selections.size(); ++i) open[i] = store.live.Read(selections[i]);
   std::optional<ListBudget> budget;
   while (!TrySelect(store.published, selections, accelerator, budget.emplace(limits), *this)) {
   }
   const ColdSearch search{store.cold, store.pool, *version->cold()};
   for (size_t i = 0; i < selections.size(); ++i) {
-    if (!search.MayFind(selections[i])) continue;
+    if (!search.MayFind(selections[i]) && open[i].empty()) continue;
     ColdSelection cold = search.Select(selections[i], [&](uint64_t runs) { budget->AddColdRuns(runs); });
+    const std::vector<uint32_t> open_rows = AddOpenSeries(open[i], cold);
     if (!cold.runs.empty()) JoinCold(std::move(cold), index, selected[i]);
+    if (!open_rows.empty()) PatchInOpenSamples(open[i], open_rows, *this, store.pool, selected[i]);
   }
 }
 
 LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections) {
+  ColdSelection cold;
+  for (const compute::Selection& selection : selections) AddOpenSeries(store.live.Read(selection), cold);
   while (true) {
     const index::SeriesIndex index = CurrentIndex(store.published);
     std::vector<uint32_t> all;
@@ -183,7 +231,6 @@ LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection
     }
     if (done < selections.size()) continue;
 
-    ColdSelection cold;
     for (const compute::Selection& selection : selections) {
       ColdSearch{store.cold, store.pool, *version->cold()}.AddSeries(selection, cold);
     }

@@ -10,6 +10,7 @@
 #include "compute/source.h"
 #include "index/series_index.h"
 #include "storage/cold/selection.h"
+#include "storage/live/live_windows.h"
 #include "storage/options.h"
 #include "storage/published.h"
 
@@ -22,9 +23,10 @@ struct Reading {
   ThreadPool& pool;
   ColdReader& cold;
   ThreadPool& cold_pool;  // For requests to the cold store.
+  LiveWindows& live;
 };
 
-// The rows of one selection: first the series that have samples in Parquet, then the others.
+// The rows of one selection: first the series that have samples in Parquet or in live windows, then the others.
 struct SelectedSeries {
   size_t rows() const { return (cold ? cold->runs.size() : 0) + series.size(); }
   LabelTable Labels(const index::SeriesIndex& index) const;
@@ -33,12 +35,26 @@ struct SelectedSeries {
   std::optional<ColdSelection> cold;
   std::vector<uint32_t> series;                // The others.
   std::shared_ptr<compute::SeriesView> views;  // One for each row.
+  // The overlay of the rows with open samples, which only the CPU has. Their views name their partition's number plus
+  // the number of partitions.
+  std::vector<uint64_t> open_patches;
 };
 
 // What some selections pick at one moment, which includes every acknowledged write.
 struct Moment {
   // Throws kLimitExceeded if the lists would pass the memory budget.
   Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits);
+
+  // With the heads and overlays that `words` names.
+  template <typename Words>
+  std::vector<compute::PartitionView> PartitionsIn(const SegmentList& list, Words ArenaView::* words) const {
+    std::vector<compute::PartitionView> partitions = list.partitions();
+    for (size_t i = 0; i < partitions.size(); ++i) {
+      partitions[i].head = (arenas[i].pages.*words).get();
+      partitions[i].overlay = (arenas[i].overlay.*words).get();
+    }
+    return partitions;
+  }
 
   index::SeriesIndex index;
   std::vector<SelectedSeries> selected;

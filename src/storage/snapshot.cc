@@ -23,10 +23,9 @@ class StoreSnapshot : public compute::Snapshot {
         moment_(store, selections, limits),
         labels_(selections.size()),
         verified_(selections.size()),
-        cpu_(compute::NewSimdBackend(store.pool, limits), version().on_host(), moment_.arenas, &ArenaView::host) {
+        cpu_(compute::NewSimdBackend(store.pool, limits), version().on_host(), moment_, &ArenaView::host) {
     if (!limits.cpu_only && IsWorthTheGpu()) {
-      gpu_.emplace(store.options.accelerator->NewBackend(limits), version().on_device(), moment_.arenas,
-                   &ArenaView::device);
+      gpu_.emplace(store.options.accelerator->NewBackend(limits), version().on_device(), moment_, &ArenaView::device);
     }
   }
 
@@ -70,17 +69,17 @@ class StoreSnapshot : public compute::Snapshot {
   // A back end, and the data as it sees it.
   struct Place {
     template <typename Words>
-    Place(std::unique_ptr<compute::Backend> runner, const SegmentList& list, std::span<const PublishedPartition> arenas,
+    Place(std::unique_ptr<compute::Backend> runner, const SegmentList& list, const Moment& moment,
           Words ArenaView::* words)
-        : backend(std::move(runner)), segments(list.segments()), partitions(list.partitions()) {
-      for (size_t i = 0; i < partitions.size(); ++i) {
-        partitions[i].head = (arenas[i].pages.*words).get();
-        partitions[i].overlay = (arenas[i].overlay.*words).get();
-      }
-    }
+        : backend(std::move(runner)), segments(list.segments()), partitions(moment.PartitionsIn(list, words)) {}
 
-    compute::ScanInput InputFor(const SelectedSeries& selected) const {
-      return {{selected.views.get(), selected.rows()}, partitions, segments};
+    // Valid until the next call.
+    compute::ScanInput InputFor(const SelectedSeries& selected) {
+      if (selected.open_patches.empty()) return {{selected.views.get(), selected.rows()}, partitions, segments};
+      with_open = partitions;
+      for (const compute::PartitionView& real : partitions)
+        with_open.emplace_back(real).overlay = selected.open_patches.data();
+      return {{selected.views.get(), selected.rows()}, with_open, segments};
     }
 
     Matrix Scan(const SelectedSeries& selected, const compute::ScanSpec& spec) {
@@ -93,13 +92,14 @@ class StoreSnapshot : public compute::Snapshot {
     std::unique_ptr<compute::Backend> backend;
     std::span<const compute::Segment> segments;
     std::vector<compute::PartitionView> partitions;
+    std::vector<compute::PartitionView> with_open;
     compute::ScanCounts counts;
     double seconds = 0;
   };
 
   const Version& version() const { return *moment_.version; }
 
-  ColdScan WithCold(const SelectedSeries& selected) const {
+  ColdScan WithCold(const SelectedSeries& selected) {
     return {store_.cold, store_.cold_pool, interrupt_, *selected.cold, cpu_.InputFor(selected)};
   }
 
@@ -107,6 +107,7 @@ class StoreSnapshot : public compute::Snapshot {
     return selected.cold ? selected.cold->times.max_ms + 1 : INT64_MIN;
   }
   int64_t OnDeviceFromMs(const SelectedSeries& selected) const {
+    if (!selected.open_patches.empty()) return INT64_MAX;
     return std::max(version().on_device_from_ms(), AfterColdMs(selected));
   }
 

@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "compute/tier.h"
 #include "model/sample.h"
+#include "storage/live/rule.h"
 
 namespace kiln::storage {
 
@@ -24,6 +26,7 @@ struct Status {
   uint64_t cold_cache_bytes = 0;
   uint64_t blocks_to_spill = 0;  // They count as cold, but are not Parquet yet.
   uint64_t deletions_to_purge = 0;
+  std::vector<LiveRuleStatus> live_rules;
 
   uint64_t stored_samples_total = 0;       // Late ones included.
   uint64_t late_samples_total = 0;         // Stored, although their series had a newer sample.

@@ -26,6 +26,7 @@ struct Store::Parts {
     if (!cold_store->PathOf("any")) remote_pool.emplace(std::max(kRemoteRequests, pool.threads()));
     maintainer.emplace(options, journal, archive);
     spiller.emplace(options, folder.layout(), *cold_store, archive, *maintainer);
+    live.emplace(options, [this](const Batch& batch) { WriteSamples(batch); });
   }
 
   void RememberColdLocation() {
@@ -33,10 +34,22 @@ struct Store::Parts {
     if (std::exchange(manifest.cold_location, cold_location) != cold_location) folder.Commit(std::move(manifest));
   }
 
-  Reading reading() { return {options, published, pool, cold_reader, remote_pool ? *remote_pool : pool}; }
+  void WriteSamples(const Batch& batch) {
+    if (batch.samples() > 0) maintainer->AwaitRoom();
+    const std::shared_lock lock(writers);
+    const IndexedBatch indexed = IndexedBatch::From(batch, index, partition_count);
+    if (!indexed.field_values.empty()) journal.Commit(indexed);
+  }
+
+  Reading reading() { return {options, published, pool, cold_reader, remote_pool ? *remote_pool : pool, *live}; }
 
   void RequireWritable() const {
     if (options.read_only) throw Error(ErrorKind::kBadInput, options.directory.string() + " is open only for reading");
+  }
+
+  std::string CheckpointLiveWindows(std::span<const compute::Selection> deleted = {}) {
+    RequireWritable();
+    return live->Checkpoint(deleted);
   }
 
   void Change(const std::function<void(Archive&)>& work) {
@@ -59,17 +72,15 @@ struct Store::Parts {
   Archive archive{options, folder, index, pool, journal, published, writers};
   std::optional<Maintainer> maintainer;
   std::optional<Spiller> spiller;
+  std::optional<LiveWindows> live;
 };
 
 Store::Store(Options options) : parts_(std::make_unique<Parts>(std::move(options))) {}
 Store::~Store() = default;
 
-void Store::Deliver(const Batch& batch, const Deliveries& /*deliveries*/) {
+void Store::Deliver(const Batch& batch, const Deliveries& deliveries) {
   parts_->RequireWritable();
-  if (batch.samples() > 0) parts_->maintainer->AwaitRoom();
-  const std::shared_lock lock(parts_->writers);
-  const IndexedBatch indexed = IndexedBatch::From(batch, parts_->index, parts_->partition_count);
-  if (!indexed.field_values.empty()) parts_->journal.Commit(indexed);
+  parts_->live->Write(batch, deliveries);
 }
 
 void Store::Load(const History& history) {
@@ -79,9 +90,13 @@ void Store::Load(const History& history) {
   });
 }
 
-void Store::Checkpoint() { parts_->Change(&Archive::SealAll); }
+void Store::Checkpoint() {
+  parts_->CheckpointLiveWindows();
+  parts_->Change(&Archive::SealAll);
+}
 
 void Store::Flush() {
+  parts_->CheckpointLiveWindows();
   parts_->Change([](Archive& archive) {
     archive.SealAll();
     archive.Expire(/*exactly=*/true);
@@ -94,10 +109,12 @@ void Store::Flush() {
 }
 
 void Store::Delete(std::span<const compute::Selection> selections) {
+  parts_->CheckpointLiveWindows(selections);  // Or a replay would store deleted bins again.
   parts_->Change([&](Archive& archive) { archive.Delete(selections); });
 }
 
 std::string Store::Backup() {
+  const std::string live_checkpoint = parts_->CheckpointLiveWindows();
   std::shared_ptr<const Version> version;
   uint64_t next_number = 0;
   parts_->Change([&](Archive& archive) {
@@ -105,7 +122,8 @@ std::string Store::Backup() {
     version = archive.CurrentVersion()->WithoutDeviceCopies();
     next_number = archive.NewNumber();
   });
-  return WriteBackup(parts_->options, parts_->folder.layout(), *parts_->cold_store, *version, next_number);
+  return WriteBackup(parts_->options, parts_->folder.layout(), *parts_->cold_store, *version, next_number,
+                     live_checkpoint);
 }
 
 void Store::Settle() {
@@ -152,6 +170,7 @@ Status Store::status() const {
     status.cold_files += day->totals.files;
   }
   status.deletions_to_purge = version->cold()->tombstones.size();
+  status.live_rules = parts_->live->status();
   status.cold_cache_bytes = parts_->cold_reader.cache().bytes();
   status.cold_read_bytes_total = parts_->cold_reader.read_bytes();
   const Journal::Load load = parts_->journal.load();

@@ -10,6 +10,7 @@
 #include "storage/cold/file.h"
 #include "storage/cold/location.h"
 #include "storage/folder.h"
+#include "storage/live/live_windows.h"
 #include "storage/log.h"
 #include "storage/replay.h"
 
@@ -32,6 +33,7 @@ class Verifier {
       CheckLog(*manifest);
       CheckBlocks(*manifest);
       CheckDays(*manifest);
+      CheckLiveWindows();
     }
     std::ranges::sort(result_.faults);
     return std::move(result_);
@@ -71,6 +73,15 @@ class Verifier {
         },
         0);
     result_.files += log.segments();
+  }
+
+  void CheckLiveWindows() {
+    if (!env_.Exists(layout_.live())) return;
+    Check([&] {
+      const LiveWindows live(options_, nullptr);
+      result_.files += live.log_segments();
+      return live.log_bytes() + env_.SizeOf(layout_.live_checkpoint()).value_or(0);
+    });
   }
 
   void CheckBlocks(const Manifest& manifest) {

@@ -2,6 +2,8 @@
 
 #include <nvtx3/nvtx3.hpp>
 
+#include "compute/bins/bin_kernels.cuh"
+#include "compute/bins/grid_bin_ring.h"
 #include "compute/cuda/grid_backend.h"
 #include "compute/cuda/kernels.cuh"
 #include "gpu/cuda_device.h"
@@ -42,6 +44,11 @@ class CudaGrid {
     Launch(FoldKernel<Cells>, job.blocks(), kBlockThreads, job);
   }
 
+  void AddToBins(const BinJob<EventColumns>& job) {
+    job.FitsTable() ? LaunchInTables(job, stream_->get()) : LaunchInRing(job, stream_->get());
+  }
+  void Wait() { KILN_CUDA_CHECK(cudaStreamSynchronize(stream_->get())); }
+
   void MapByBlocks(const QuantileJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
     Launch(QuantileKernel, count * steps, kBlockThreads, job, groups, steps);
   }
@@ -68,6 +75,9 @@ class CudaAccelerator : public Accelerator {
 
   std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) override {
     return std::make_unique<GridBackend<CudaGrid>>(limits, device_->memory_bytes(), *device_);
+  }
+  std::unique_ptr<BinRing> NewBinRing(uint32_t slots) override {
+    return std::make_unique<GridBinRing<CudaGrid>>(*device_, slots, *device_);
   }
 
  private:

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "model/matcher.h"
 #include "storage/cold/day_list.h"
+#include "storage/label_filter.h"
 #include "storage/manifest.h"
 
 // Finds runs in a day list.
@@ -25,10 +25,6 @@ struct RunRef {
   // Whether one deleted range covers all that the run has in `range`.
   bool IsDeleted(TimeRange range = {}) const;
 };
-
-bool AcceptsMetric(std::span<const Matcher> matchers, std::string_view metric);
-// Says for each key whether it passes the matchers of labels other than `__name__`.
-std::vector<bool> AcceptedLabelKeys(std::span<const Matcher> matchers, const StringList& label_keys);
 
 // Shows each run that is `wanted`, with the position of its file.
 void ForEachRun(std::string_view metric, const MetricDay& day, std::span<const Tombstone> tombstones,

@@ -22,15 +22,6 @@ std::span<const RunRef> RunsOfRow(const ColdSelection& cold, size_t row) {
   return row < cold.runs.size() ? cold.runs[row] : std::span<const RunRef>();
 }
 
-void PackByDay(const Samples& samples, PackedRuns& runs) {
-  for (size_t begin = 0, end = 0; begin < samples.size(); begin = end) {
-    const int64_t next_day_ms = (DayOf(samples.times_ms[begin]) + 1) * kDayMs;
-    end = std::ranges::lower_bound(samples.times_ms, next_day_ms) - samples.times_ms.begin();
-    runs.push_back(std::make_shared<const PackedRun>(std::span(samples.times_ms).subspan(begin, end - begin),
-                                                     std::span(samples.values).subspan(begin, end - begin)));
-  }
-}
-
 // Some rows as the input of a scan. Each row with cold samples is a partition of its own, whose segments are its runs
 // and then those of its real partition. So the kernels see sorted, disjoint chunks as ever, and nothing is copied.
 class ColdTile {
@@ -92,7 +83,7 @@ class ColdTile {
         storage::ReadSamples(scan_.native.view(), native_row, extent_, others);
         MergeInto(samples, others);
       }
-      PackByDay(samples, row.runs);
+      if (!samples.empty()) row.runs.push_back(std::make_shared<const PackedRun>(samples.times_ms, samples.values));
     }
   }
 

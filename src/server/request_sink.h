@@ -1,0 +1,37 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "model/delivery.h"
+#include "server/http_message.h"
+
+namespace kiln::server {
+
+// Delivers the batches of one request as the parts of its Idempotency-Key, if it has one, so that live windows count
+// them once. A decoder cuts the same body into the same batches. Not thread-safe.
+class RequestSink : public Sink {
+ public:
+  // Borrows `destination`. Throws kBadInput if the key is too long.
+  RequestSink(const Request& request, DeliverySink& destination) : destination_(destination) {
+    constexpr size_t kKeyBytesMax = 255;
+    const std::string_view key = request.Header("idempotency-key");
+    if (key.size() > kKeyBytesMax) {
+      throw Error(ErrorKind::kBadInput, fmt::format("an Idempotency-Key may have at most {} bytes", kKeyBytesMax));
+    }
+    if (!key.empty()) deliveries_.streams.Add(key);
+  }
+
+  void Write(const Batch& batch) override {
+    if (deliveries_.streams.size() > 0)
+      deliveries_.messages = {{0, static_cast<uint32_t>(batch.events()), {.low = parts_++}}};
+    destination_.Deliver(batch, deliveries_);
+  }
+
+ private:
+  DeliverySink& destination_;
+  Deliveries deliveries_{.are_requests = true};
+  uint64_t parts_ = 0;
+};
+
+}  // namespace kiln::server
