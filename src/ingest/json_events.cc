@@ -43,6 +43,7 @@ struct Shape {
           {{std::string(member.key)}, IsIdentifying(member.key) || IsListedLabel(member.key, options), may_be_time});
     }
     std::vector<std::string> names;
+    names.reserve(keys.size());
     for (const Key& key : keys) names.push_back(key.metric.name);
     long_table = LongTable::Of(names, options);
     for (const std::string& name : names) {

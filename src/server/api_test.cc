@@ -171,6 +171,16 @@ TEST_F(ApiTest, TheParameterLabelsMakesNumbersLabels) {
   EXPECT_EQ(Get("series", {{"match[]", "t"}}), Success(R"([{"__name__":"t","rack":"1","row":"2","slot":"3"}])"));
 }
 
+TEST_F(ApiTest, ParametersSettleWhatALogLeavesOpen) {
+  const std::string log = "index, utilization.gpu [%]\n0, 5 %\n0, 7 %\n";
+  EXPECT_THAT(Shown(client.Post("/api/v1/events", log)), Fails(400, "bad_data", "first-time="));
+  EXPECT_THAT(Shown(client.Post("/api/v1/events?timezone=nowhere", log)), Fails(400, "bad_data", "timezone="));
+  const std::string target = "/api/v1/events?first-time=1970-01-01T01:00:01&timezone=+01:00&interval=2s&set-label=a=b";
+  ASSERT_EQ(client.Post(target, log).status, 204);
+  EXPECT_EQ(Query(R"(sum(DCGM_FI_DEV_GPU_UTIL{a="b"}))", "2"), Vector("2", "5"));
+  EXPECT_EQ(Query(R"(sum(DCGM_FI_DEV_GPU_UTIL{a="b"}))", "3"), Vector("3", "7"));
+}
+
 TEST_F(ApiTest, StoresTheGoodEventsAndCountsTheBad) {
   const Response reply =
       client.Post("/api/v1/events", "{\"ts\":1,\"v\":1}\n{\"ts\":\"soon\",\"v\":2}\n{\"ts\":3,\"v\":4}\n");
