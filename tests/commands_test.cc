@@ -70,7 +70,7 @@ TEST_F(CommandsTest, FailureIsStatus1) {
   ExpectFailure({"query", "v", "--file", Path("absent.csv")}, 1, "absent.csv");
   ExpectFailure({"query", "v", "--data", Path("absent")}, 1, "absent");
   ExpectFailure({"query", "v", "--data", events}, 1, "--file");
-  ExpectFailure({"import", events, Path("absent.csv"), "--data", Path("absent")}, 1, "absent.csv");
+  ExpectFailure({"import", Path("absent.csv"), "--data", Path("absent")}, 1, "absent.csv");
   EXPECT_FALSE(std::filesystem::exists(Path("absent")));
 
   Server gone;

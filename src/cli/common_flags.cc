@@ -54,8 +54,6 @@ Flag PartitionsFlag() {
           std::to_string(storage::Options().partitions)};
 }
 
-Flag LabelsFlag() { return {"labels", "A,B", "Columns and keys that are labels even where they hold numbers"}; }
-
 Flag MovedColdFlag() {
   return {"cold", "DIR|URL", "Where the cold files of --data lie, if not where it last had them"};
 }

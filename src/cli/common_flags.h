@@ -14,7 +14,6 @@ namespace kiln::cli {
 Flag DeviceFlag(std::string default_value);
 Flag ThreadsFlag();
 Flag PartitionsFlag();
-Flag LabelsFlag();
 // --cold, for a command that only needs to find the cold files of --data.
 Flag MovedColdFlag();
 // How queries are evaluated, in a server or not.

@@ -45,11 +45,12 @@ class LocalSource : public DataSource {
     options.warm_bytes = 0;  // One query reads less than the warm tier would.
     options.spills = false;
     if (file) {
-      CheckReadable({&*file, 1});
+      const ingest::EventOptions file_options = EventOptionsOf(arguments);
+      CheckAnyReadable({&*file, 1});
       options.directory = scratch_.emplace().path();
       options.cold.clear();
       store_ = std::make_unique<storage::Store>(options);
-      Load(*file, arguments.List("labels"));
+      Load(*file, file_options);
     } else {
       options.read_only = true;
       store_ = OpenUnlessServed(options);
@@ -70,13 +71,14 @@ class LocalSource : public DataSource {
     if (response.stream) std::exchange(response.stream, nullptr)(output);
     return response;
   }
-  bool complete() const override { return totals_.ok(); }
+  bool complete() const override { return is_complete_; }
 
  private:
-  void Load(const std::string& file, const std::vector<std::string>& labels) {
+  void Load(const std::string& file, const ingest::EventOptions& options) {
     storage::BulkSink sink(*store_);
-    totals_ = ReadEventFiles({&file, 1}, labels, sink);
-    if (!totals_.ok() && totals_.events == 0) throw Error(ErrorKind::kBadInput, "there is nothing to query");
+    const ImportTotals totals = ReadEventFiles({&file, 1}, options, sink);
+    is_complete_ = totals.ok();
+    if (!is_complete_ && totals.events == 0) throw Error(ErrorKind::kBadInput, "there is nothing to query");
     sink.Finish();
   }
 
@@ -84,7 +86,7 @@ class LocalSource : public DataSource {
   std::optional<TemporaryDirectory> scratch_;
   std::unique_ptr<storage::Store> store_;
   server::Api api_;
-  FileTotals totals_;
+  bool is_complete_ = true;
 };
 
 }  // namespace
@@ -94,7 +96,7 @@ std::unique_ptr<server::HttpClient> ConnectToUrl(const Arguments& arguments) {
     return std::make_unique<server::HttpClient>(*arguments.Text("url"));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kBadInput) throw;
-    arguments.Reject("url", "a server's URL, such as http://127.0.0.1:9490");
+    throw UsageError(fmt::format("--url: {}", error.what()));  // Which hides a password.
   }
 }
 

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <iterator>
 #include <optional>
 
 #include "base/env.h"
@@ -15,6 +17,7 @@
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
+#include "cli/event_files.h"
 #include "cli/output_file.h"
 #include "cli/terminal.h"
 #include "columnar/sample_writer.h"
@@ -92,7 +95,7 @@ int Export(const Arguments& arguments) {
 }  // namespace
 
 Command ExportCommand() {
-  return {
+  Command command = {
       .name = "export",
       .summary = "Write raw samples as Parquet, CSV or Arrow",
       .details =
@@ -103,17 +106,18 @@ Command ExportCommand() {
           {
               {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}},
               {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
-              {"file", "FILE", "A file of events, as `kiln import` takes it"},
+              {"file", "FILE", "A file, as `kiln import` takes it"},
               {"start", "TIME", "By default the oldest sample"},
               {"end", "TIME", "By default the newest sample"},
               {"output", "FILE", "By default standard output. A file is replaced only by a whole one"},
               {"format", "parquet|csv|arrow", "By default as --output ends, and csv for standard output"},
               MovedColdFlag(),
-              LabelsFlag(),
               ThreadsFlag(),
           },
       .run = Export,
   };
+  std::ranges::move(FileFlags(), std::back_inserter(command.flags));
+  return command;
 }
 
 }  // namespace kiln::cli

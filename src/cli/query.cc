@@ -13,6 +13,7 @@
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
+#include "cli/event_files.h"
 #include "cli/terminal.h"
 
 namespace kiln::cli {
@@ -89,7 +90,7 @@ Command QueryCommand() {
           {
               {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}},
               {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
-              {"file", "FILE", "A file of events, as `kiln import` takes it"},
+              {"file", "FILE", "A file, as `kiln import` takes it"},
               {"time",
                "TIME",
                "By default now, or for a folder or file its newest sample",
@@ -100,12 +101,12 @@ Command QueryCommand() {
               {"step", "DURATION", "By default whole seconds that give about 250 points"},
               {"format", "table|csv|json", "json is the body of the HTTP API", "table"},
               MovedColdFlag(),
-              LabelsFlag(),
               DeviceFlag("cpu"),
               ThreadsFlag(),
           },
       .run = Query,
   };
+  std::ranges::move(FileFlags(), std::back_inserter(command.flags));
   std::ranges::move(QueryFlags(), std::back_inserter(command.flags));
   return command;
 }

@@ -6,9 +6,10 @@ kiln_library(ingest
           line_protocol.cc long_table.cc number.cc otlp.cc otlp_json.cc otlp_names.cc protobuf.cc remote_write.cc
           remote_write_sink.cc report.cc text.cc text_reader.cc time_reader.cc
           constant_labels.cc gpu_log.cc gpu_log_columns.cc gpu_log_lines.cc gpu_log_survey.cc
+          exposition.cc exposition_file.cc parquet_events.cc
   USES kiln_model kiln_promql absl::flat_hash_map absl::flat_hash_set absl::node_hash_map absl::strings absl::time
        kiln_catalogue fmt::fmt simdjson::simdjson Snappy::snappy ZLIB::ZLIB
-       Arrow::arrow_shared)
+       Arrow::arrow_shared Parquet::parquet_shared)
 
 kiln_library(ingest_testing SOURCES testing.cc USES kiln_ingest GTest::gtest)
 
@@ -19,3 +20,4 @@ kiln_test(ingest
   USES kiln_ingest_testing)
 kiln_test(tables SOURCES gpu_log_test.cc gpu_log_files_test.cc long_table_test.cc time_reader_test.cc
   USES kiln_ingest_testing)
+kiln_test(exposition_file SOURCES exposition_file_test.cc USES kiln_ingest_testing)

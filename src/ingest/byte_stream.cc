@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/time.h"
 #include "ingest/limits.h"
 
 namespace kiln::ingest {
@@ -35,72 +36,23 @@ class MemoryStream : public ByteStream {
   std::string_view rest_;
 };
 
-class File {
+// Its function gives the bytes that follow, and none at the end.
+class FunctionStream : public ByteStream {
  public:
-  // Takes over the result of a call that opens a file.
-  File(int descriptor, std::string name, ErrorKind failure) : descriptor_(descriptor), name_(std::move(name)) {
-    if (descriptor_ < 0) Fail(failure, "open");
-  }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() { close(descriptor_); }
-
-  // Repeats `call(descriptor)` while a signal interrupts it.
-  template <typename Call>
-  size_t Do(std::string_view verb, Call call) const {
-    ssize_t result = 0;
-    while ((result = call(descriptor_)) < 0) {
-      if (errno != EINTR) Fail(errno == EISDIR ? ErrorKind::kBadInput : ErrorKind::kUnavailable, verb);
-    }
-    return result;
-  }
-
- private:
-  [[noreturn]] void Fail(ErrorKind kind, std::string_view verb) const {
-    throw Error(kind, fmt::format("cannot {} {}: {}", verb, name_, std::generic_category().message(errno)));
-  }
-
-  int descriptor_;
-  std::string name_;
-};
-
-class FileStream : public ByteStream {
- public:
-  FileStream(std::shared_ptr<const File> file, off_t begin, off_t end)
-      : file_(std::move(file)), offset_(begin), end_(end) {}
+  explicit FunctionStream(std::function<size_t(uint64_t offset, std::span<char>)> read) : read_(std::move(read)) {}
   size_t Read(std::span<char> buffer) override {
     size_t filled = 0;
-    while (filled < buffer.size() && offset_ < end_) {
-      const size_t wanted = std::min<size_t>(buffer.size() - filled, end_ - offset_);
-      const size_t count = file_->Do("read", [&](int file) { return pread(file, &buffer[filled], wanted, offset_); });
-      if (count == 0) throw Error(ErrorKind::kUnavailable, "the file shrank while it was being read");
-      filled += count;
-      offset_ += static_cast<off_t>(count);
+    for (size_t count = 1; count > 0 && filled < buffer.size(); filled += count) {
+      count = read_(offset_, buffer.subspan(filled));
+      offset_ += count;
     }
     return filled;
   }
 
  private:
-  std::shared_ptr<const File> file_;
-  off_t offset_;
-  off_t end_;
+  std::function<size_t(uint64_t offset, std::span<char>)> read_;
+  uint64_t offset_ = 0;
 };
-
-Input Spool(const File& pipe) {
-  std::string path = std::filesystem::temp_directory_path() / "kiln-input-XXXXXX";
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  const auto copy = std::make_shared<const File>(descriptor, path, ErrorKind::kUnavailable);
-  unlink(path.c_str());
-  std::string buffer(kBufferBytes, '\0');
-  off_t size = 0;
-  while (const size_t count = pipe.Do("read", [&](int file) { return read(file, buffer.data(), buffer.size()); })) {
-    for (size_t done = 0; done < count;) {
-      done += copy->Do("write", [&](int file) { return write(file, &buffer[done], count - done); });
-    }
-    size += static_cast<off_t>(count);
-  }
-  return [=] { return std::make_unique<FileStream>(copy, 0, size); };
-}
 
 // Reads members that follow one another, as `cat a.gz b.gz` makes them.
 class GunzipStream : public ByteStream {
@@ -147,16 +99,89 @@ Input MemoryInput(std::string_view bytes) {
   return [bytes] { return std::make_unique<MemoryStream>(bytes); };
 }
 
-Input FileInput(const std::filesystem::path& path) {
+class InputFile::Descriptor {
+ public:
+  // Takes over the result of a call that opens a file.
+  Descriptor(int descriptor, std::string name, ErrorKind failure) : descriptor_(descriptor), name_(std::move(name)) {
+    if (descriptor_ < 0) Fail(failure, "open");
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { close(descriptor_); }
+
+  // Repeats `call(descriptor)` while a signal interrupts it.
+  template <typename Call>
+  size_t Do(std::string_view verb, Call call) const {
+    ssize_t result = 0;
+    while ((result = call(descriptor_)) < 0) {
+      if (errno != EINTR) Fail(errno == EISDIR ? ErrorKind::kBadInput : ErrorKind::kUnavailable, verb);
+    }
+    return result;
+  }
+
+ private:
+  [[noreturn]] void Fail(ErrorKind kind, std::string_view verb) const {
+    throw Error(kind, fmt::format("cannot {} {}: {}", verb, name_, std::generic_category().message(errno)));
+  }
+
+  int descriptor_;
+  std::string name_;
+};
+
+InputFile InputFile::Open(const std::filesystem::path& path, OnRead on_read) {
   const std::string name = path == "-" ? "standard input" : path.string();
   const int descriptor =
       path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  const auto file = std::make_shared<const File>(descriptor, name, ErrorKind::kBadInput);
+  InputFile file;
+  file.descriptor_ = std::make_shared<const Descriptor>(descriptor, name, ErrorKind::kBadInput);
   struct stat status = {};
-  file->Do("examine", [&](int opened) { return fstat(opened, &status); });
-  if (!S_ISREG(status.st_mode)) return Spool(*file);
-  const off_t begin = lseek(descriptor, 0, SEEK_CUR);
-  return [file, begin, end = status.st_size] { return std::make_unique<FileStream>(file, begin, end); };
+  file.descriptor_->Do("examine", [&](int opened) { return fstat(opened, &status); });
+  if (!S_ISREG(status.st_mode)) {
+    FunctionStream pipe([&](uint64_t offset, std::span<char> buffer) {
+      if (on_read) on_read(offset, 0);
+      return file.descriptor_->Do("read", [&](int opened) { return read(opened, buffer.data(), buffer.size()); });
+    });
+    return CopyOf(pipe, on_read);
+  }
+  file.begin_ = std::clamp<off_t>(lseek(descriptor, 0, SEEK_CUR), 0, status.st_size);
+  file.size_ = status.st_size - file.begin_;
+  file.modified_ms_ = status.st_mtim.tv_sec * kSecondMs + status.st_mtim.tv_nsec / kMillisecondNs;
+  file.on_read_ = std::move(on_read);
+  return file;
+}
+
+InputFile InputFile::CopyOf(ByteStream& bytes, OnRead on_read) {
+  std::string path = std::filesystem::temp_directory_path() / "kiln-input-XXXXXX";
+  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+  InputFile copy;
+  copy.descriptor_ = std::make_shared<const Descriptor>(descriptor, path, ErrorKind::kUnavailable);
+  copy.on_read_ = std::move(on_read);
+  unlink(path.c_str());
+  std::string buffer(kBufferBytes, '\0');
+  for (size_t count = buffer.size(); count == buffer.size(); copy.size_ += count) {
+    count = bytes.Read(buffer);
+    for (size_t done = 0; done < count;) {
+      done += copy.descriptor_->Do("write", [&](int file) { return write(file, &buffer[done], count - done); });
+    }
+  }
+  return copy;
+}
+
+size_t InputFile::ReadAt(uint64_t offset, std::span<char> buffer) const {
+  const size_t wanted = std::min<uint64_t>(buffer.size(), size_ - std::min(offset, size_));
+  for (size_t filled = 0; filled < wanted;) {
+    const size_t count = descriptor_->Do("read", [&](int file) {
+      return pread(file, &buffer[filled], wanted - filled, static_cast<off_t>(begin_ + offset + filled));
+    });
+    if (count == 0) throw Error(ErrorKind::kUnavailable, "the file shrank while it was being read");
+    filled += count;
+  }
+  if (on_read_) on_read_(offset + wanted, size_);
+  return wanted;
+}
+
+Input InputFile::input() const {
+  return [*this] { return std::make_unique<FunctionStream>(std::bind_front(&InputFile::ReadAt, *this)); };
 }
 
 bool IsGzip(const Input& input) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,9 +26,35 @@ using Input = std::function<std::unique_ptr<ByteStream>()>;
 // Borrows `bytes`.
 Input MemoryInput(std::string_view bytes);
 
-// What the file holds now, even if it grows later. A pipe, or standard input for "-", is first copied to a nameless
-// file under TMPDIR. Throws kBadInput if it cannot be opened, and kUnavailable if it cannot be read.
-Input FileInput(const std::filesystem::path& path);
+// What a file held when it was opened, even if it grows later. Cheap to copy. A failure to read or to copy it throws
+// kUnavailable.
+class InputFile {
+ public:
+  // Told how far each read has come.
+  using OnRead = std::function<void(uint64_t offset, uint64_t size)>;
+
+  // A pipe, or standard input for "-", is first copied to a nameless file under TMPDIR; `size` is 0 meanwhile. Throws
+  // kBadInput if it cannot be opened.
+  static InputFile Open(const std::filesystem::path& path, OnRead on_read = nullptr);
+  // In a nameless file under TMPDIR.
+  static InputFile CopyOf(ByteStream& bytes, OnRead on_read = nullptr);
+
+  uint64_t size() const { return size_; }
+  // Empty for a copy.
+  std::optional<int64_t> modified_ms() const { return modified_ms_; }
+  // Returns how many bytes it gave, which is less than `buffer` holds only at the end.
+  size_t ReadAt(uint64_t offset, std::span<char> buffer) const;
+  Input input() const;
+
+ private:
+  class Descriptor;
+
+  std::shared_ptr<const Descriptor> descriptor_;
+  uint64_t begin_ = 0;  // Standard input may have been read in part.
+  uint64_t size_ = 0;
+  std::optional<int64_t> modified_ms_;
+  OnRead on_read_;
+};
 
 bool IsGzip(const Input& input);
 // Its streams throw kBadInput where the data is damaged or cut short.

@@ -12,8 +12,10 @@
 #include "ingest/byte_stream.h"
 #include "ingest/constant_labels.h"
 #include "ingest/csv_events.h"
+#include "ingest/exposition_file.h"
 #include "ingest/gpu_log.h"
 #include "ingest/json_events.h"
+#include "ingest/parquet_events.h"
 #include "ingest/text.h"
 #include "ingest/text_reader.h"
 
@@ -129,10 +131,19 @@ Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& de
   return Decode(input, options, sink, decoded_bytes_max);
 }
 
-Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& destination) {
+Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& destination,
+                       const InputFile::OnRead& on_read) {
   ConstantLabelSink sink(options.constant_labels, destination);
-  const Input input = FileInput(path);
-  return Decode(IsGzip(input) ? CheckedGunzip(input, UINT64_MAX) : input, options, sink);
+  const InputFile file = InputFile::Open(path, on_read);
+  EventOptions of_file = options;
+  of_file.now_ms = file.modified_ms().value_or(options.now_ms);
+  const bool is_gzip = IsGzip(file.input());
+  const Input input = is_gzip ? CheckedGunzip(file.input(), UINT64_MAX) : file.input();
+  if (IsParquet(input)) return DecodeParquet(is_gzip ? InputFile::CopyOf(*input(), on_read) : file, of_file, sink);
+  if (!IsArrowIpc(input) && LooksLikeExposition(input)) {
+    return DecodeExposition(input, options, file.modified_ms(), sink);
+  }
+  return Decode(input, of_file, sink);
 }
 
 }  // namespace kiln::ingest

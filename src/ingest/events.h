@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "ingest/byte_stream.h"
 #include "ingest/event_time.h"
 #include "ingest/limits.h"
 #include "ingest/number.h"
@@ -55,7 +56,9 @@ Report DecodeEvents(std::string_view body, const EventOptions& options, Sink& de
                     uint64_t decoded_bytes_max = kDecodedBytesMaxDefault);
 
 // Streams a file of any size in bounded memory. It may be a pipe, and "-" is standard input. Messages do not name the
-// file, unless it cannot be opened or read.
-Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& destination);
+// file, unless it cannot be opened or read. It takes Prometheus text and Parquet too. Unless it is a pipe, the time of
+// its last change stands in for `options.now_ms`, so that a second import gives the same samples.
+Report DecodeEventFile(const std::filesystem::path& path, const EventOptions& options, Sink& destination,
+                       const InputFile::OnRead& on_read = nullptr);
 
 }  // namespace kiln::ingest

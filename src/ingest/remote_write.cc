@@ -26,15 +26,6 @@ struct Sample {
   double value = 0;
 };
 
-Label ReadLabel(std::string_view message) {
-  Label label;
-  for (ProtobufReader reader(message); reader.Next();) {
-    if (reader.field() == prompb::kLabelName) label.name = reader.Bytes();
-    if (reader.field() == prompb::kLabelValue) label.value = reader.Bytes();
-  }
-  return label;
-}
-
 Sample ReadSample(std::string_view message) {
   Sample sample;
   for (ProtobufReader reader(message); reader.Next();) {
@@ -311,6 +302,15 @@ Report DecodeVersion2(std::string_view message, Sink& sink, const PushOptions& o
 }
 
 }  // namespace
+
+Label ReadLabel(std::string_view message) {
+  Label label;
+  for (ProtobufReader reader(message); reader.Next();) {
+    if (reader.field() == prompb::kLabelName) label.name = reader.Bytes();
+    if (reader.field() == prompb::kLabelValue) label.value = reader.Bytes();
+  }
+  return label;
+}
 
 Report DecodeRemoteWrite(std::string_view body, RemoteWriteVersion version, Sink& sink, const PushOptions& options) {
   const size_t length = DecodedLength(body, options.decoded_bytes_max);

@@ -5,6 +5,7 @@
 #include "ingest/push_options.h"
 #include "ingest/report.h"
 #include "model/batch.h"
+#include "model/labels.h"
 
 namespace kiln::ingest {
 
@@ -18,5 +19,8 @@ enum class RemoteWriteVersion {
 // the body is malformed and kLimitExceeded if it is too large. Thread-safe.
 Report DecodeRemoteWrite(std::string_view body, RemoteWriteVersion version, Sink& sink,
                          const PushOptions& options = {});
+
+// A prometheus.Label message, which the result borrows. Throws kBadInput if it is malformed.
+Label ReadLabel(std::string_view message);
 
 }  // namespace kiln::ingest

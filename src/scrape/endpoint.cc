@@ -114,16 +114,16 @@ net::Request RequestFor(const config::ScrapeConfig& job, const Endpoint& endpoin
   return request;
 }
 
-Format FormatOf(const config::ScrapeConfig& job, std::string_view content_type) {
+ingest::ExpositionFormat FormatOf(const config::ScrapeConfig& job, std::string_view content_type) {
   const std::string_view type = absl::StripAsciiWhitespace(content_type.substr(0, content_type.find(';')));
-  if (absl::EqualsIgnoreCase(type, "text/plain")) return Format::kText;
-  if (absl::EqualsIgnoreCase(type, "application/openmetrics-text")) return Format::kOpenMetrics;
+  if (absl::EqualsIgnoreCase(type, "text/plain")) return ingest::ExpositionFormat::kText;
+  if (absl::EqualsIgnoreCase(type, "application/openmetrics-text")) return ingest::ExpositionFormat::kOpenMetrics;
   const ScrapeProtocol fallback = job.fallback_protocol.value_or(ScrapeProtocol::kText004);
   if (absl::EqualsIgnoreCase(type, "application/vnd.google.protobuf") || fallback == ScrapeProtocol::kProtobuf) {
     throw Error(ErrorKind::kBadInput, "the answer is in protobuf, and Kiln reads only the text formats");
   }
   const bool is_text = fallback == ScrapeProtocol::kText004 || fallback == ScrapeProtocol::kText100;
-  return is_text ? Format::kText : Format::kOpenMetrics;
+  return is_text ? ingest::ExpositionFormat::kText : ingest::ExpositionFormat::kOpenMetrics;
 }
 
 Schedule::Schedule(const Endpoint& endpoint) : interval_ms_(endpoint.interval_ms) {

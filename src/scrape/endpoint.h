@@ -5,8 +5,8 @@
 #include <string>
 
 #include "config/config.h"
+#include "ingest/exposition.h"
 #include "net/http_message.h"
-#include "scrape/exposition.h"
 
 namespace kiln::scrape {
 
@@ -34,7 +34,7 @@ std::optional<Endpoint> EndpointOf(const config::ScrapeConfig& job, config::Labe
 net::Request RequestFor(const config::ScrapeConfig& job, const Endpoint& endpoint);
 
 // An absent or unknown content type means the job's fallback, or else the text format. Throws kBadInput for protobuf.
-Format FormatOf(const config::ScrapeConfig& job, std::string_view content_type);
+ingest::ExpositionFormat FormatOf(const config::ScrapeConfig& job, std::string_view content_type);
 
 // The times at which an endpoint is scraped: a fixed grid, shifted by a hash that is the same in every run.
 class Schedule {

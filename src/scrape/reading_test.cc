@@ -20,6 +20,8 @@ namespace kiln::scrape {
 namespace {
 
 using config::LabelSet;
+using ingest::ExpositionFormat;
+using ingest::ExpositionReader;
 using Line = ExpositionReader::Line;
 
 std::string SeriesText(const LabelSet& labels) {
@@ -29,7 +31,7 @@ std::string SeriesText(const LabelSet& labels) {
 }
 
 // The samples, or the fault.
-std::string Parsed(std::string_view text, Format format = Format::kText) {
+std::string Parsed(std::string_view text, ExpositionFormat format = ExpositionFormat::kText) {
   std::string samples;
   try {
     ExpositionReader reader(text, format);
@@ -52,11 +54,11 @@ TEST(Exposition, ReadsTheTextFormat) {
 }
 
 TEST(Exposition, ReadsOpenMetrics) {
-  const Format format = Format::kOpenMetrics;
+  const ExpositionFormat format = ExpositionFormat::kOpenMetrics;
   EXPECT_EQ(Parsed("a_total 1 # {id=\"x\"} 2 3\nb 2 1.5 # {} 1\n# EOF\n", format), "a_total 1;b 2 @1500;");
   EXPECT_EQ(Parsed("a 1\n", format), "data does not end with # EOF");
   EXPECT_EQ(Parsed("# EOF\na 1\n", format), "line 1: unexpected data after # EOF: \"# EOF\"");
-  EXPECT_EQ(Parsed("a 1 NaN\n# EOF", format), "line 1: expected seconds as the timestamp: \"a 1 NaN\"");
+  EXPECT_EQ(Parsed("a 1 NaN\n# EOF", format), "line 1: expected a number as the timestamp: \"a 1 NaN\"");
 }
 
 TEST(Exposition, SpellsBoundsOneWay) {
@@ -110,7 +112,7 @@ config::RelabelRule Rule(const std::string& yaml) { return config::ReadRelabelRu
 class Caching : public testing::Test {
  protected:
   // The values of one scrape, with those that describe it under `report_`.
-  std::map<std::string, uint64_t> Scrape(std::string_view body, Format format = Format::kText) {
+  std::map<std::string, uint64_t> Scrape(std::string_view body, ExpositionFormat format = ExpositionFormat::kText) {
     scrape_.Begin(time_ms_ += 1000, 0.5);
     cache_.Read(body, format, scrape_);
     batch_.Clear();
@@ -195,11 +197,11 @@ TEST_F(Caching, TheSamplesOfOneGpuMakeOneEvent) {
 
 TEST_F(Caching, KeepsTheMetadataOfTheLastGoodAnswer) {
   const std::string body = "# HELP \"a.b\" one\\n\\\"two\\\"\n# TYPE \"a.b\" info\n# UNIT c_watts watts\n# EOF\n";
-  Scrape(body, Format::kOpenMetrics);
+  Scrape(body, ExpositionFormat::kOpenMetrics);
   const auto first = cache_.metadata();
   EXPECT_TRUE(*first == (FamilyMetadata{{"a.b", {MetricType::kInfo, "one\n\"two\""}}, {"c_watts", {.unit = "watts"}}}));
   Scrape("# HELP a b\nbroken");
-  Scrape(body, Format::kOpenMetrics);
+  Scrape(body, ExpositionFormat::kOpenMetrics);
   EXPECT_EQ(cache_.metadata(), first);
   Scrape("# HELP a b\n");
   EXPECT_TRUE(*cache_.metadata() == (FamilyMetadata{{"a", {.help = "b"}}}));
@@ -208,7 +210,7 @@ TEST_F(Caching, KeepsTheMetadataOfTheLastGoodAnswer) {
 TEST_F(Caching, OnlyTheLastTargetToLoseASeriesEndsIt) {
   SeriesCache other(job_, target_);
   scrape_.Begin(time_ms_, 0);
-  other.Read("a 1\nb 1", Format::kText, scrape_);
+  other.Read("a 1\nb 1", ExpositionFormat::kText, scrape_);
   other.Commit(scrape_, batch_, live_);
   Scrape("a 1");
   EXPECT_TRUE(Scrape("").empty());
@@ -306,7 +308,7 @@ TEST_F(Caching, DamagedAnswersReadAsTheyDoWithoutACache) {
     SeriesCache fresh(job_, target_);
     LiveSeries live;
     scrape_.Begin(time_ms_, 0);
-    fresh.Read(body, Format::kText, scrape_);
+    fresh.Read(body, ExpositionFormat::kText, scrape_);
     batch_.Clear();
     fresh.Commit(scrape_, batch_, live);
     Stored stored;
@@ -360,12 +362,12 @@ TEST(Endpoint, IsMadeFromItsLabels) {
 
 TEST(Endpoint, TheContentTypeChoosesTheFormat) {
   config::ScrapeConfig job;
-  EXPECT_EQ(FormatOf(job, ""), Format::kText);
-  EXPECT_EQ(FormatOf(job, "Application/OpenMetrics-Text ; version=1.0.0"), Format::kOpenMetrics);
+  EXPECT_EQ(FormatOf(job, ""), ExpositionFormat::kText);
+  EXPECT_EQ(FormatOf(job, "Application/OpenMetrics-Text ; version=1.0.0"), ExpositionFormat::kOpenMetrics);
   EXPECT_THROW(FormatOf(job, "application/vnd.google.protobuf; encoding=delimited"), Error);
   job.fallback_protocol = config::ScrapeProtocol::kOpenMetrics100;
-  EXPECT_EQ(FormatOf(job, "application/octet-stream"), Format::kOpenMetrics);
-  EXPECT_EQ(FormatOf(job, "text/plain"), Format::kText);
+  EXPECT_EQ(FormatOf(job, "application/octet-stream"), ExpositionFormat::kOpenMetrics);
+  EXPECT_EQ(FormatOf(job, "text/plain"), ExpositionFormat::kText);
 }
 
 TEST(Schedule, SpreadsTargetsAndAlignsTheirTimes) {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "ingest/exposition.h"
 #include "ingest/text.h"
 #include "model/labels.h"
-#include "scrape/exposition.h"
 
 namespace kiln::scrape {
 namespace {
@@ -42,7 +42,7 @@ void Check(const config::ScrapeSettings& settings, const LabelSet& labels) {
                             limit));
   };
   const auto check_name = [&](std::string_view name, bool of_metric) {
-    if (!settings.legacy_names || IsLegacyName(name, of_metric)) return;
+    if (!settings.legacy_names || ingest::IsLegacyName(name, of_metric)) return;
     throw Error(ErrorKind::kBadInput,
                 fmt::format("the name {} is ruled out by metric_name_validation_scheme: legacy", Excerpt(name)));
   };

@@ -11,7 +11,7 @@
 namespace kiln::scrape {
 namespace {
 
-using Line = ExpositionReader::Line;
+using Line = ingest::ExpositionReader::Line;
 
 constexpr int64_t kAheadMsMax = 10 * kMinuteMs;
 
@@ -19,14 +19,15 @@ constexpr std::array<std::string_view, 5> kReportMetrics = {"up", "scrape_durati
                                                             "scrape_samples_post_metric_relabeling",
                                                             "scrape_series_added"};
 
-FamilyMetadata ReadMetadata(std::string_view body, Format format) {
+FamilyMetadata ReadMetadata(std::string_view body, ingest::ExpositionFormat format) {
   FamilyMetadata families;
-  ExpositionReader reader(body, format);
+  ingest::ExpositionReader reader(body, format);
   for (Line line; (line = reader.Next()) != Line::kEnd;) {
     if (line == Line::kSample) continue;
-    MetricMetadata& family = families[Unescape(reader.family())];
+    MetricMetadata& family = families[ingest::Unescape(reader.family())];
     if (line == Line::kType) family.type = reader.type();
-    if (line == Line::kHelp) family.help = Unescape(reader.text(), format == Format::kOpenMetrics);
+    if (line == Line::kHelp)
+      family.help = ingest::Unescape(reader.text(), format == ingest::ExpositionFormat::kOpenMetrics);
     if (line == Line::kUnit) family.unit = reader.text();
   }
   return families;
@@ -58,7 +59,7 @@ SeriesCache::SeriesCache(const config::ScrapeConfig& job, const config::LabelSet
   }
 }
 
-void SeriesCache::Read(std::string_view body, Format format, Scrape& scrape) {
+void SeriesCache::Read(std::string_view body, ingest::ExpositionFormat format, Scrape& scrape) {
   ++reading_;
   try {
     if (!body.empty()) ReadLines(body, format, scrape);
@@ -68,8 +69,8 @@ void SeriesCache::Read(std::string_view body, Format format, Scrape& scrape) {
   if (texts_.size() > 2 * scrape.scraped_ + 64) Sweep();
 }
 
-void SeriesCache::ReadLines(std::string_view body, Format format, Scrape& scrape) {
-  ExpositionReader reader(body, format);
+void SeriesCache::ReadLines(std::string_view body, ingest::ExpositionFormat format, Scrape& scrape) {
+  ingest::ExpositionReader reader(body, format);
   uint64_t metadata_hash = 0;
   Text* previous = &start_;
   for (Line line; (line = reader.Next(previous->next != nullptr ? previous->next->text : "")) != Line::kEnd;) {
@@ -103,7 +104,7 @@ void SeriesCache::ReadLines(std::string_view body, Format format, Scrape& scrape
 }
 
 // Null for a new series past the sample limit, which is counted and not remembered.
-SeriesCache::Text* SeriesCache::Find(const ExpositionReader& reader, Scrape& scrape) {
+SeriesCache::Text* SeriesCache::Find(const ingest::ExpositionReader& reader, Scrape& scrape) {
   if (const auto known = texts_.find(reader.series()); known != texts_.end()) return &known->second;
   config::LabelSet labels = reader.Labels();
   const bool is_kept = FinishSampleLabels(job_, target_labels_, labels);

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "config/config.h"
+#include "ingest/exposition.h"
 #include "model/batch.h"
 #include "model/metadata.h"
-#include "scrape/exposition.h"
 #include "scrape/live_series.h"
 
 namespace kiln::scrape {
@@ -63,7 +63,7 @@ class SeriesCache {
   SeriesCache& operator=(const SeriesCache&) = delete;
 
   // Fails `scrape` if the body is malformed or passes a limit.
-  void Read(std::string_view body, Format format, Scrape& scrape);
+  void Read(std::string_view body, ingest::ExpositionFormat format, Scrape& scrape);
   // Appends its samples, `up` and its four companions, and stale markers for the series that it lacks.
   void Commit(Scrape& scrape, Batch& batch, LiveSeries& live);
   // Appends stale markers for all series.
@@ -104,8 +104,8 @@ class SeriesCache {
     uint64_t reading = 0;
   };
 
-  void ReadLines(std::string_view body, Format format, Scrape& scrape);
-  Text* Find(const ExpositionReader& reader, Scrape& scrape);
+  void ReadLines(std::string_view body, ingest::ExpositionFormat format, Scrape& scrape);
+  Text* Find(const ingest::ExpositionReader& reader, Scrape& scrape);
   Series& Intern(const config::LabelSet& labels);
   void Sweep();
   uint64_t MarkPresent(Scrape& scrape, size_t begin, LiveSeries& live);

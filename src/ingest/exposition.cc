@@ -1,4 +1,4 @@
-#include "scrape/exposition.h"
+#include "ingest/exposition.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
@@ -14,13 +14,8 @@
 #include "model/labels.h"
 #include "model/sample.h"
 
-namespace kiln::scrape {
+namespace kiln::ingest {
 namespace {
-
-using ingest::Excerpt;
-using ingest::Take;
-
-constexpr uint64_t kNanBits = 0x7ff8000000000001;  // The NaN that Prometheus stores.
 
 constexpr bool IsBlank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
 
@@ -44,7 +39,7 @@ std::string_view TakeWord(std::string_view& text) {
 }
 
 std::string_view TakeName(std::string_view& text, bool of_metric) {
-  if (text.empty() || ingest::IsDigit(text.front())) return {};
+  if (text.empty() || IsDigit(text.front())) return {};
   return TakeWhile(text, [&](char c) { return absl::ascii_isalnum(c) || c == '_' || (of_metric && c == ':'); });
 }
 
@@ -73,7 +68,16 @@ std::optional<MetricType> TypeNamed(std::string_view name) {
 }  // namespace
 
 ExpositionReader::ExpositionReader(std::string_view text, Format format) : all_(text), format_(format), rest_(text) {
-  Take(rest_, ingest::kByteOrderMark);
+  Take(rest_, kByteOrderMark);
+}
+
+ExpositionReader ExpositionReader::OfSample(std::string_view line) {
+  ExpositionReader reader(line, Format::kOpenMetrics);
+  reader.numbers_lines_ = false;
+  reader.line_ = reader.rest_.data();
+  reader.TakeSeries();
+  reader.ReadValueAndTime();
+  return reader;
 }
 
 ExpositionReader::Line ExpositionReader::Next(std::string_view expected) {
@@ -113,7 +117,7 @@ std::optional<ExpositionReader::Line> ExpositionReader::ReadComment() {
   family_ = line.starts_with('"') ? TakeQuoted(line) : TakeName(line, true);
   if (family_.empty()) Fail("expected a metric's name");
   text_ = line.substr(!line.empty() && IsBlank(line.front()) ? 1 : 0);
-  if (!ingest::IsUtf8(family_) || !ingest::IsUtf8(text_)) Fail("it is not valid UTF-8");
+  if (!IsUtf8(family_) || !IsUtf8(text_)) Fail("it is not valid UTF-8");
   if (keyword != "TYPE") return is_unit ? Line::kUnit : Line::kHelp;
   const std::optional<MetricType> type = TypeNamed(absl::StripAsciiWhitespace(text_));
   if (!type) Fail("invalid metric type");
@@ -167,20 +171,21 @@ std::string_view ExpositionReader::TakeQuoted(std::string_view& text) const {
 }
 
 void ExpositionReader::ReadValueAndTime() {
-  const std::optional<double> value = ingest::ParseNumber(TakeWord(rest_));
+  const std::optional<double> value = ParseNumber(TakeWord(rest_));
   if (!value) Fail("expected a number as the value");
-  value_ = std::isnan(*value) ? FromBits(kNanBits) : *value;
+  value_ = std::isnan(*value) ? FromBits(kPrometheusNanBits) : *value;
   time_ms_.reset();
+  time_text_ = {};
   const auto line_ends = [&] {
     if (format_ == Format::kOpenMetrics && rest_.starts_with("# {")) TakeRestOfLine();  // An exemplar.
     return rest_.empty() || rest_.front() == '\n';
   };
   if (line_ends()) return;
 
-  const std::string_view time = TakeWord(rest_);
+  const std::string_view time = time_text_ = TakeWord(rest_);
   if (format_ == Format::kOpenMetrics) {
-    const std::optional<double> seconds = ingest::ParseNumber(time);
-    if (!seconds || !std::isfinite(*seconds)) Fail("expected seconds as the timestamp");
+    const std::optional<double> seconds = ParseNumber(time);
+    if (!seconds || !std::isfinite(*seconds)) Fail("expected a number as the timestamp");
     time_ms_ = static_cast<int64_t>(std::clamp(*seconds * 1000, -0x1p62, 0x1p62));
   } else {
     const auto [end, error] = std::from_chars(time.begin(), time.end(), time_ms_.emplace());
@@ -189,9 +194,9 @@ void ExpositionReader::ReadValueAndTime() {
   if (!line_ends()) Fail("unexpected text after the timestamp");
 }
 
-config::LabelSet ExpositionReader::Labels() const {
-  if (!ingest::IsUtf8(series_)) Fail("it is not valid UTF-8");
-  config::LabelSet labels;
+ExpositionReader::LabelSet ExpositionReader::Labels() const {
+  if (!IsUtf8(series_)) Fail("it is not valid UTF-8");
+  LabelSet labels;
   const auto add = [&](const std::string& name, std::string value) {
     if (name.empty()) Fail("expected a label's name");
     if (!labels.emplace(name, std::move(value)).second) Fail(fmt::format("label {} is given twice", Excerpt(name)));
@@ -221,7 +226,7 @@ config::LabelSet ExpositionReader::Labels() const {
 
   if (type_ == MetricType::kHistogram || type_ == MetricType::kSummary) {
     if (const auto bound = labels.find(type_ == MetricType::kHistogram ? "le" : "quantile"); bound != labels.end()) {
-      if (const std::optional<double> number = ingest::ParseNumber(bound->second)) bound->second = SpellBound(*number);
+      if (const std::optional<double> number = ParseNumber(bound->second)) bound->second = SpellBound(*number);
     }
   }
   return labels;
@@ -229,8 +234,9 @@ config::LabelSet ExpositionReader::Labels() const {
 
 void ExpositionReader::Fail(std::string_view fault) const {
   const std::string_view from_line(line_, all_.end());
-  throw Error(ErrorKind::kBadInput, fmt::format("line {}: {}: {}", 1 + std::count(all_.begin(), line_, '\n'), fault,
-                                                Excerpt(from_line.substr(0, from_line.find('\n')))));
+  const std::string place = numbers_lines_ ? fmt::format("line {}: ", 1 + std::count(all_.begin(), line_, '\n')) : "";
+  throw Error(ErrorKind::kBadInput,
+              fmt::format("{}{}: {}", place, fault, Excerpt(from_line.substr(0, from_line.find('\n')))));
 }
 
 std::string Unescape(std::string_view text, bool quotes) {
@@ -252,4 +258,4 @@ std::string Unescape(std::string_view text, bool quotes) {
 
 bool IsLegacyName(std::string_view name, bool of_metric) { return !TakeName(name, of_metric).empty() && name.empty(); }
 
-}  // namespace kiln::scrape
+}  // namespace kiln::ingest
