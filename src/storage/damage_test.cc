@@ -83,7 +83,7 @@ struct DamagedStore : TieredStore {
   // With the right bytes back, nothing has been lost.
   void ExpectToHeal(const Path& damaged, std::string_view whole) {
     store.reset();
-    ReplaceFile(env, damaged, whole);
+    OverwriteFile(env, damaged, whole);
     Reopen().Flush();
     EXPECT_EQ(Fault(), "");
     ExpectFlushedFolder(options, *store, expected);
@@ -107,7 +107,7 @@ TEST_P(FileKindTest, AFlippedByteIsNamedAndNoAnswerIsWrong) {
     SCOPED_TRACE(offset);
     std::string damaged = whole;
     damaged[offset] ^= static_cast<char>(1 << offset % 8);
-    ReplaceFile(env, path, damaged);
+    OverwriteFile(env, path, damaged);
     ExpectVerifyToName(path);
     failed_reads += ReadFails(path);
   }
@@ -119,7 +119,7 @@ TEST_P(FileKindTest, AFlippedByteIsNamedAndNoAnswerIsWrong) {
 TEST_P(FileKindTest, AShortFileIsNamed) {
   for (const size_t bytes : {size_t{1}, whole.size() / 3, whole.size() - 1}) {
     SCOPED_TRACE(bytes);
-    ReplaceFile(env, path, whole.substr(0, bytes));
+    OverwriteFile(env, path, whole.substr(0, bytes));
     ExpectVerifyToName(path);
     EXPECT_TRUE(ReadFails(path) || GetParam() == "parquet");
   }
@@ -145,7 +145,7 @@ TEST_P(FileKindTest, DamagedBytesAreKept) {
     const std::string its_whole = BytesOfFile(fresh.env, its_path);
     std::string damaged = its_whole;
     damaged.at(offset) ^= 0x20;
-    ReplaceFile(fresh.env, its_path, damaged);
+    OverwriteFile(fresh.env, its_path, damaged);
     fresh.Stir(its_path);
     ASSERT_TRUE(fresh.env.Exists(its_path));
     EXPECT_EQ(BytesOfFile(fresh.env, its_path), damaged);
@@ -171,7 +171,7 @@ TEST_F(DamagedFolderTest, VerifyReadsEveryByteChangesNothingAndGoesOnPastDamage)
 
   const std::vector<Path> damaged = {FirstFile("log"), FirstFile("block"), FirstFile("day"),
                                      FilesBelow(env, "/data", "parquet").back()};
-  for (const Path& path : damaged) ReplaceFile(env, path, "not what it was");
+  for (const Path& path : damaged) OverwriteFile(env, path, "not what it was");
   const std::vector<std::string> faults = VerifyFolder(options).faults;
   EXPECT_EQ(faults.size(), damaged.size());
   for (const Path& path : damaged) EXPECT_THAT(faults, Contains(HasSubstr(path.string())));
@@ -182,16 +182,16 @@ TEST_F(DamagedFolderTest, AWholeFileInAnothersPlaceIsNamed) {
   for (const char* kind : {"block", "day", "parquet"}) {
     const std::vector<Path> paths = FilesBelow(env, "/data", kind);
     const std::string whole = BytesOfFile(env, paths.at(0));
-    ReplaceFile(env, paths[0], BytesOfFile(env, paths.at(1)));
+    OverwriteFile(env, paths[0], BytesOfFile(env, paths.at(1)));
     ExpectVerifyToName(paths[0]);
     EXPECT_TRUE(ReadFails(paths[0])) << kind;
-    ReplaceFile(env, paths[0], whole);
+    OverwriteFile(env, paths[0], whole);
   }
 }
 
 TEST_F(DamagedFolderTest, DamageInOneColdDayLeavesTheOthersAlone) {
   const Path damaged = FirstFile("parquet");
-  ReplaceFile(env, damaged, "not what it was");
+  OverwriteFile(env, damaged, "not what it was");
   Reopen();
   EXPECT_EQ(Fault(Day(1)), "");
   Write({{0, Day(0).min_ms + 1, 1}});
@@ -220,7 +220,7 @@ TEST_F(DamagedFolderTest, ALaterFormatIsRefusedByName) {
     std::string place;
     AppendFixed(place, offset);
     AppendFixed(header, Checksum(header, Checksum(place)));
-    ReplaceFile(env, path, std::string(whole).replace(offset, header.size(), header));
+    OverwriteFile(env, path, std::string(whole).replace(offset, header.size(), header));
 
     const auto names_it =
         testing::AllOf(HasSubstr(path.string()), HasSubstr("format version " + std::to_string(kFormatVersion + 1)));
@@ -231,7 +231,7 @@ TEST_F(DamagedFolderTest, ALaterFormatIsRefusedByName) {
     } catch (const Error& error) {
       EXPECT_THAT(error.what(), names_it);
     }
-    ReplaceFile(env, path, whole);
+    OverwriteFile(env, path, whole);
   }
   Reopen();
   EXPECT_EQ(Fault(), "");

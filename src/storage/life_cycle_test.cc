@@ -257,7 +257,7 @@ TEST_F(BackupTest, TwoAtOneInstantAreBothKept) {
 }
 
 TEST_F(BackupTest, ARestoreOverwritesNothing) {
-  ReplaceFile(env, "/restored/notes", "mine");
+  OverwriteFile(env, "/restored/notes", "mine");
   EXPECT_THAT(MessageOf(ErrorKind::kBadInput, [&] { Restore(backup, target); }), HasSubstr("/restored"));
   EXPECT_THAT(FilesBelow(env, "/restored"), testing::ElementsAre("/restored/notes"));
   EXPECT_THROW(Restore(backup, options), Error);
@@ -269,10 +269,10 @@ TEST_F(BackupTest, ADamagedOneIsNotRestored) {
     const std::string whole = BytesOfFile(env, path);
     std::string damaged = whole;
     damaged.at(damaged.size() / 2) ^= 4;
-    ReplaceFile(env, path, damaged);
+    OverwriteFile(env, path, damaged);
     EXPECT_THAT(MessageOf(ErrorKind::kCorrupt, [&] { Restore(backup, target); }), HasSubstr(path.string()));
     EXPECT_FALSE(env.Exists("/restored/MANIFEST"));
-    ReplaceFile(env, path, whole);
+    OverwriteFile(env, path, whole);
   }
   Restore(backup, target);
   options = target;

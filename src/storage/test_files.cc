@@ -62,7 +62,7 @@ std::vector<fs::path> FilesBelow(Env& env, const fs::path& directory, std::strin
 
 std::string BytesOfFile(Env& env, const fs::path& path) { return std::string(env.Map(path)->bytes()); }
 
-void ReplaceFile(Env& env, const fs::path& path, std::string_view bytes) {
+void OverwriteFile(Env& env, const fs::path& path, std::string_view bytes) {
   env.CreateDirectory(path.parent_path());
   env.Remove(path);
   env.Create(path)->Append(bytes);

@@ -17,7 +17,7 @@ std::vector<std::filesystem::path> FilesBelow(Env& env, const std::filesystem::p
                                               std::string_view suffix = "");
 std::string BytesOfFile(Env& env, const std::filesystem::path& path);
 // Makes its folder too. Hard links keep the old bytes.
-void ReplaceFile(Env& env, const std::filesystem::path& path, std::string_view bytes);
+void OverwriteFile(Env& env, const std::filesystem::path& path, std::string_view bytes);
 
 // For a store whose cold tier is a folder.
 std::filesystem::path ColdFolderOf(const Options& options);

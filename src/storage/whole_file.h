@@ -17,7 +17,6 @@ inline void WriteWholeFile(Env& env, const std::filesystem::path& path, std::str
 // Atomically and durably. If it throws, either file may be the one on disk.
 inline void ReplaceFile(Env& env, const std::filesystem::path& path, std::string_view bytes) {
   const std::filesystem::path draft = path.string() + ".new";
-  env.Remove(draft);  // After a power cut during the rename, it may be a second name of the file itself.
   WriteWholeFile(env, draft, bytes);
   env.Rename(draft, path);
   env.SyncDirectory(path.parent_path());

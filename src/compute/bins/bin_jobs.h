@@ -136,14 +136,19 @@ struct BinJob {
       RaiseAtomically(table.negated_mins[entry], -event.value);
       RaiseAtomically(table.maxes[entry], event.value);
     };
-    const size_t stride = size_t{blocks} * kBinThreads;
-    size_t i = size_t{block} * kBinThreads + thread;
-    for (; i + (kAtOnce - 1) * stride < count; i += kAtOnce * stride) {
+    constexpr size_t kTurnEvents = size_t{kAtOnce} * kBinThreads;
+    // All threads of a block take the same number of turns.
+    for (size_t first = block * kTurnEvents; first < count; first += blocks * kTurnEvents) {
+      const auto position = [&](uint32_t k) { return first + k * kBinThreads + thread; };
       BinEvent loaded[kAtOnce];
-      for (uint32_t k = 0; k < kAtOnce; ++k) loaded[k] = events[i + k * stride];
-      for (const BinEvent event : loaded) add(event);
+      for (uint32_t k = 0; k < kAtOnce; ++k) loaded[k] = events[std::min<size_t>(position(k), count - 1)];
+      for (uint32_t k = 0; k < kAtOnce; ++k) {
+        if (position(k) < count) add(loaded[k]);
+#ifdef __CUDA_ARCH__
+        __syncwarp();  // Or the lanes that the atomics' loops have parted would stay apart, and load one by one.
+#endif
+      }
     }
-    for (; i < count; i += stride) add(events[i]);
   }
 
   KILN_HOST_DEVICE void MergeTable(uint32_t thread, BinTable table) const {
