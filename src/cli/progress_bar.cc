@@ -23,6 +23,20 @@ bool CanRedrawErrors() {
   return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
+// It takes fewer than `columns`.
+std::string ProgressLine(std::optional<double> share, std::string_view text, size_t columns) {
+  std::string line;
+  if (share) {
+    const auto percent = static_cast<size_t>(std::clamp(*share, 0.0, 1.0) * 100);
+    line = fmt::format("[{:{}}] {:3}% ", std::string(percent * kBarCells / 100, '='), kBarCells, percent);
+  }
+  line += EscapeControls(text);
+  // No character takes more columns than bytes.
+  size_t size = std::min(line.size(), columns - 1);
+  while (size > 0 && size < line.size() && (line[size] & 0xc0) == 0x80) --size;
+  return line.substr(0, size);
+}
+
 }  // namespace
 
 ProgressBar::ProgressBar() : is_on_terminal_(CanRedrawErrors()), next_draw_seconds_(kRedrawSeconds) {}
@@ -41,23 +55,10 @@ void ProgressBar::Erase() {
   if (std::exchange(is_drawn_, false)) std::fputs("\r\x1b[K", stderr);
 }
 
-std::string ProgressLine(std::optional<double> share, std::string_view text, size_t columns) {
-  std::string line;
-  if (share) {
-    const auto percent = static_cast<size_t>(std::clamp(*share, 0.0, 1.0) * 100);
-    line = fmt::format("[{:{}}] {:3}% ", std::string(percent * kBarCells / 100, '='), kBarCells, percent);
-  }
-  line += EscapeControls(text);
-  // No character takes more columns than bytes.
-  size_t size = std::min(line.size(), columns - 1);
-  while (size > 0 && size < line.size() && (line[size] & 0xc0) == 0x80) --size;
-  return line.substr(0, size);
-}
-
 std::string WithPrefix(double number) {
   if (number < 1000) return fmt::format("{:.0f} ", number);
   std::string_view prefixes = "kMGTPE";
-  for (number /= 1000; number >= 999.95 && prefixes.size() > 1; number /= 1000) prefixes.remove_prefix(1);
+  while ((number /= 1000) >= 999.95 && prefixes.size() > 1) prefixes.remove_prefix(1);
   return fmt::format("{:.1f} {}", number, prefixes.front());
 }
 

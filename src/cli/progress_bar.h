@@ -30,9 +30,6 @@ class ProgressBar {
   bool is_drawn_ = false;
 };
 
-// The line, which takes fewer than `columns`.
-std::string ProgressLine(std::optional<double> share, std::string_view text, size_t columns);
-
 // Ready for a unit, as in "12.3 MB" and "97 B".
 std::string WithPrefix(double number);
 

@@ -37,7 +37,7 @@ void Tally::Add(const Tally& other) {
 }
 
 std::string Tally::Extent() const {
-  const std::string series =
+  std::string series =
       fmt::format("{}{} series", series_.size() < kCountedSeriesMax ? "" : "at least ", series_.size());
   if (times_.empty()) return series;
   if (times_.min_ms == times_.max_ms) return fmt::format("{} at {}", series, FormatRfc3339(times_.min_ms));
