@@ -27,7 +27,7 @@ demo: all
 
 test: all
 	@$(build) tests
-	@tools/peers minio duckdb opentelemetry-python prometheus promtool alertmanager || \
+	@tools/peers minio duckdb opentelemetry-python kafka pulsar prometheus promtool alertmanager || \
 	  echo "Could not get every peer; the tests that need one will say so." >&2
 	@tools/env ctest --test-dir $(BUILD) --parallel $(JOBS) --timeout 600 --output-on-failure --no-tests=error $(ARGS)
 

@@ -1,10 +1,10 @@
 kiln_library(cli LONG_DOUBLE
   SOURCES answer.cc answer_format.cc arguments.cc bench.cc command_line.cc common_flags.cc config_file.cc
           configuration.cc data_source.cc demo.cc event_files.cc export.cc import.cc import_prometheus.cc
-          live_rules.cc monitoring.cc output_file.cc progress_bar.cc tally.cc
-          query.cc restore.cc scratch_space.cc serve.cc service.cc signal_watcher.cc stop_signals.cc terminal.cc
-          verify.cc
-  USES kiln_bench kiln_http_client kiln_migrate kiln_objects kiln_rules kiln_server kiln_sim CLI11::CLI11 yaml-cpp::yaml-cpp)
+          live_rules.cc monitoring.cc output_file.cc progress_bar.cc tally.cc query.cc restore.cc scratch_space.cc
+          serve.cc service.cc signal_watcher.cc stop_signals.cc streams.cc terminal.cc verify.cc
+  USES kiln_bench kiln_http_client kiln_migrate kiln_objects kiln_rules kiln_server kiln_sim kiln_stream CLI11::CLI11
+       yaml-cpp::yaml-cpp)
 # CLI11 is large and runs once.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 

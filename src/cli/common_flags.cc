@@ -137,6 +137,7 @@ server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
     for (std::string& url : urls) url = net::HidePassword(url);
     if (!urls.empty()) options.flags[flag] = fmt::to_string(fmt::join(urls, ","));
   }
+  if (options.flags.contains("kafka-setting")) options.flags["kafka-setting"] = "xxxxx";
   return options;
 }
 

@@ -6,6 +6,7 @@
 #include "cli/configuration.h"
 #include "cli/service.h"
 #include "cli/stop_signals.h"
+#include "cli/streams.h"
 
 namespace kiln::cli {
 namespace {
@@ -15,9 +16,11 @@ int Serve(const Arguments& arguments) {
   const server::ApiOptions api_options = ApiOptionsOf(arguments);
   const MonitoringFlags flags = MonitoringFlagsOf(arguments);
   Configuration configuration = LoadConfiguration(flags, api_options.features);
+  std::optional<Streams> streams = OpenStreams(arguments);
   Service service(arguments, api_options);
   service.Open(*arguments.Text("data"));
   Monitoring& monitoring = service.Monitor(flags, std::move(configuration));
+  if (streams) service.Consume(std::move(*streams));
   service.Ready();
   while (signals.AwaitReload()) monitoring.Reload();
   service.Stop();
@@ -30,6 +33,7 @@ Command ServeCommand() {
   std::vector<Flag> flags = ServingFlags();
   flags.insert(flags.begin(), {"data", "DIR", "The data folder, which is created if need be", "kiln-data"});
   std::ranges::move(MonitoringFlagList(), std::back_inserter(flags));
+  std::ranges::move(StreamFlags(), std::back_inserter(flags));
   return {.name = "serve", .summary = "Run the server", .flags = std::move(flags), .run = Serve};
 }
 

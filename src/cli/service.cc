@@ -90,6 +90,16 @@ Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration)
   return *monitoring_;
 }
 
+void Service::Consume(Streams streams) {
+  server::Metrics& metrics = api_->metrics();
+  metrics.Include([shared = streams.source->shared()] { return shared->metrics.Text(); });
+  streams.options.push = {.decoded_bytes_max = api_options_.decoded_bytes_max, .metadata = &api_->metadata()};
+  streams.options.on_stored = [&metrics, protocol = streams.protocol](const ingest::Report& report) {
+    metrics.CountIngest(protocol, report);
+  };
+  consumer_.emplace(std::move(streams.source), *store_, std::move(streams.options));
+}
+
 void Service::Ready() {
   api_->Attach(*store_);
   LogInfo("listening on " + url());
@@ -97,6 +107,7 @@ void Service::Ready() {
 
 void Service::Stop() {
   http_.reset();
+  consumer_.reset();
   monitoring_.reset();
   try {
     store_->Checkpoint();

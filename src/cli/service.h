@@ -5,6 +5,7 @@
 
 #include "cli/arguments.h"
 #include "cli/monitoring.h"
+#include "cli/streams.h"
 #include "compute/accelerator.h"
 #include "server/api.h"
 #include "server/http_server.h"
@@ -28,9 +29,11 @@ class Service {
   storage::Store& OpenScratch(const std::filesystem::path& directory);
   // Scrapes and evaluates rules into the open store.
   Monitoring& Monitor(MonitoringFlags flags, Configuration configuration);
+  // Reads Kafka or Pulsar into the open store. Before Ready.
+  void Consume(Streams streams);
   // From now on, requests reach the store.
   void Ready();
-  // Ends the requests, scrapes and rules, and then seals the head, so that the next start has no log to replay.
+  // Ends the requests, streams, scrapes and rules, and seals the head, so that the next start has no log to replay.
   void Stop();
 
  private:
@@ -39,6 +42,7 @@ class Service {
   std::optional<storage::Store> store_;
   std::optional<server::Api> api_;
   std::optional<Monitoring> monitoring_;
+  std::optional<stream::Consumer> consumer_;
   std::optional<server::HttpServer> http_;  // Last, so that it stops first.
 };
 

@@ -77,6 +77,7 @@ class Api : public WriteScreen {
   void NoteReload(bool succeeded);
   // What /api/v1/metadata shows.
   MetadataStore& metadata() { return services_.metadata; }
+  Metrics& metrics() { return services_.metrics; }
 
   // A failure is an answer too.
   Response Handle(const Request& request);

@@ -157,7 +157,7 @@ std::string Metrics::Text(const storage::Status& status, const WriteGate::Line& 
       .Add({})
       .Set(writes.longest_wait_seconds);
   const prometheus::TextSerializer serializer;
-  return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(store.Collect());
+  return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(store.Collect()) + included_();
 }
 
 }  // namespace kiln::server

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "gpu/device.h"
 #include "ingest/report.h"
@@ -25,6 +27,9 @@ class Metrics {
   void CountIngest(std::string_view protocol, const ingest::Report& report);
   void CountShed(uint64_t samples);
 
+  // What `text` gives is added to Text. Before the first call of that.
+  void Include(std::function<std::string()> text) { included_ = std::move(text); }
+
   // In Prometheus's text format.
   std::string Text(const storage::Status& status, const WriteGate::Line& writes) const;
 
@@ -32,6 +37,7 @@ class Metrics {
   struct Families;
   const gpu::Device* gpu_;
   std::unique_ptr<Families> families_;
+  std::function<std::string()> included_ = [] { return std::string(); };
 };
 
 }  // namespace kiln::server

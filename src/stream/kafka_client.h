@@ -1,0 +1,41 @@
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+
+#include <memory>
+
+#include "stream/kafka.h"
+
+namespace kiln::stream {
+
+template <auto destroy>
+struct DestroyWith {
+  void operator()(auto* object) const { destroy(object); }
+};
+using KafkaError = std::unique_ptr<rd_kafka_error_t, DestroyWith<rd_kafka_error_destroy>>;
+using KafkaEvent = std::unique_ptr<rd_kafka_event_t, DestroyWith<rd_kafka_event_destroy>>;
+using KafkaList = std::unique_ptr<rd_kafka_topic_partition_list_t, DestroyWith<rd_kafka_topic_partition_list_destroy>>;
+using KafkaMessage = std::unique_ptr<rd_kafka_message_t, DestroyWith<rd_kafka_message_destroy>>;
+using KafkaQueue = std::unique_ptr<rd_kafka_queue_t, DestroyWith<rd_kafka_queue_destroy>>;
+
+// A consumer, or the producer of dead letters, with Kiln's settings and then the user's. It logs to `shared`.
+class KafkaClient {
+ public:
+  // Throws as OpenKafka does.
+  KafkaClient(rd_kafka_type_t type, const KafkaOptions& options, std::shared_ptr<Shared> shared);
+  KafkaClient(const KafkaClient&) = delete;
+  KafkaClient& operator=(const KafkaClient&) = delete;
+  // All of its queues, events and messages must be gone. It waits only briefly for the library's threads.
+  ~KafkaClient();
+
+  rd_kafka_t* get() const { return handle_; }
+
+ private:
+  std::shared_ptr<Shared> shared_;
+  rd_kafka_t* handle_ = nullptr;
+};
+
+// Throws as OpenKafka does.
+std::unique_ptr<DeadLetters> OpenKafkaDeadLetters(const KafkaOptions& options, std::shared_ptr<Shared> shared);
+
+}  // namespace kiln::stream

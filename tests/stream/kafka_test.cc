@@ -1,0 +1,141 @@
+#include <absl/strings/match.h>
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "kafka_broker.h"
+#include "scenarios.h"
+
+namespace kiln::end_to_end {
+namespace {
+
+// The events `first` to `end`, each 100 ms after the one before, and dealt to the partitions in turn.
+void SendNumbered(KafkaBroker& broker, const std::string& topic, int first, int end, int partitions = 1) {
+  for (int i = first; i < end; ++i) {
+    broker.Send(topic, i % partitions, {.body = R"({"v":1})", .time_ms = kStreamStartMs + i * 100});
+  }
+  broker.Flush();
+}
+
+void CheckPasswords(KafkaBroker& broker) {
+  broker.CreateTopic("guarded", 1);
+  SendNumbered(broker, "guarded", 0, 3);
+  const TemporaryDirectory directory;
+  const std::string file =
+      WriteFile(directory.path() / "kafka.properties",
+                fmt::format("security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\nsasl.username=kiln\n"
+                            "sasl.password={}\nssl.ca.location={}\ngroup.id=guarded\n",
+                            KafkaBroker::kPassword, broker.CertificateFile()));
+  const Words flags = {"--kafka", broker.secure_address(), "--topic", "guarded", "--kafka-settings-file", file};
+  Consuming refused(flags, {"--kafka-setting", "sasl.password=s3cret-wrong,debug=conf,security"});
+  Consuming admitted(flags, {});
+  EXPECT_TRUE(Eventually([&] { return absl::StrContains(refused.Log(), "Invalid username or password"); }));
+  EXPECT_TRUE(Eventually([&] { return admitted.Value("v[2h]") == 3; })) << admitted.Log();
+  for (Consuming* kiln : {&refused, &admitted}) {
+    EXPECT_THAT(kiln->Log() + kiln->server().client().Get("/api/v1/status/flags").body,
+                ::testing::Not(::testing::HasSubstr("s3cret")));
+  }
+}
+
+void CheckTopicsThatComeAndGo(KafkaBroker& broker) {
+  const TemporaryDirectory directory;
+  const std::string rules =
+      WriteFile(directory.path() / "windows.yml", "- {name: w, match: v, bin: 10s, window: 1h}\n");
+  Consuming kiln(broker.Flags(), {"--topic", "fickle", "--live-windows", rules});
+  const auto has_counted = [&](int events) {
+    return Eventually([&] { return kiln.Value("v[2h]") == events && kiln.Value("w_count[2h]") == events; });
+  };
+  ASSERT_TRUE(Eventually([&] { return absl::StrContains(kiln.Log(), "fickle"); })) << kiln.Log();
+  broker.CreateTopic("fickle", 1);
+  SendNumbered(broker, "fickle", 0, 10);
+  ASSERT_TRUE(has_counted(10)) << kiln.Log();
+  EXPECT_TRUE(Eventually([&] { return broker.Committed("fickle", 0) == 10; }));
+
+  kiln.Restart([&] {
+    SendNumbered(broker, "fickle", 10, 20);
+    broker.DeleteBefore("fickle", 0, 15);
+  });
+  ASSERT_TRUE(has_counted(15)) << kiln.Log();
+  EXPECT_EQ(kiln.Metric("kiln_stream_gaps_total"), 1) << kiln.Log();
+
+  // The new topic has fewer messages than the offset that was reached, and then more.
+  int events = 15;
+  for (const int more : {5, 50}) {
+    kiln.server().process().Signal(SIGSTOP);
+    broker.DeleteTopic("fickle");
+    broker.CreateTopic("fickle", 1);
+    SendNumbered(broker, "fickle", 100 + events, 100 + events + more);
+    kiln.server().process().Signal(SIGCONT);
+    ASSERT_TRUE(has_counted(events += more)) << kiln.Value("v[2h]") << " " << kiln.Value("w_count[2h]") << kiln.Log();
+  }
+}
+
+void CheckRebalances(KafkaBroker& broker, const std::string& strategy) {
+  constexpr int kPartitions = 4;
+  broker.CreateTopic(strategy, kPartitions);
+  const Words flags = {"--kafka",         broker.address(),
+                       "--topic",         strategy,
+                       "--group",         strategy,
+                       "--kafka-setting", "heartbeat.interval.ms=100,partition.assignment.strategy=" + strategy};
+  int sent = 0;
+  const auto send_until = [&](const std::function<bool()>& condition) {
+    return Eventually([&] {
+      SendNumbered(broker, strategy, sent, sent + kPartitions, kPartitions);
+      sent += kPartitions;
+      return condition();
+    });
+  };
+  Consuming first(flags, {"--stream-batch-wait", "200ms"});
+  ASSERT_TRUE(send_until([&] { return first.Value("v[2h]") > 0; })) << first.Log();
+  Consuming second(flags, {});
+  ASSERT_TRUE(send_until([&] { return second.Value("v[2h]") > 0; })) << second.Log();
+  EXPECT_TRUE(Eventually([&] { return first.Value("v[2h]") + second.Value("v[2h]") >= sent; }));
+  const double share = second.Value("v[2h]");
+  EXPECT_EQ(second.server().Stop(SIGTERM), 0);
+  SendNumbered(broker, strategy, sent, sent + kPartitions, kPartitions);
+  EXPECT_TRUE(Eventually([&] { return first.Value("v[2h]") + share >= sent + kPartitions; })) << first.Log();
+  EXPECT_EQ(first.Value("v[2h]") + share, sent + kPartitions) << first.Log();
+}
+
+// A limit on the size of files makes the store refuse.
+void CheckLagWhilePaused(KafkaBroker& broker) {
+  broker.CreateTopic("paused", 1);
+  Consuming kiln(broker.Flags(), {"--topic", "paused", "--group", "paused"});
+  SendNumbered(broker, "paused", 0, 5);
+  ASSERT_TRUE(Eventually([&] { return kiln.Value("v[2h]") == 5; })) << kiln.Log();
+  const pid_t pid = kiln.server().process().pid();
+  rlimit usual = {};
+  ASSERT_EQ(prlimit(pid, RLIMIT_FSIZE, nullptr, &usual), 0);
+  const rlimit none = {0, usual.rlim_max};
+  ASSERT_EQ(prlimit(pid, RLIMIT_FSIZE, &none, nullptr), 0);
+  SendNumbered(broker, "paused", 5, 105);
+  EXPECT_TRUE(Eventually(
+      [&] { return kiln.Metric("kiln_stream_paused") == 1 && kiln.Metric("kiln_stream_lag_messages") == 100; }));
+  ASSERT_EQ(prlimit(pid, RLIMIT_FSIZE, &usual, nullptr), 0);
+  EXPECT_TRUE(Eventually([&] { return kiln.Value("v[2h]") == 105 && kiln.Metric("kiln_stream_lag_messages") == 0; }))
+      << kiln.Log();
+}
+
+// Two tests, since a broker is slow to start.
+TEST(Kafka, LosesNothingAndDoublesNothing) {
+  KILN_NEEDS_PEERS("kafka");
+  KafkaBroker broker;
+  CheckFormatsAndDeadLetters(broker);
+  CheckCrashesOfKilnAndBroker(broker);
+  CheckStopAfterCrashOfBroker(broker);
+}
+
+TEST(Kafka, CopesWithPasswordsRebalancesPausesAndChangingTopics) {
+  KILN_NEEDS_PEERS("kafka");
+  KafkaBroker broker;
+  CheckPasswords(broker);
+  CheckRebalances(broker, "range");
+  CheckRebalances(broker, "cooperative-sticky");
+  CheckLagWhilePaused(broker);
+  CheckTopicsThatComeAndGo(broker);
+}
+
+}  // namespace
+}  // namespace kiln::end_to_end
