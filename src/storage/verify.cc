@@ -63,6 +63,7 @@ class Verifier {
 
   void CheckLog(const Manifest& manifest) {
     std::vector<uint64_t> positions;
+    positions.reserve(manifest.partitions.size());
     for (const Manifest::Partition& partition : manifest.partitions) positions.push_back(partition.log_position);
     index::SeriesIndex index;
     Log log(env_, layout_.log());

@@ -164,6 +164,7 @@ compute::Matrix ColdScan::Scan(compute::Backend& cpu, const compute::ScanSpec& s
   compute::ScanSpec by_row = spec;
   by_row.grouping = nullptr;
   std::vector<compute::Matrix> parts;
+  parts.reserve(ends.size());
   size_t first = 0;
   for (const size_t end : ends) {
     parts.push_back(cpu.Scan(ColdTile(*this, std::exchange(first, end), end, spec.windows).input(), by_row, counts));
