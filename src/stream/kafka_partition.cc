@@ -111,7 +111,8 @@ void KafkaPartition::Acknowledge(const Message& message) {
 bool KafkaPartition::Identify(std::string_view cluster_id, std::string_view topic_id, Clock::time_point asked) {
   if (in_doubt_since_ && asked < *in_doubt_since_) return true;
   const std::string name = fmt::format("kafka/{}/{}/{}/{}", cluster_id, topic(), topic_id, number());
-  if (!stream_name_.empty() && name != stream_name_) return false;
+  const std::string before = std::exchange(flow_.stream_names[number()], name);
+  if (!before.empty() && name != before) return false;
   stream_name_ = name;
   identified_as_of_ = asked;
   if (in_doubt_since_) flow_.last_arrival = Clock::now();  // Waiting for the answer is no break.

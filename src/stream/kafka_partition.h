@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -18,6 +19,8 @@ KafkaQueue Watched(rd_kafka_queue_t* queue, Shared& shared);
 struct TopicFlow {
   Clock::time_point last_arrival;
   Clock::time_point last_break;
+  // By partition. They outlast an assignment, since the group may hand one out again with the old topic's offset.
+  std::map<int32_t, std::string> stream_names;
 };
 
 // One assignment of a partition. Its messages come through a queue of its own, which the client fills only so far.
