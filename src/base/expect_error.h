@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace kiln::promql {
+namespace kiln {
 
 // The message that `action` throws, which must be of `kind`; or "no error".
 template <typename Action>
@@ -20,4 +20,4 @@ std::string ErrorOf(ErrorKind kind, Action&& action) {
   return "no error";
 }
 
-}  // namespace kiln::promql
+}  // namespace kiln

@@ -73,12 +73,12 @@ TEST_F(CommandLineTest, EveryFlagIsInTheHelpAndCanStandInTheFile) {
 
 TEST_F(CommandLineTest, TheCommandLineBeatsTheFileWhichBeatsTheDefault) {
   const std::string config =
-      Config("\xef\xbb\xbf# Shared\r\ndata: d\r\nhot_age: 1h\r\nthreads: 3\r\nlabels: [a, b]\r\n");
+      Config("\xef\xbb\xbf# Shared\r\ndata: d\r\nhot_age: 1h\r\nthreads: 3\r\nlabels: [a, b]\r\nstep: 1m\r\n");
   const Arguments serve = Parse({"serve", "--threads", "5", "--config", config}).arguments;
   EXPECT_EQ(serve.Text("threads"), "5");
   EXPECT_EQ(serve.Text("hot-age"), "1h");
   EXPECT_EQ(serve.Text("listen"), "127.0.0.1:9490");
-  EXPECT_FALSE(serve.Text("labels"));
+  EXPECT_FALSE(serve.Text("step"));
 
   const Arguments query = Parse({"query", "1", "--url", "u", "--config", config}).arguments;
   EXPECT_FALSE(query.Text("data"));

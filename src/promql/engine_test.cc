@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "base/expect_error.h"
 #include "promql/result_json.h"
-#include "promql/testing/expect_error.h"
 #include "promql/testing/series.h"
 #include "promql/testing/test_store.h"
 #include "promql/type_check.h"

@@ -8,8 +8,8 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/expect_error.h"
 #include "promql/engine.h"
-#include "promql/testing/expect_error.h"
 #include "promql/type_check.h"
 
 namespace kiln::promql {

@@ -10,7 +10,7 @@
 #include <map>
 #include <sstream>
 
-#include "promql/testing/expect_error.h"
+#include "base/expect_error.h"
 
 namespace kiln::promql {
 namespace {

@@ -6,8 +6,8 @@
 
 #include <set>
 
+#include "base/expect_error.h"
 #include "promql/parser.h"
-#include "promql/testing/expect_error.h"
 #include "promql/testing/random_query.h"
 #include "promql/testing/script.h"
 #include "storage/test_setting.h"

@@ -10,10 +10,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/expect_error.h"
 #include "compute/emulated_accelerator.h"
 #include "objects/test_minio.h"
 #include "promql/parser.h"
-#include "promql/testing/expect_error.h"
 #include "promql/testing/hardware_test.h"
 #include "promql/testing/oracle/oracle.h"
 #include "promql/testing/random_query.h"

@@ -10,10 +10,16 @@
 namespace kiln::storage {
 namespace {
 
-// A window that is still being written is merged when it has this many blocks.
+// A window that is still being written has its smaller blocks merged when it has this many.
 constexpr size_t kWindowBlocksMax = 16;
 // Keeps a merged block well inside the 32 GiB that its offsets can address.
 constexpr uint64_t kMergedBytesMax = uint64_t{16} << 30;
+
+uint64_t ChunkBytesOf(std::span<const PlacedBlock> blocks) {
+  uint64_t bytes = 0;
+  for (const PlacedBlock& placed : blocks) bytes += placed.block->words().size_bytes();
+  return bytes;
+}
 
 int64_t NewestInBlocksMs(const Revision& revision) {
   int64_t newest_ms = revision.cold.days.empty() ? INT64_MIN : revision.cold.days.back()->totals.times.max_ms;
@@ -93,15 +99,18 @@ void Archive::FinishSeal() {
 void Archive::Merge(bool all) {
   const std::shared_ptr<const Version> version = CurrentVersion();
   std::vector<Rewrite> rewrites;
-  version->ForEachWindow([&](uint32_t partition, int64_t window, std::span<const PlacedBlock> blocks) {
-    uint64_t bytes = 0;
-    for (const PlacedBlock& placed : blocks) bytes += placed.block->words().size_bytes();
+  version->ForEachWindow([&](std::span<const PlacedBlock> blocks) {
+    const Block& first = *blocks.front().block;
     // A spill merges them anyway, and would have to start again.
     const bool is_leaving = options_.spills && blocks.front().tier == compute::Tier::kCold;
-    const bool is_due =
-        blocks.size() >= kWindowBlocksMax || all || (window < last_sealed_windows_[partition] && !is_leaving);
-    if (!is_due || blocks.size() == 1 || bytes > kMergedBytesMax) return;
-    if (all || AreSound(blocks)) rewrites.push_back(PlanMerge(*version, partition, window));
+    if (!all && (first.window() >= last_sealed_windows_[first.partition()] || is_leaving)) {
+      if (blocks.size() < kWindowBlocksMax) return;
+      // Or a window that keeps growing would be written whole again and again.
+      while (blocks.size() > 2 && 2 * ChunkBytesOf(blocks.first(1)) > ChunkBytesOf(blocks.subspan(1)))
+        blocks = blocks.subspan(1);
+    }
+    if (blocks.size() == 1 || ChunkBytesOf(blocks) > kMergedBytesMax) return;
+    if (all || AreSound(blocks)) rewrites.push_back(PlanMerge(blocks));
   });
   if (rewrites.empty()) return;
   Apply(rewrites);

@@ -67,9 +67,9 @@ bool Archive::PurgeSome() {
   const std::shared_ptr<const Version> version = CurrentVersion();
   if (version->cold()->tombstones.empty()) return false;
   std::vector<Rewrite> rewrites;
-  version->ForEachWindow([&](uint32_t partition, int64_t window, std::span<const PlacedBlock> blocks) {
+  version->ForEachWindow([&](std::span<const PlacedBlock> blocks) {
     if (rewrites.size() < pool_.threads() && std::ranges::any_of(blocks, HidesSeries) && AreSound(blocks)) {
-      rewrites.push_back(PlanMerge(*version, partition, window));
+      rewrites.push_back(PlanMerge(blocks));
     }
   });
   if (!rewrites.empty()) Apply(rewrites);

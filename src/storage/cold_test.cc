@@ -238,10 +238,10 @@ TEST_F(ColdTest, AnOutageDelaysSpillsAndFailsOnlyTheQueriesThatNeedIt) {
   env.FailBelow("/cold");
   Reopen();
   ExpectAllButColdReadsToWork();
-  EXPECT_THAT(MessageOf(ErrorKind::kUnavailable, [&] { Fault(Day(1)); }), HasSubstr("/cold/day="));
+  EXPECT_THAT(ErrorOf(ErrorKind::kUnavailable, [&] { Fault(Day(1)); }), HasSubstr("/cold/day="));
   for (int attempt = 0; attempt < 3; ++attempt) {
     Write({{0, Day(5).min_ms + attempt, 1}});
-    EXPECT_THAT(MessageOf(ErrorKind::kUnavailable, [&] { store->Flush(); }), HasSubstr("/cold"));
+    EXPECT_THAT(ErrorOf(ErrorKind::kUnavailable, [&] { store->Flush(); }), HasSubstr("/cold"));
     EXPECT_EQ(SamplesIn(*store, Tier::kHead), 0);
   }
   EXPECT_GT(store->status().blocks_to_spill, 0);
@@ -291,12 +291,12 @@ TEST(FailedSpillTest, ItsFilesStayUntilTheManifestIsCertain) {
     tiered.Write({{0, kStartMs, 1}, {0, kStartMs + 2 * kDayMs, 2}});
     tiered.store->Checkpoint();
     tiered.env.FailOperations(failing, 1);
-    MessageOf(ErrorKind::kUnavailable, [&] { tiered.store->Settle(); });
+    ErrorOf(ErrorKind::kUnavailable, [&] { tiered.store->Settle(); });
     failed = tiered.env.has_failed();
     tiered.env.Intercept([](const std::filesystem::path& path, bool changes) {
       if (changes && path.stem() == "MANIFEST") throw Error(ErrorKind::kUnavailable, "the disk is full");
     });
-    MessageOf(ErrorKind::kUnavailable, [&] { tiered.store->Settle(); });
+    ErrorOf(ErrorKind::kUnavailable, [&] { tiered.store->Settle(); });
     tiered.env.Intercept({});
     tiered.env.FailOperations(0, 0);
     tiered.Reopen();
@@ -350,10 +350,10 @@ TEST_F(ColdTest, LivesItsWholeLifeInS3) {
   Reopen();
   Write(Days(3, 1));
   EXPECT_EQ(Fault({Day(2).min_ms, kTimeMsMax}), "");
-  EXPECT_THAT(MessageOf(ErrorKind::kUnavailable, [&] { Fault(Day(1)); }), HasSubstr("s3://kiln/cold/day="));
-  EXPECT_THAT(MessageOf(ErrorKind::kUnavailable, [&] { store->Flush(); }), HasSubstr("s3://kiln/cold/"));
+  EXPECT_THAT(ErrorOf(ErrorKind::kUnavailable, [&] { Fault(Day(1)); }), HasSubstr("s3://kiln/cold/day="));
+  EXPECT_THAT(ErrorOf(ErrorKind::kUnavailable, [&] { store->Flush(); }), HasSubstr("s3://kiln/cold/"));
   minio.Resume();
-  ASSERT_TRUE(Eventually([&] { return MessageOf(ErrorKind::kUnavailable, [&] { store->Flush(); }) == "no error"; }));
+  ASSERT_TRUE(Eventually([&] { return ErrorOf(ErrorKind::kUnavailable, [&] { store->Flush(); }) == "no error"; }));
   EXPECT_EQ(Fault(), "");
   EXPECT_EQ(SamplesInAllTiers(*store), CountOf(expected));
   EXPECT_THAT(minio.Keys(), SizeIs(store->status().cold_files));

@@ -38,7 +38,7 @@ struct DamagedStore : TieredStore {
   bool ReadFails(const Path& damaged) {
     int failures = 0;
     const auto attempt = [&](const std::function<void()>& read) {
-      const std::string message = MessageOf(ErrorKind::kCorrupt, read);
+      const std::string message = ErrorOf(ErrorKind::kCorrupt, read);
       if (message == "no error") return;
       EXPECT_THAT(message, HasSubstr(damaged.string()));
       ++failures;
@@ -60,7 +60,7 @@ struct DamagedStore : TieredStore {
   // Gives the store cause to rewrite every file. Whatever fails, it may not pass over the damage.
   void Stir(const Path& damaged) {
     const auto attempt = [&](const std::function<void()>& work) {
-      EXPECT_THAT(MessageOf(ErrorKind::kCorrupt, work), testing::AnyOf("no error", HasSubstr(damaged.string())));
+      EXPECT_THAT(ErrorOf(ErrorKind::kCorrupt, work), testing::AnyOf("no error", HasSubstr(damaged.string())));
     };
     attempt([&] { Reopen(); });
     if (!store) return;
@@ -197,7 +197,7 @@ TEST_F(DamagedFolderTest, DamageInOneColdDayLeavesTheOthersAlone) {
   Write({{0, Day(0).min_ms + 1, 1}});
   Write(Days(3, 2));
   store->Checkpoint();
-  MessageOf(ErrorKind::kCorrupt, [&] { store->Settle(); });
+  ErrorOf(ErrorKind::kCorrupt, [&] { store->Settle(); });
   EXPECT_LE(store->status().blocks_to_spill, 1);
 
   // The way to be rid of it.

@@ -50,9 +50,9 @@ Erasure PlanErasure(const Version& version, const index::SeriesIndex& index,
     });
   };
   Erasure erasure;
-  version.ForEachWindow([&](uint32_t partition, int64_t window, std::span<const PlacedBlock> blocks) {
+  version.ForEachWindow([&](std::span<const PlacedBlock> blocks) {
     if (std::ranges::any_of(blocks, is_cut)) {
-      erasure.rewrites.push_back(RewriteWithout(PlanMerge(version, partition, window), all));
+      erasure.rewrites.push_back(RewriteWithout(PlanMerge(blocks), all));
     } else {
       for (const PlacedBlock& placed : blocks) PlanHiding(placed.block, *all, erasure);
     }

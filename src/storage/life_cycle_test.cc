@@ -258,7 +258,7 @@ TEST_F(BackupTest, TwoAtOneInstantAreBothKept) {
 
 TEST_F(BackupTest, ARestoreOverwritesNothing) {
   OverwriteFile(env, "/restored/notes", "mine");
-  EXPECT_THAT(MessageOf(ErrorKind::kBadInput, [&] { Restore(backup, target); }), HasSubstr("/restored"));
+  EXPECT_THAT(ErrorOf(ErrorKind::kBadInput, [&] { Restore(backup, target); }), HasSubstr("/restored"));
   EXPECT_THAT(FilesBelow(env, "/restored"), testing::ElementsAre("/restored/notes"));
   EXPECT_THROW(Restore(backup, options), Error);
   EXPECT_EQ(Fault(), "");
@@ -270,7 +270,7 @@ TEST_F(BackupTest, ADamagedOneIsNotRestored) {
     std::string damaged = whole;
     damaged.at(damaged.size() / 2) ^= 4;
     OverwriteFile(env, path, damaged);
-    EXPECT_THAT(MessageOf(ErrorKind::kCorrupt, [&] { Restore(backup, target); }), HasSubstr(path.string()));
+    EXPECT_THAT(ErrorOf(ErrorKind::kCorrupt, [&] { Restore(backup, target); }), HasSubstr(path.string()));
     EXPECT_FALSE(env.Exists("/restored/MANIFEST"));
     OverwriteFile(env, path, whole);
   }

@@ -71,8 +71,8 @@ void PlanSeal(const Version& version, uint32_t partition, std::vector<Rewrite>& 
   }
 }
 
-Rewrite PlanMerge(const Version& version, uint32_t partition, int64_t window) {
-  return Gather(partition, window, {}, version.partitions()[partition].BlocksIn(window), nullptr);
+Rewrite PlanMerge(std::span<const PlacedBlock> blocks) {
+  return Gather(blocks.front().block->partition(), blocks.front().block->window(), {}, blocks, nullptr);
 }
 
 LoadPlanner::LoadPlanner(const History& history, index::SeriesIndex& index) : history_(history) {

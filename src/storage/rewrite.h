@@ -23,7 +23,8 @@ struct Rewrite {
 
 // For the partition's frozen head.
 void PlanSeal(const Version& version, uint32_t partition, std::vector<Rewrite>& rewrites);
-Rewrite PlanMerge(const Version& version, uint32_t partition, int64_t window);
+// `blocks` are the last of one window, or all.
+Rewrite PlanMerge(std::span<const PlacedBlock> blocks);
 
 // Plans for a history, and counts what becomes of its samples as the plans are carried out.
 class LoadPlanner {

@@ -314,6 +314,28 @@ TEST_F(StoreTest, SealsBoundTheLogAndMergesLeaveOneBlockAWindow) {
   EXPECT_EQ(CountOf(ContentsOf(*store)), 20 * 100 * 100);
 }
 
+TEST_F(StoreTest, AGrowingWindowIsNotMergedWholeEachTime) {
+  options.partitions = 1;
+  options.log_bytes_max = 1;
+  options.works_in_background = false;
+  Reopen();
+  Contents expected;
+  const auto seal = [&](int series, int second) {
+    const std::vector<TestSample> samples = Ticks(series, kStartMs + second * kSecondMs, kSecondMs, 1);
+    store->Write(BatchOf(samples));
+    AddTo(expected, samples);
+    store->Settle();
+  };
+  seal(1000, 0);
+  const std::string large = options.env->List(directory.path() / "blocks").at(0);
+  for (int second = 1; second < 100; ++second) {
+    seal(2, second);
+    ASSERT_LT(store->status().blocks, 16);
+  }
+  EXPECT_THAT(options.env->List(directory.path() / "blocks"), testing::Contains(large));
+  EXPECT_EQ(ContentsOf(Reopen()), expected);
+}
+
 TEST_F(StoreTest, LoadsSamplesThatLieAgesApart) {
   const std::vector<TestSample> samples = {{0, -kTimeMsMax, 1}, {0, 0, 2}, {0, kTimeMsMax, 3}};
   BulkSink sink(Reopen());

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/expect_error.h"
 #include "storage/faulty_env.h"
 #include "storage/test_store.h"
 
@@ -61,17 +62,5 @@ struct TieredStore {
   std::optional<Store> store;
   Contents expected;
 };
-
-// The message that `action` throws, which must be of `kind`; or "no error".
-template <typename Action>
-std::string MessageOf(ErrorKind kind, Action&& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    EXPECT_EQ(error.kind(), kind) << error.what();
-    return error.what();
-  }
-  return "no error";
-}
 
 }  // namespace kiln::storage

@@ -62,12 +62,11 @@ std::span<const PlacedBlock> PartitionVersion::BlocksIn(int64_t first_window, in
   return {first, std::ranges::upper_bound(first, blocks.end(), last_window, {}, window_of)};
 }
 
-void Version::ForEachWindow(const std::function<void(uint32_t, int64_t, std::span<const PlacedBlock>)>& visit) const {
-  for (uint32_t i = 0; i < partitions_.size(); ++i) {
-    for (size_t next = 0; next < partitions_[i].blocks.size();) {
-      const int64_t window = partitions_[i].blocks[next].block->window();
-      const auto blocks = partitions_[i].BlocksIn(window);
-      visit(i, window, blocks);
+void Version::ForEachWindow(const std::function<void(std::span<const PlacedBlock>)>& visit) const {
+  for (const PartitionVersion& partition : partitions_) {
+    for (size_t next = 0; next < partition.blocks.size();) {
+      const auto blocks = partition.BlocksIn(partition.blocks[next].block->window());
+      visit(blocks);
       next += blocks.size();
     }
   }

@@ -93,8 +93,7 @@ class Version {
   int64_t on_device_from_ms() const { return on_device_from_ms_; }
 
   // Shows the blocks of each window that has some, partition by partition.
-  void ForEachWindow(
-      const std::function<void(uint32_t partition, int64_t window, std::span<const PlacedBlock>)>& visit) const;
+  void ForEachWindow(const std::function<void(std::span<const PlacedBlock>)>& visit) const;
   // For a long read on the host, which should not hold the GPU's memory.
   std::shared_ptr<const Version> WithoutDeviceCopies() const;
   // Holds the samples that a series has in blocks and frozen heads. It is empty exactly if there are none.

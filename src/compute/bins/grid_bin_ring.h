@@ -75,7 +75,8 @@ class GridBinRing : public BinRing {
     Run(groups.size(), bins.count,
         ReadBinsJob{View(bins), static_cast<const uint32_t*>(rows.get()), bins.count,
                     static_cast<Bin*>(gathered.get())});
-    std::memcpy(result.data(), grid().CopyOut(gathered.get(), bytes).get(), bytes);
+    const std::shared_ptr<const void> copy = grid().CopyOut(gathered.get(), bytes);
+    std::memcpy(result.data(), copy.get(), bytes);
     return result;
   }
 
