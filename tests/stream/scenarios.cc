@@ -152,7 +152,8 @@ void CheckCrashesOfKilnAndBroker(Broker& broker) {
     }
     ASSERT_TRUE(goes_on()) << kiln.Log();
     broker.CrashAndRestart();
-    ASSERT_TRUE(goes_on()) << kiln.Log();
+    // With no lag it is the producer that stands still.
+    ASSERT_TRUE(goes_on()) << "lag " << kiln.Metric("kiln_stream_lag_messages") << '\n' << kiln.Log();
     kiln.server().CrashAndRestart();
     ASSERT_TRUE(goes_on()) << kiln.Log();
   }
