@@ -14,6 +14,7 @@ dependencies:
   - cuda-cudart-dev=12.9.79
   - cuda-cudart-static=12.9.79
   - cuda-nvtx-dev=12.9.79
+  - cuda-nvml-dev=12.9.79
   - libarrow=24.0.0
   - libparquet=24.0.0
   - librdkafka=2.14.1
