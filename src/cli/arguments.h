@@ -26,6 +26,7 @@ struct Arguments {
   FlagValues flags;
   std::vector<std::string> operands;
 
+  bool IsOn(std::string_view switch_name) const { return flags.contains(switch_name); }
   std::optional<std::string> Text(std::string_view flag) const;
   // "a,b", with spaces around the items dropped.
   std::vector<std::string> List(std::string_view flag) const;

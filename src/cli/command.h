@@ -13,10 +13,10 @@ inline constexpr int kExitDone = 0;
 inline constexpr int kExitFailed = 1;
 inline constexpr int kExitUsage = 2;
 
-// Every flag takes one value, on the command line or in the file of --config.
+// A flag takes one value, on the command line or in the file of --config.
 struct Flag {
-  std::string name;  // Without its dashes.
-  std::string value_name;
+  std::string name;        // Without its dashes.
+  std::string value_name;  // Empty for a switch, which is off unless it is given, and true or false in the file.
   std::string help;
   std::string default_value;          // Empty if there is none.
   std::vector<std::string> excludes;  // Flags that cannot be given with this one.

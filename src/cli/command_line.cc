@@ -1,5 +1,7 @@
 #include "cli/command_line.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -25,8 +27,16 @@ struct Words {
   bool version = false;
 };
 
+// `word` is a switch of the command that `operands` begin with, or of any command if they name none yet.
+bool IsSwitch(std::span<const Command> commands, const std::vector<std::string>& operands, std::string_view word) {
+  return std::ranges::any_of(commands, [&](const Command& command) {
+    const auto flag = std::ranges::find(command.flags, word.substr(2), &Flag::name);
+    return flag != command.flags.end() && flag->value_name.empty() && (operands.empty() || operands[0] == command.name);
+  });
+}
+
 // Kiln has no short flags but -h, so that `-2h`, `-foo` and `-` are what they look like: a time, a query and a file.
-Words SortWords(std::span<const std::string> words) {
+Words SortWords(std::span<const Command> commands, std::span<const std::string> words) {
   Words sorted;
   for (auto word = words.begin(); word != words.end(); ++word) {
     if (*word == "--") {
@@ -39,6 +49,8 @@ Words SortWords(std::span<const std::string> words) {
       sorted.version = true;
     } else if (!word->starts_with("--")) {
       sorted.operands.push_back(*word);
+    } else if (IsSwitch(commands, sorted.operands, *word)) {
+      sorted.flags.push_back(*word + "=true");
     } else {
       const bool value_follows =
           word->find('=') == std::string::npos && word + 1 != words.end() && !word[1].starts_with("--");
@@ -149,6 +161,19 @@ void AddConfigFile(std::span<const Command> commands, const Command& command, Fl
   }
 }
 
+void DropSwitchesThatAreOff(const Command& command, FlagValues& values) {
+  for (const Flag& flag : command.flags) {
+    const auto given = values.find(flag.name);
+    if (!flag.value_name.empty() || given == values.end()) continue;
+    const std::string value = absl::AsciiStrToLower(given->second);
+    bool is_on = value == "on";
+    if (value != "on" && value != "off" && !absl::SimpleAtob(value, &is_on)) {
+      throw UsageError(fmt::format("--{} is true or false, not '{}'", flag.name, given->second));
+    }
+    if (!is_on) values.erase(given);
+  }
+}
+
 void CheckOperands(const Command& command, const std::vector<std::string>& given) {
   const Operands& wanted = command.operands;
   if (given.empty() && wanted.required) throw UsageError(fmt::format("kiln {} needs {}", command.name, wanted.name));
@@ -164,7 +189,7 @@ void CheckOperands(const Command& command, const std::vector<std::string>& given
 }  // namespace
 
 Invocation ParseCommandLine(std::span<const Command> commands, std::span<const std::string> words) {
-  Words sorted = SortWords(words);
+  Words sorted = SortWords(commands, words);
   if (sorted.version) return {.text = fmt::format("kiln {}\n", server::Version())};
   if (!sorted.operands.empty() && sorted.operands.front() == "help") {
     sorted.operands.erase(sorted.operands.begin());
@@ -184,6 +209,7 @@ Invocation ParseCommandLine(std::span<const Command> commands, std::span<const s
   FlagValues values = parser.Parse(sorted.flags);
   CheckOperands(*command, sorted.operands);
   AddConfigFile(commands, *command, values);
+  DropSwitchesThatAreOff(*command, values);
   for (const auto& [name, value] : values) {
     if (const std::optional<std::string> rival = RivalOf(*command, name, values)) {
       throw UsageError(fmt::format("--{} and --{} cannot be given together", name, *rival));

@@ -64,9 +64,9 @@ TEST_F(CommandLineTest, EveryFlagIsInTheHelpAndCanStandInTheFile) {
     EXPECT_EQ(Parse({"help", command.name}).text, Parse({command.name, "--help"}).text);
     for (const Flag& flag : command.flags) {
       EXPECT_THAT(Parse({command.name, "-h"}).text, HasSubstr("--" + flag.name));
-      std::vector<std::string> words = {"--config", Config(flag.name + ": given"), command.name};
+      std::vector<std::string> words = {"--config", Config(flag.name + ": true"), command.name};
       if (command.operands.required) words.emplace_back("operand");
-      EXPECT_EQ(Parse(words).arguments.Text(flag.name), "given") << command.name << " --" << flag.name;
+      EXPECT_EQ(Parse(words).arguments.Text(flag.name), "true") << command.name << " --" << flag.name;
     }
   }
 }
@@ -83,6 +83,23 @@ TEST_F(CommandLineTest, TheCommandLineBeatsTheFileWhichBeatsTheDefault) {
   const Arguments query = Parse({"query", "1", "--url", "u", "--config", config}).arguments;
   EXPECT_FALSE(query.Text("data"));
   EXPECT_THAT(query.List("labels"), ElementsAre("a", "b"));
+}
+
+TEST_F(CommandLineTest, ASwitchTakesNoValue) {
+  const std::vector<Command> toys = {
+      {.name = "run", .operands = {"WORD", false, true}, .flags = {{"fast", "", "", "", {"pace"}}, {"pace", "N", ""}}},
+      {.name = "walk", .flags = {{"fast", "N", ""}}}};
+  const auto parse = [&](const std::vector<std::string>& words) { return ParseCommandLine(toys, words).arguments; };
+  EXPECT_FALSE(parse({"run"}).IsOn("fast"));
+  EXPECT_TRUE(parse({"--fast", "run"}).IsOn("fast"));
+  EXPECT_THAT(parse({"run", "--fast", "home"}).operands, ElementsAre("home"));
+  EXPECT_THAT(parse({"run", "--", "ls", "--fast", "--", "-h"}).operands, ElementsAre("ls", "--fast", "--", "-h"));
+  EXPECT_EQ(parse({"walk", "--fast", "3"}).Text("fast"), "3");
+  EXPECT_TRUE(parse({"run", "--config", Config("fast: True")}).IsOn("fast"));
+  EXPECT_FALSE(parse({"run", "--fast=false", "--config", Config("fast: true")}).IsOn("fast"));
+  EXPECT_FALSE(parse({"run", "--config", Config("fast: false\npace: 1")}).IsOn("fast"));
+  EXPECT_THROW(parse({"run", "--fast", "--pace", "1"}), UsageError);
+  EXPECT_THROW(parse({"run", "--fast=quite"}), UsageError);
 }
 
 TEST_F(CommandLineTest, AListMayBeGivenInParts) {
