@@ -8,8 +8,8 @@ include(cmake/Targets.cmake)
 enable_testing()
 
 # A folder may use only those before it.
-foreach(folder base model catalogue codec gpu index compute objects columnar storage promql ingest stream sim net config
-               scrape migrate rules server bench cli)
+foreach(folder base model catalogue codec gpu probe index compute objects columnar storage promql ingest stream sim net
+               config scrape migrate rules server bench cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)

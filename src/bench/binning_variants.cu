@@ -32,14 +32,6 @@ __global__ void FillColumnsKernel(uint32_t* of_group, uint32_t* offsets_ms, doub
   values[i] = event.value;
 }
 
-using DeviceMemory = gpu::Owned<void*, cudaFree>;
-
-DeviceMemory Allocate(size_t bytes) {
-  void* memory = nullptr;
-  KILN_CUDA_CHECK(cudaMalloc(&memory, bytes));
-  return DeviceMemory(memory);
-}
-
 gpu::Event NewTimer() {
   cudaEvent_t event = nullptr;
   KILN_CUDA_CHECK(cudaEventCreate(&event));
@@ -52,7 +44,7 @@ BinningRuns Time(Events events, uint32_t count, uint32_t groups, size_t runs, cu
   KILN_CUDA_CHECK(cudaGetLastError());
   const std::vector<compute::Bin> empty(groups);
   const size_t bytes = groups * sizeof(compute::Bin);
-  const DeviceMemory ring = Allocate(bytes);
+  const gpu::DeviceMemory ring = gpu::NewDeviceMemory(bytes);
   const compute::BinJob<Events> job = {events, count, {static_cast<compute::Bin*>(ring.get()), 1, {}},
                                        groups, 1,     kBenchBinMs};
   const gpu::Event start = NewTimer();
@@ -80,12 +72,12 @@ BinningRuns TimeBinning(BinningVariant variant, uint32_t events, uint32_t groups
   const gpu::Stream stream = gpu::NewStream();
   const uint32_t blocks = CeilDiv(events, compute::kBinThreads);
   if (variant == BinningVariant::kRows) {
-    const DeviceMemory memory = Allocate(events * sizeof(EventRow));
+    const gpu::DeviceMemory memory = gpu::NewDeviceMemory(events * sizeof(EventRow));
     auto* const rows = static_cast<EventRow*>(memory.get());
     FillRowsKernel<<<blocks, compute::kBinThreads, 0, stream.get()>>>(rows, events, groups);
     return Time(EventRows{rows}, events, groups, runs, stream.get(), compute::LaunchInTables<EventRows>);
   }
-  const DeviceMemory memory = Allocate(events * sizeof(compute::BinEvent));
+  const gpu::DeviceMemory memory = gpu::NewDeviceMemory(events * sizeof(compute::BinEvent));
   auto* const values = static_cast<double*>(memory.get());
   auto* const of_group = reinterpret_cast<uint32_t*>(values + events);
   FillColumnsKernel<<<blocks, compute::kBinThreads, 0, stream.get()>>>(of_group, of_group + events, values, events,

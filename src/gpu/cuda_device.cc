@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "gpu/cuda_handles.h"
+#include "gpu/find_gpus.h"
 #include "gpu/health.h"
 #include "gpu/patcher.h"
 #include "gpu/pinned_cache.h"
@@ -47,22 +48,6 @@ bool IsSticky(cudaError_t result) {
 
 std::string Describe(cudaError_t result, std::string_view call) {
   return "CUDA failed in " + std::string(call.substr(0, call.find('('))) + ": " + cudaGetErrorString(result);
-}
-
-cudaDeviceProp FindGpu() {
-  int count = 0;
-  const cudaError_t result = cudaGetDeviceCount(&count);
-  if (result == cudaErrorInsufficientDriver) {
-    throw Error(ErrorKind::kUnavailable, "found no NVIDIA driver, or one too old for CUDA 12");
-  }
-  if (result == cudaErrorNoDevice) throw Error(ErrorKind::kUnavailable, "the NVIDIA driver shows no GPU");
-  if (result != cudaSuccess) throw Error(ErrorKind::kUnavailable, Describe(result, "looking for a GPU"));
-  cudaDeviceProp properties = {};
-  KILN_CUDA_CHECK(cudaGetDeviceProperties(&properties, 0));
-  if (properties.major < kComputeCapabilityMin) {
-    throw Error(ErrorKind::kUnavailable, std::string(properties.name) + " is older than compute capability 8.0 (A100)");
-  }
-  return properties;
 }
 
 class FirstDevice : public CudaDevice, public std::enable_shared_from_this<FirstDevice> {
@@ -143,7 +128,7 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
     Stream stream_;
   };
 
-  cudaDeviceProp properties_ = FindGpu();
+  cudaDeviceProp properties_ = FindGpu(0);
   MemoryPool stored_pool_ = NewMemoryPool(0);
   MemoryPool query_pool_ = NewMemoryPool(properties_.totalGlobalMem / 16);
   Stream allocating_ = NewStream();
@@ -165,6 +150,27 @@ bool NoteCuda(cudaError_t result, const char* call) noexcept {
 
 void CheckCuda(cudaError_t result, const char* call) {
   if (!NoteCuda(result, call)) throw DeviceError(Describe(result, call));
+}
+
+int CountGpus() {
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result == cudaErrorInsufficientDriver) {
+    throw Error(ErrorKind::kUnavailable, "found no NVIDIA driver, or one too old for CUDA 12");
+  }
+  if (result == cudaErrorNoDevice) throw Error(ErrorKind::kUnavailable, "the NVIDIA driver shows no GPU");
+  if (result != cudaSuccess) throw Error(ErrorKind::kUnavailable, Describe(result, "looking for a GPU"));
+  return count;
+}
+
+cudaDeviceProp FindGpu(int ordinal) {
+  KILN_CHECK(ordinal < CountGpus());
+  cudaDeviceProp properties = {};
+  KILN_CUDA_CHECK(cudaGetDeviceProperties(&properties, ordinal));
+  if (properties.major < kComputeCapabilityMin) {
+    throw Error(ErrorKind::kUnavailable, std::string(properties.name) + " is older than compute capability 8.0 (A100)");
+  }
+  return properties;
 }
 
 std::shared_ptr<CudaDevice> CudaDevice::Open() { return std::make_shared<FirstDevice>(); }

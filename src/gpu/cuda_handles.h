@@ -23,6 +23,7 @@ using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 using MemoryPool = Owned<cudaMemPool_t, cudaMemPoolDestroy>;
 using PinnedMemory = Owned<void*, cudaFreeHost>;
+using DeviceMemory = Owned<void*, cudaFree>;
 
 // An urgent stream's kernels take the next free multiprocessors, ahead of a running scan's remaining blocks.
 inline Stream NewStream(bool urgent = false) {
@@ -56,6 +57,13 @@ inline PinnedMemory NewPinnedMemory(size_t bytes) {
   void* memory = nullptr;
   KILN_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped));
   return PinnedMemory(memory);
+}
+
+// Outside any pool, so that all of it goes back to the driver.
+inline DeviceMemory NewDeviceMemory(size_t bytes) {
+  void* memory = nullptr;
+  KILN_CUDA_CHECK(cudaMalloc(&memory, bytes));
+  return DeviceMemory(memory);
 }
 
 }  // namespace kiln::gpu
