@@ -8,7 +8,7 @@ include(cmake/Targets.cmake)
 enable_testing()
 
 # A folder may use only those before it.
-foreach(folder base model catalogue codec gpu probe index compute objects columnar storage promql ingest stream sim net
+foreach(folder base tuning model catalogue codec gpu probe index compute objects columnar storage promql ingest stream sim net
                config scrape migrate rules server bench cli)
   add_subdirectory(src/${folder})
 endforeach()

@@ -1,6 +1,6 @@
 kiln_library(gpu
   SOURCES cuda_device.cc health.cc patcher.cu read_bandwidth.cu
-  USES kiln_base CUDA::cudart_static CUDA::nvtx3)
+  USES kiln_tuning CUDA::cudart_static CUDA::nvtx3)
 kiln_library(gpu_testing SOURCES test_faults.cu USES kiln_gpu)
 
 kiln_library(nvml SOURCES nvml.cc USES kiln_base CUDA::toolkit ${CMAKE_DL_LIBS})

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <nvtx3/nvtx3.hpp>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -11,11 +12,17 @@
 #include "gpu/health.h"
 #include "gpu/patcher.h"
 #include "gpu/pinned_cache.h"
+#include "tuning/stages.h"
 
 namespace kiln::gpu {
 namespace {
 
+using tuning::Stage;
+using tuning::StageTimer;
+
 constexpr int kComputeCapabilityMin = 8;
+// To tell a copy's time from the kernels' takes a wait of its own, which a shorter copy is not worth.
+constexpr size_t kTimedCopyBytesMin = 256 << 10;
 
 // A process has one CUDA context, however often it opens the device. Never destroyed: handles may be released at exit.
 Health& ContextHealth() {
@@ -71,6 +78,7 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
 
   void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
     const nvtx3::scoped_range trace{"upload block"};
+    const StageTimer timer(Stage::kPcie, words.size_bytes());
     KILN_CUDA_CHECK(
         cudaMemcpyAsync(destination, words.data(), words.size_bytes(), cudaMemcpyHostToDevice, uploading_.get()));
     KILN_CUDA_CHECK(cudaStreamSynchronize(uploading_.get()));
@@ -112,20 +120,44 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
 
     // From pageable memory, the call returns only once CUDA has staged the bytes.
     void CopyIn(void* to, const void* from, size_t bytes) override {
+      const StageTimer timer(Stage::kPcie, bytes);
       KILN_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, get()));
+      if (bytes < kTimedCopyBytesMin) return;
+      if (!copied_in_) copied_in_ = NewEvent();
+      KILN_CUDA_CHECK(cudaEventRecord(copied_in_.get(), get()));
+      is_copying_in_ = true;
+    }
+
+    void Wait() override {
+      if (std::exchange(is_copying_in_, false)) {
+        const StageTimer timer(Stage::kPcie);
+        KILN_CUDA_CHECK(cudaEventSynchronize(copied_in_.get()));
+      }
+      const StageTimer timer(Stage::kKernel);
+      KILN_CUDA_CHECK(cudaStreamSynchronize(get()));
     }
 
     std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) override {
       std::shared_ptr<void> copy = device_->pinned_->Borrow(bytes);
       if (!copy) copy = std::make_unique_for_overwrite<std::byte[]>(bytes);
-      KILN_CUDA_CHECK(cudaMemcpyAsync(copy.get(), from, bytes, cudaMemcpyDeviceToHost, get()));
-      KILN_CUDA_CHECK(cudaStreamSynchronize(get()));
+      if (bytes < kTimedCopyBytesMin) {
+        KILN_CUDA_CHECK(cudaMemcpyAsync(copy.get(), from, bytes, cudaMemcpyDeviceToHost, get()));
+        Wait();
+        tuning::CountStage(Stage::kPcie, {.bytes = bytes});
+      } else {
+        Wait();
+        const StageTimer timer(Stage::kPcie, bytes);
+        KILN_CUDA_CHECK(cudaMemcpyAsync(copy.get(), from, bytes, cudaMemcpyDeviceToHost, get()));
+        KILN_CUDA_CHECK(cudaStreamSynchronize(get()));
+      }
       return copy;
     }
 
    private:
     std::shared_ptr<FirstDevice> device_;
     Stream stream_;
+    Event copied_in_;  // After the last long copy to the device.
+    bool is_copying_in_ = false;
   };
 
   cudaDeviceProp properties_ = FindGpu(0);

@@ -27,7 +27,9 @@ class QueryStream {
   virtual std::shared_ptr<void> Allocate(size_t bytes) = 0;
   // `from` may change on return, unless it is pinned: then only after the next CopyOut.
   virtual void CopyIn(void* to, const void* from, size_t bytes) = 0;
-  // Waits for all work enqueued so far. The copy may outlive the stream.
+  // Waits for all work enqueued so far.
+  virtual void Wait() = 0;
+  // Waits too. The copy may outlive the stream.
   virtual std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <nvtx3/nvtx3.hpp>
 
 #include "base/host_device.h"
+#include "tuning/stages.h"
 
 namespace kiln::gpu {
 namespace {
@@ -33,7 +34,12 @@ void Patcher::Patch(const uint64_t* source, std::span<const WordRange> ranges, u
   Lane& lane = lanes_[calls_++ % lanes_.size()];
   const std::lock_guard lock(lane.mutex);
   try {
+    const Stopwatch stopwatch;
     SendAll(lane, source, ranges, destination);
+    uint64_t words = 0;
+    for (const WordRange& range : ranges) words += range.count;
+    const uint64_t bytes = words * (sizeof(uint64_t) + sizeof(uint32_t));
+    tuning::CountStage(tuning::Stage::kPcie, {stopwatch.Seconds(), bytes}, lanes_.size());
   } catch (const DeviceError&) {
     // A kernel may be reading a buffer with no event to say so, and the next patch must not fill that meanwhile.
     KILN_CUDA_NOTE(cudaStreamSynchronize(stream_.get()));

@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/thread_pool.h"
 #include "model/delivery.h"
 #include "server/http_message.h"
+#include "tuning/stages.h"
 
 namespace kiln::server {
 
 // Delivers the batches of one request as the parts of its Idempotency-Key, if it has one, so that live windows count
-// them once. A decoder cuts the same body into the same batches. Not thread-safe.
+// them once. A decoder cuts the same body into the same batches. The time until each batch counts as parsing.
+// Not thread-safe.
 class RequestSink : public Sink {
  public:
   // Borrows `destination`. Throws kBadInput if the key is too long.
@@ -23,15 +26,19 @@ class RequestSink : public Sink {
   }
 
   void Write(const Batch& batch) override {
+    static const size_t cores = UsableCores();
+    tuning::CountStage(tuning::Stage::kParsing, {parsing_.Seconds()}, cores);
     if (deliveries_.streams.size() > 0)
       deliveries_.messages = {{0, static_cast<uint32_t>(batch.events()), {.low = parts_++}}};
     destination_.Deliver(batch, deliveries_);
+    parsing_ = {};
   }
 
  private:
   DeliverySink& destination_;
   Deliveries deliveries_{.are_requests = true};
   uint64_t parts_ = 0;
+  Stopwatch parsing_;
 };
 
 }  // namespace kiln::server

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "storage/frame.h"
+#include "tuning/stages.h"
 
 namespace kiln::storage {
 namespace {
@@ -62,6 +63,7 @@ void Log::RequireAllBefore(uint64_t position) const {
 }
 
 void Log::Append(std::string_view frame) {
+  const tuning::StageTimer timer(tuning::Stage::kDisk, kFrameHeaderBytes + frame.size());
   if (open_is_torn_) Cut();
   if (!open_) {
     auto created = env_.Create(PathOf(next_segment_));

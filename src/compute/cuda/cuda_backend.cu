@@ -47,7 +47,7 @@ class CudaGrid {
   void AddToBins(const BinJob<EventColumns>& job) {
     job.FitsTable() ? LaunchInTables(job, stream_->get()) : LaunchInRing(job, stream_->get());
   }
-  void Wait() { KILN_CUDA_CHECK(cudaStreamSynchronize(stream_->get())); }
+  void Wait() { stream_->Wait(); }
 
   void MapByBlocks(const QuantileJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
     Launch(QuantileKernel, count * steps, kBlockThreads, job, groups, steps);

@@ -1,0 +1,1 @@
+kiln_library(tuning SOURCES stages.cc USES kiln_base)
