@@ -52,7 +52,18 @@ class ParquetWriter {
   std::unique_ptr<Parts> parts_;
 };
 
-// Replaces `samples` with the group's rows, given its bytes. Throws kCorrupt, without naming the file.
-void DecodeRowGroup(const RowGroup& group, std::string_view bytes, Samples& samples);
+// Keeps its buffers from one row group to the next, since their page faults would cost more than decoding.
+class RowGroupDecoder {
+ public:
+  RowGroupDecoder();
+  ~RowGroupDecoder();
+
+  // The group's rows, given its bytes; they last until the next call. Throws kCorrupt, without naming the file.
+  const Samples& Decode(const RowGroup& group, std::string_view bytes);
+
+ private:
+  struct Buffers;
+  std::unique_ptr<Buffers> buffers_;
+};
 
 }  // namespace kiln::columnar

@@ -19,7 +19,15 @@
 namespace kiln::columnar {
 namespace {
 
-// What a thread keeps from one row group to the next.
+// Without the doubling or the copy of a plain resize.
+template <typename Buffer>
+void MakeRoom(Buffer& buffer, size_t size) {
+  if (buffer.capacity() < size) Buffer().swap(buffer);
+  buffer.resize(size);
+}
+
+}  // namespace
+
 class Inflater {
  public:
   Inflater() {
@@ -28,11 +36,11 @@ class Inflater {
 
   // Each result lasts until the next call of the same function.
   std::string_view Data(const parquet::DataPage& page) {
-    if (std::cmp_less(data_.size(), page.uncompressed_size())) data_.resize(page.uncompressed_size());
+    if (std::cmp_less(data_.size(), page.uncompressed_size())) MakeRoom(data_, page.uncompressed_size());
     return {data_.data(), Inflate(page, data_.data(), data_.size())};
   }
   std::span<const double> Entries(const parquet::DictionaryPage& page) {
-    if (std::cmp_less(entries_.size(), page.num_values())) entries_.resize(page.num_values());
+    if (std::cmp_less(entries_.size(), page.num_values())) MakeRoom(entries_, page.num_values());
     return {entries_.data(), Inflate(page, entries_.data(), entries_.size() * sizeof(double)) / sizeof(double)};
   }
 
@@ -47,6 +55,8 @@ class Inflater {
   std::string data_;
   std::vector<double> entries_;
 };
+
+namespace {
 
 template <typename Type>
 void DecodeColumn(std::string_view bytes, Inflater& inflater, std::span<typename Type::c_type> rows) {
@@ -75,15 +85,24 @@ void DecodeColumn(std::string_view bytes, Inflater& inflater, std::span<typename
 
 }  // namespace
 
-void DecodeRowGroup(const RowGroup& group, std::string_view bytes, Samples& samples) {
+struct RowGroupDecoder::Buffers {
+  Inflater inflater;
+  Samples samples;
+};
+
+RowGroupDecoder::RowGroupDecoder() : buffers_(std::make_unique<Buffers>()) {}
+RowGroupDecoder::~RowGroupDecoder() = default;
+
+const Samples& RowGroupDecoder::Decode(const RowGroup& group, std::string_view bytes) {
   const auto damaged = [&](std::string_view why) {
     return Error(ErrorKind::kCorrupt, fmt::format("the row group at byte {} is damaged: {}", group.offset, why));
   };
   if (bytes.size() != group.bytes()) throw damaged(fmt::format("it has {} bytes, not {}", bytes.size(), group.bytes()));
   if (crc32c::Crc32c(bytes.data(), bytes.size()) != group.checksum) throw damaged("its checksum is wrong");
 
-  thread_local Inflater inflater;
-  samples.Resize(group.rows);
+  auto& [inflater, samples] = *buffers_;
+  MakeRoom(samples.times_ms, group.rows);
+  MakeRoom(samples.values, group.rows);
   try {
     DecodeColumn<parquet::Int64Type>(bytes.substr(0, group.time_bytes), inflater, samples.times_ms);
     DecodeColumn<parquet::DoubleType>(bytes.substr(group.time_bytes), inflater, samples.values);
@@ -92,6 +111,7 @@ void DecodeRowGroup(const RowGroup& group, std::string_view bytes, Samples& samp
   } catch (const Error& error) {
     throw damaged(error.what());
   }
+  return samples;
 }
 
 }  // namespace kiln::columnar

@@ -52,9 +52,9 @@ class TestFile {
     EXPECT_EQ(ReadParquetFile(bytes_).rows, rows_);
     std::vector<std::pair<int64_t, uint64_t>> decoded;
     std::vector<std::pair<int64_t, uint64_t>> expected;
-    Samples samples;
+    RowGroupDecoder decoder;
     for (const RowGroup& group : groups_) {
-      DecodeRowGroup(group, BytesOf(group), samples);
+      const Samples& samples = decoder.Decode(group, BytesOf(group));
       for (size_t i = 0; i < samples.size(); ++i) decoded.emplace_back(samples.times_ms[i], BitsOf(samples.values[i]));
     }
     expected.reserve(rows_.size());
@@ -162,19 +162,19 @@ TEST(Parquet, NoticesEveryDamagedByte) {
     file.Add("m", {}, Cycle(100, distinct));
     const RowGroup group = file.EndRowGroup();
     const auto corrupt = Throws<Error>(Property(&Error::kind, ErrorKind::kCorrupt));
-    Samples samples;
+    RowGroupDecoder decoder;
     for (size_t at = 0; at < group.bytes(); ++at) {
       std::string bytes = file.BytesOf(group);
-      EXPECT_THAT([&] { DecodeRowGroup(group, bytes.substr(0, at), samples); }, corrupt);
+      EXPECT_THAT([&] { decoder.Decode(group, bytes.substr(0, at)); }, corrupt);
       bytes[at] ^= 4;
-      EXPECT_THAT([&] { DecodeRowGroup(group, bytes, samples); }, corrupt);
+      EXPECT_THAT([&] { decoder.Decode(group, bytes); }, corrupt);
     }
     RowGroup other = group;
     other.rows += 1;
-    EXPECT_THAT([&] { DecodeRowGroup(other, file.BytesOf(group), samples); }, corrupt);
+    EXPECT_THAT([&] { decoder.Decode(other, file.BytesOf(group)); }, corrupt);
     other = group;
     std::swap(other.time_bytes, other.value_bytes);
-    EXPECT_THAT([&] { DecodeRowGroup(other, file.BytesOf(group), samples); }, corrupt);
+    EXPECT_THAT([&] { decoder.Decode(other, file.BytesOf(group)); }, corrupt);
 
     file.FinishAndCheck();
     std::string bytes = file.bytes();

@@ -9,13 +9,13 @@
 #include <utility>
 
 #include "base/env.h"
+#include "base/slots.h"
 #include "base/time.h"
 #include "ingest/limits.h"
 #include "model/metadata.h"
 #include "promql/engine.h"
 #include "server/http_message.h"
 #include "server/metrics.h"
-#include "server/slots.h"
 #include "server/write_gate.h"
 #include "storage/store.h"
 

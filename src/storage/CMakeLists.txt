@@ -2,7 +2,7 @@ kiln_library(storage
   SOURCES archive.cc archive_days.cc archive_removal.cc arena.cc backup.cc block.cc block_index.cc block_set.cc
           block_writer.cc bulk_sink.cc erasure.cc fields.cc folder.cc frame.cc head.cc indexed_batch.cc journal.cc
           label_filter.cc log.cc log_record.cc maintainer.cc manifest.cc overlay.cc packed_run.cc page_store.cc
-          replay.cc revision.cc rewrite.cc run_table.cc sample_merge.cc selected_series.cc snapshot.cc store.cc
+          ram_shares.cc replay.cc revision.cc rewrite.cc run_table.cc sample_merge.cc selected_series.cc snapshot.cc store.cc
           tiering.cc verify.cc version.cc cold/cache.cc cold/day_list.cc cold/day_rewrite.cc cold/file.cc
           cold/leaving_blocks.cc cold/location.cc cold/metric_rewrite.cc cold/reader.cc cold/runs.cc cold/scan.cc
           cold/selection.cc cold/spiller.cc live/checkpoint.cc live/live_windows.cc live/positions.cc live/record.cc

@@ -11,6 +11,7 @@
 #include "base/test_peers.h"
 #include "objects/test_minio.h"
 #include "storage/backup.h"
+#include "storage/ram_shares.h"
 #include "storage/test_files.h"
 #include "storage/test_fixture.h"
 #include "storage/verify.h"
@@ -148,28 +149,31 @@ int64_t HeapBytes() {
   return int64_t{heap.uordblks} + heap.hblkhd;
 }
 
-TEST_F(ColdTest, AQueryOfFarMoreThanTheCacheStaysWithinIt) {
-  constexpr uint64_t kCacheBytes = 16 << 20;
+TEST_F(ColdTest, QueriesOfFarMoreThanTheCacheStayWithinItHoweverManyRun) {
   options.warm_bytes = 0;
+  options.threads = 16;
+  const int64_t cache_bytes = RamShares(options).queries.cache_bytes;
   options.row_group_rows = 32 << 10;
   Reopen().Load(NoiseHistory());
   store->Flush();
   const uint64_t cold_bytes = store->status().tiers[static_cast<size_t>(Tier::kCold)].bytes;
-  ASSERT_GT(cold_bytes, 5 * kCacheBytes / 2);
+  ASSERT_GT(cold_bytes, 5 * cache_bytes / 2);
 
   store->EmptyColdCache();
   const int64_t heap_before = HeapBytes();
   std::atomic<int> reads = 0;
   env.Intercept([&](const std::filesystem::path& /*path*/, bool /*changes*/) {
     if (++reads % 8 != 0) return;
-    EXPECT_LE(store->status().cold_cache_bytes, kCacheBytes);
-    EXPECT_LE(HeapBytes() - heap_before, 2 * kCacheBytes);
+    EXPECT_LE(store->status().cold_cache_bytes, cache_bytes);
+    EXPECT_LE(HeapBytes() - heap_before, 2 * cache_bytes);
   });
   const compute::Windows windows = WindowsOver(NoiseHistory::kTimes, 5);
-  const auto sums = ScanBySeries(*store->Open(SelectAll(), {}), compute::WindowFunction::kSum, windows);
+  const auto scan = [&] { return ScanBySeries(*store->Open(SelectAll(), {}), compute::WindowFunction::kSum, windows); };
+  const auto sums = scan();
+  ThreadPool(8).ParallelFor(8, [&](size_t /*client*/) { EXPECT_EQ(scan().size(), sums.size()); });
   env.Intercept({});
   EXPECT_GT(reads, 100);
-  EXPECT_THAT(store->status().cold_cache_bytes, testing::AllOf(testing::Gt(0), testing::Le(kCacheBytes)));
+  EXPECT_THAT(store->status().cold_cache_bytes, testing::AllOf(testing::Gt(0), testing::Le(cache_bytes)));
 
   ASSERT_EQ(sums.size(), NoiseHistory::kNoisySeries);
   const NoiseHistory history;

@@ -207,6 +207,20 @@ TEST_F(DamagedFolderTest, DamageInOneColdDayLeavesTheOthersAlone) {
   ExpectFlushedFolder(options, *store, expected);
 }
 
+TEST_F(DamagedFolderTest, EveryFlushFailsWhileADamagedBlockCannotBeSpilled) {
+  const Path damaged = FirstFile("block");
+  const std::string whole = BytesOfFile(env, damaged);
+  options.warm_bytes = 0;
+  std::string bytes = whole;
+  bytes.at(64) ^= 1;  // In the chunks, which are not read at the start.
+  OverwriteFile(env, damaged, bytes);
+  Reopen();
+  for (int flush = 0; flush < 3; ++flush) {
+    EXPECT_THAT(ErrorOf(ErrorKind::kCorrupt, [&] { store->Flush(); }), HasSubstr(damaged.string())) << flush;
+  }
+  ExpectToHeal(damaged, whole);
+}
+
 TEST_F(DamagedFolderTest, ALaterFormatIsRefusedByName) {
   for (const char* kind : {"MANIFEST", "log", "block", "day"}) {
     const Path path = FirstFile(kind);

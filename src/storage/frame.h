@@ -43,7 +43,7 @@ std::optional<std::string_view> ReadFrame(FrameKind kind, std::string_view file,
 
 // Runs `read`, and puts the file's name in front of what it throws.
 template <typename Read>
-auto InFile(const std::filesystem::path& path, Read&& read) {
+decltype(auto) InFile(const std::filesystem::path& path, Read&& read) {
   try {
     return read();
   } catch (const NewerFormat& error) {

@@ -30,7 +30,7 @@ struct Options {
   int64_t hot_age_ms = kDayMs;
   int64_t warm_age_ms = 7 * kDayMs;
   std::optional<uint64_t> hot_bytes;    // By default 60% of the GPU's memory.
-  std::optional<uint64_t> warm_bytes;   // By default half of the RAM. An eighth of it caches the cold tier.
+  std::optional<uint64_t> warm_bytes;   // By default half of the RAM. RamShares divides it.
   std::optional<int64_t> retention_ms;  // By default all is kept.
 
   // A folder, or `s3://bucket/prefix`. By default where the data folder last had it, and at first its `cold` folder.

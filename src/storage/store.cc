@@ -62,7 +62,7 @@ struct Store::Parts {
   const uint32_t partition_count = static_cast<uint32_t>(folder.manifest().partitions.size());
   const std::string cold_location = ChooseColdLocation(options, folder.manifest());
   const std::unique_ptr<objects::ObjectStore> cold_store = OpenColdStore(*options.env, folder.layout(), cold_location);
-  ColdReader cold_reader{*options.env, folder.layout(), *cold_store, ColdCacheBytes(options)};
+  ColdReader cold_reader{*options.env, folder.layout(), *cold_store, RamShares(options).queries};
   ThreadPool pool{options.threads};
   std::optional<ThreadPool> remote_pool;
   SharedMutex writers;
@@ -104,7 +104,7 @@ void Store::Flush() {
   });
   for (bool purged = true; purged;) parts_->Change([&](Archive& archive) { purged = archive.PurgeSome(); });
   parts_->Change(&Archive::ApplyTierPolicy);
-  parts_->spiller->Settle(/*expires_exactly=*/true);
+  parts_->spiller->Settle(/*is_flush=*/true);
   parts_->Change(&Archive::ShedSeries);
 }
 
@@ -133,7 +133,7 @@ void Store::Settle() {
     archive.Expire(/*exactly=*/false);
     archive.ApplyTierPolicy();
   });
-  parts_->spiller->Settle(/*expires_exactly=*/false);
+  parts_->spiller->Settle(/*is_flush=*/false);
   parts_->Change(&Archive::ShedSeries);
 }
 

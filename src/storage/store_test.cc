@@ -286,7 +286,7 @@ TEST_F(StoreTest, ATierOutOfBytesHandsItsOldestBlocksDown) {
   store->Flush();
   const uint64_t all_bytes = store->status().tiers[static_cast<size_t>(Tier::kHot)].bytes;
   options.hot_bytes = all_bytes * 35 / 100;
-  options.warm_bytes = all_bytes * 25 / 100;
+  options.warm_bytes = all_bytes * 33 / 100;
   Reopen().Settle();
   EXPECT_EQ(SamplesIn(*store, Tier::kHot), 3 * 8 * 120);
   EXPECT_EQ(SamplesIn(*store, Tier::kWarm), 2 * 8 * 120);

@@ -8,18 +8,12 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "storage/ram_shares.h"
 
 namespace kiln::storage {
 namespace {
 
 using compute::Tier;
-
-constexpr uint64_t kColdCacheShare = 8;
-constexpr uint64_t kColdCacheBytesMin = 16 << 20;
-
-uint64_t WarmBytes(const Options& options) {
-  return options.warm_bytes ? *options.warm_bytes : UsableMemoryBytes() / 2;
-}
 
 gpu::DeviceWords CopyTo(gpu::Device& device, std::span<const uint64_t> words) {
   gpu::DeviceWords copy = device.Allocate(words.size());
@@ -69,7 +63,7 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
   const uint64_t hot_bytes =
       has_gpu ? options.hot_bytes.value_or(options.accelerator->device().memory_bytes() / 10 * 6) : 0;
   TierRoom hot(from_ms, options.hot_age_ms, hot_bytes);
-  TierRoom warm(from_ms, options.warm_age_ms, WarmBytes(options) - WarmBytes(options) / kColdCacheShare);
+  TierRoom warm(from_ms, options.warm_age_ms, RamShares(options).warm_block_bytes);
   for (PlacedBlock* placed : blocks) {
     const Block& block = *placed->block;
     if (hot.Take(block, DeviceWordsOf(block) * sizeof(uint64_t)) && (placed->device_runs || make_hot(*placed))) {
@@ -82,10 +76,6 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
 }
 
 }  // namespace
-
-uint64_t ColdCacheBytes(const Options& options) {
-  return std::max(kColdCacheBytesMin, WarmBytes(options) / kColdCacheShare);
-}
 
 int64_t AgeOriginMs(const Options& options, int64_t newest_ms) {
   return std::clamp(newest_ms, -kTimeMsMax, options.env->NowMs());

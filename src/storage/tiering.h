@@ -8,9 +8,6 @@
 
 namespace kiln::storage {
 
-// The share of the warm tier's bytes that caches the cold tier.
-uint64_t ColdCacheBytes(const Options& options);
-
 // The moment from which ages count back. `newest_ms` is the time of the newest sample in the store.
 int64_t AgeOriginMs(const Options& options, int64_t newest_ms);
 

@@ -7,7 +7,6 @@
 #include <random>
 
 #include "storage/cold/metric_rewrite.h"
-#include "storage/tiering.h"
 
 namespace kiln::storage {
 namespace {
@@ -15,15 +14,13 @@ namespace {
 // Metrics are rewritten a batch at a time, which bounds the memory for their lists.
 constexpr size_t kBatchFilesMax = 256;
 constexpr size_t kBatchSeriesMax = 200'000;
-constexpr uint64_t kRewriteCacheBytesMax = 1 << 30;
 
 class DayRewriter {
  public:
   DayRewriter(const DayTools& tools, const DayTask& task)
       : tools_(tools),
         task_(task),
-        reader_(*tools.options.env, tools.layout, tools.objects,
-                std::min(ColdCacheBytes(tools.options), kRewriteCacheBytesMax)),
+        reader_(*tools.options.env, tools.layout, tools.objects, RamShares(tools.options).spill),
         blocks_(task.blocks, task.index),
         shared_{reader_, blocks_, task.tombstones, tools.interrupt, tools.options.row_group_rows, task.closes_day},
         list_(*tools.options.env, tools.layout.DayListPath(task.number)) {

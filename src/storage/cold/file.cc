@@ -49,13 +49,12 @@ void ForEachPiece(objects::ObjectStore& objects, const ColdFile& file,
 
 SampleChecksums ReadBack(objects::ObjectStore& objects, const ColdFile& file) {
   SampleChecksums checksums;
-  Samples samples;
+  columnar::RowGroupDecoder decoder;
   auto group = file.groups.begin();
   ForEachPiece(objects, file, [&](uint64_t offset, std::string_view bytes) {
     for (; group != file.groups.end() && (*group)->place.offset < offset + bytes.size(); ++group) {
       const columnar::RowGroup& place = (*group)->place;
-      DecodeGroup(objects, **group, bytes.substr(place.offset - offset, place.bytes()), samples);
-      checksums.Add(samples);
+      checksums.Add(DecodeGroup(objects, **group, bytes.substr(place.offset - offset, place.bytes()), decoder));
     }
   });
   return checksums;

@@ -31,17 +31,19 @@ std::shared_ptr<const MetricDay> ColdReader::Read(const ColdDay& day, const DayC
 
 std::shared_ptr<const ColdReader::PackedGroup> ColdReader::Fetch(const ColdGroup& group) {
   return cache_.Get<PackedGroup>(fmt::format("group {} {}", group.key, group.place.offset), [&] {
-    thread_local Samples samples;  // A few megabytes, whose page faults would cost more than decoding.
-    DecodeGroup(objects_, group, objects_.Read(group.key, group.place.offset, group.place.bytes()), samples);
-    read_bytes_ += group.place.bytes();
-    PackedGroup packed;
-    size_t first = 0;
-    for (const ColdRun& run : group.runs) {
-      packed.runs.push_back(std::make_shared<const PackedRun>(std::span(samples.times_ms).subspan(first, run.rows),
-                                                              std::span(samples.values).subspan(first, run.rows)));
-      first += run.rows;
-    }
-    return packed;
+    const std::string bytes = objects_.Read(group.key, group.place.offset, group.place.bytes());
+    read_bytes_ += bytes.size();
+    return decoders_.With([&](columnar::RowGroupDecoder& decoder) {
+      const Samples& samples = DecodeGroup(objects_, group, bytes, decoder);
+      PackedGroup packed;
+      size_t first = 0;
+      for (const ColdRun& run : group.runs) {
+        packed.runs.push_back(std::make_shared<const PackedRun>(std::span(samples.times_ms).subspan(first, run.rows),
+                                                                std::span(samples.values).subspan(first, run.rows)));
+        first += run.rows;
+      }
+      return packed;
+    });
   });
 }
 
@@ -64,10 +66,10 @@ PackedRuns ColdReader::Fetch(std::span<const RunRef* const> refs, ThreadPool& po
   return runs;
 }
 
-void DecodeGroup(const objects::ObjectStore& objects, const ColdGroup& group, std::string_view bytes,
-                 Samples& samples) {
-  InFile(objects.NameOf(group.key), [&] {
-    columnar::DecodeRowGroup(group.place, bytes, samples);
+const Samples& DecodeGroup(const objects::ObjectStore& objects, const ColdGroup& group, std::string_view bytes,
+                           columnar::RowGroupDecoder& decoder) {
+  return InFile(objects.NameOf(group.key), [&]() -> const Samples& {
+    const Samples& samples = decoder.Decode(group.place, bytes);
     size_t first = 0;
     for (const ColdRun& run : group.runs) {
       const size_t end = first + run.rows;
@@ -77,6 +79,7 @@ void DecodeGroup(const objects::ObjectStore& objects, const ColdGroup& group, st
       }
       first = end;
     }
+    return samples;
   });
 }
 

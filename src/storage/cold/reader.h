@@ -11,9 +11,11 @@
 #include "base/thread_pool.h"
 #include "objects/object_store.h"
 #include "storage/cold/cache.h"
+#include "storage/cold/decoders.h"
 #include "storage/cold/runs.h"
 #include "storage/layout.h"
 #include "storage/packed_run.h"
+#include "storage/ram_shares.h"
 
 namespace kiln::storage {
 
@@ -24,8 +26,13 @@ using PackedRuns = std::vector<std::shared_ptr<const PackedRun>>;
 class ColdReader {
  public:
   // Borrows `env` and `objects`.
-  ColdReader(Env& env, Layout layout, objects::ObjectStore& objects, uint64_t cache_bytes)
-      : env_(env), layout_(std::move(layout)), objects_(objects), cache_(cache_bytes) {}
+  ColdReader(Env& env, Layout layout, objects::ObjectStore& objects, const ReaderShares& shares)
+      : env_(env),
+        layout_(std::move(layout)),
+        objects_(objects),
+        cache_(shares.cache_bytes),
+        decoders_(shares.decoders),
+        tile_bytes_(shares.tile_bytes) {}
 
   std::shared_ptr<const DayContents> Contents(const ColdDay& day);
   std::shared_ptr<const MetricDay> Read(const ColdDay& day, const DayContents::Metric& metric);
@@ -35,6 +42,8 @@ class ColdReader {
   PackedRuns Fetch(std::span<const RunRef* const> refs, ThreadPool& pool, const Interrupt& interrupt);
 
   Cache& cache() { return cache_; }
+  // A scan holds a slot for each byte that it has fetched.
+  Slots& tile_bytes() { return tile_bytes_; }
   uint64_t read_bytes() const { return read_bytes_; }
 
  private:
@@ -45,12 +54,14 @@ class ColdReader {
   Layout layout_;
   objects::ObjectStore& objects_;
   Cache cache_;
+  Decoders decoders_;
+  Slots tile_bytes_;
   std::atomic<uint64_t> read_bytes_ = 0;
 };
 
-// Replaces `samples` with the rows of a group, given its bytes, and checks them against its runs. Throws kCorrupt,
-// naming the file.
-void DecodeGroup(const objects::ObjectStore& objects, const ColdGroup& group, std::string_view bytes, Samples& samples);
+// Decodes a group, given its bytes, and checks the rows against its runs. Throws kCorrupt, naming the file.
+const Samples& DecodeGroup(const objects::ObjectStore& objects, const ColdGroup& group, std::string_view bytes,
+                           columnar::RowGroupDecoder& decoder);
 
 // Merges into `samples` those of a fetched run that lie in `range` and are not deleted.
 void MergeRun(const RunRef& ref, const PackedRun& packed, TimeRange range, Samples& samples);

@@ -10,7 +10,9 @@ namespace kiln::storage {
 namespace {
 
 // More at a time would be no quicker.
-constexpr uint64_t kTileBytesMax = uint64_t{2} << 30;
+constexpr uint64_t kTileBytesMax = uint64_t{1} << 30;
+// A run's packed size is not known before it is fetched. Telemetry takes half of this, and random bits twice as much.
+constexpr uint64_t kPackedSampleBytes = 4;
 
 bool IsInAWindow(TimeRange times, const compute::Windows& windows) {
   const uint32_t step =
@@ -134,41 +136,48 @@ class ColdTile {
   std::vector<compute::SeriesView> views_;
 };
 
-// Where the tiles end. Runs are taken to be as large as plain doubles, since their packed size is not known yet.
-std::vector<size_t> TileEnds(const ColdScan& scan, const compute::Windows& windows) {
-  const uint64_t bytes_max = std::min(scan.reader.cache().bytes_max(), kTileBytesMax);
-  const uint64_t row_bytes = scan.native.segments.size() / scan.native.partitions.size() * sizeof(compute::Segment);
-  std::vector<size_t> ends;
+struct TileRows {
+  size_t first = 0;
+  size_t end = 0;
   uint64_t bytes = 0;
+};
+
+// A tile takes about half of the share at most, so that a large scan leaves room for others.
+std::vector<TileRows> CutIntoTiles(const ColdScan& scan, const compute::Windows& windows) {
+  const uint64_t bytes_max = std::min<uint64_t>(scan.reader.tile_bytes().count() / 2, kTileBytesMax);
+  const uint64_t row_bytes = scan.native.segments.size() / scan.native.partitions.size() * sizeof(compute::Segment);
+  std::vector<TileRows> tiles(1);
   for (size_t row = 0; row < scan.cold.runs.size(); ++row) {
-    if (bytes >= bytes_max) {
-      ends.push_back(row);
-      bytes = 0;
+    if (tiles.back().bytes >= bytes_max) {
+      tiles.back().end = row;
+      tiles.push_back({.first = row});
     }
+    uint64_t& bytes = tiles.back().bytes;
     bytes += row_bytes;
     for (const RunRef& ref : scan.cold.runs[row]) {
       if (IsInAWindow(ref.times(), windows))
-        bytes += ref.run().rows * sizeof(double) + sizeof(PackedRun) + sizeof(compute::Segment);
+        bytes += ref.run().rows * kPackedSampleBytes + sizeof(PackedRun) + sizeof(compute::Segment);
     }
   }
-  ends.push_back(scan.native.series.size());
-  return ends;
+  tiles.back().end = scan.native.series.size();
+  return tiles;
 }
 
 }  // namespace
 
 compute::Matrix ColdScan::Scan(compute::Backend& cpu, const compute::ScanSpec& spec,
                                compute::ScanCounts& counts) const {
-  const std::vector<size_t> ends = TileEnds(*this, spec.windows);
-  if (ends.size() == 1) return cpu.Scan(ColdTile(*this, 0, ends.front(), spec.windows).input(), spec, counts);
+  const auto scan_tile = [&](const TileRows& rows, const compute::ScanSpec& tile_spec) {
+    const Slots::Held room = reader.tile_bytes().Take([&] { interrupt.Check(); }, rows.bytes);
+    return cpu.Scan(ColdTile(*this, rows.first, rows.end, spec.windows).input(), tile_spec, counts);
+  };
+  const std::vector<TileRows> tiles = CutIntoTiles(*this, spec.windows);
+  if (tiles.size() == 1) return scan_tile(tiles.front(), spec);
   compute::ScanSpec by_row = spec;
   by_row.grouping = nullptr;
   std::vector<compute::Matrix> parts;
-  parts.reserve(ends.size());
-  size_t first = 0;
-  for (const size_t end : ends) {
-    parts.push_back(cpu.Scan(ColdTile(*this, std::exchange(first, end), end, spec.windows).input(), by_row, counts));
-  }
+  parts.reserve(tiles.size());
+  for (const TileRows& rows : tiles) parts.push_back(scan_tile(rows, by_row));
   const compute::Matrix rows = cpu.JoinRows(std::exchange(parts, {}));
   return spec.grouping == nullptr ? rows : cpu.Aggregate(rows, *spec.grouping, spec.aggregation);
 }

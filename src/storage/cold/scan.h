@@ -20,7 +20,7 @@ struct ColdScan {
   const ColdSelection& cold;  // Its series are the first rows.
   compute::ScanInput native;  // All rows, in RAM. The blocks that will be read are verified.
 
-  // Takes as many rows at a time as the cache could hold.
+  // Takes as many rows at a time as its share of RAM holds, and waits while other scans have that.
   compute::Matrix Scan(compute::Backend& cpu, const compute::ScanSpec& spec, compute::ScanCounts& counts) const;
   // Replaces `samples` with those of one row in `range`.
   void ReadSamples(uint32_t row, TimeRange range, Samples& samples, compute::ScanCounts& counts) const;

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "base/log.h"
-#include "storage/tiering.h"
+#include "storage/ram_shares.h"
 #include "storage/window.h"
 
 namespace kiln::storage {
@@ -37,6 +37,14 @@ BlockList BlocksWhere(const Version& version, Wanted&& wanted) {
 
 bool IsDueToSpill(const PlacedBlock& placed) {
   return placed.tier == compute::Tier::kCold && !placed.block->is_known_damaged();
+}
+
+// Throws kCorrupt, naming the file.
+void RequireNoDamageLeftBehind(const Version& version) {
+  const auto is_stuck = [](const PlacedBlock& placed) {
+    return placed.tier == compute::Tier::kCold && placed.block->is_known_damaged();
+  };
+  for (const auto& block : BlocksWhere(version, is_stuck)) block->Verify();
 }
 
 // Keeps the oldest window and the next ones of its day, while they fit in `bytes_max`, since all are mapped in at once.
@@ -73,14 +81,14 @@ Spiller::~Spiller() {
 // Not the store's pool, whose threads must not wait for the network.
 ThreadPool& Spiller::Pass::pool() { return started_pool ? *started_pool : started_pool.emplace(threads); }
 
-void Spiller::Settle(bool expires_exactly) {
+void Spiller::Settle(bool is_flush) {
   if (options_.read_only || !options_.spills) return;
   const std::lock_guard lock(working_);
-  Pass pass{options_.threads};
+  Pass pass{RamShares(options_).spill_threads};
   maintainer_.WithArchive([&](Archive& archive) {
     const std::optional<int64_t> horizon_ms = archive.RetentionHorizonMs();
     if (!horizon_ms) return;
-    const int64_t kept_from_ms = expires_exactly ? *horizon_ms : DayOf(*horizon_ms) * kDayMs;
+    const int64_t kept_from_ms = is_flush ? *horizon_ms : DayOf(*horizon_ms) * kDayMs;
     pass.expiry = {{.range = {.max_ms = kept_from_ms - 1}}, UINT64_MAX};
   });
   // First, so that attempts during an outage do not list more and more.
@@ -88,6 +96,8 @@ void Spiller::Settle(bool expires_exactly) {
   Purge(pass);
   Spill(pass);
   if (pass.damage) std::rethrow_exception(pass.damage);
+  // The background reports a damaged block once, but no flush may succeed while it stays behind.
+  if (is_flush) RequireNoDamageLeftBehind(*archive_.CurrentVersion());
 }
 
 void Spiller::Purge(Pass& pass) {
@@ -128,11 +138,7 @@ void Spiller::Spill(Pass& pass) {
     std::erase_if(task->blocks, [](const auto& block) { return block->is_known_damaged(); });
     if (!task->blocks.empty()) Rewrite(*std::exchange(task, {}), pass);
   }
-  if (!BlocksWhere(*archive_.CurrentVersion(), IsDueToSpill).empty()) return;
-  // A flush must not report success while a damaged block stays behind.
-  for (const auto& block : BlocksWhere(*archive_.CurrentVersion(),
-                                       [](const PlacedBlock& placed) { return placed.tier == compute::Tier::kCold; }))
-    block->Verify();
+  RequireNoDamageLeftBehind(*archive_.CurrentVersion());
 }
 
 std::optional<DayTask> Spiller::NextSpill(const Pass& pass, uint64_t numbers_end) {
@@ -145,7 +151,7 @@ std::optional<DayTask> Spiller::NextSpill(const Pass& pass, uint64_t numbers_end
              !pass.damaged_days.contains(day_of(*placed.block));
     });
     if (blocks.empty()) return;
-    KeepOldest(blocks, ColdCacheBytes(options_));
+    KeepOldest(blocks, RamShares(options_).spill_block_bytes);
     const int64_t day = day_of(*blocks.front());
     const BlockList of_day =
         BlocksWhere(*version, [&](const PlacedBlock& placed) { return day_of(*placed.block) == day; });
@@ -194,7 +200,7 @@ void Spiller::Run() {
       if (stopped_.wait_for(lock, interval, [&] { return stopping_.load(); })) return;
     }
     try {
-      Settle(/*expires_exactly=*/false);
+      Settle(/*is_flush=*/false);
       interval = kSpillInterval;
     } catch (const std::exception& error) {
       if (stopping_) return;

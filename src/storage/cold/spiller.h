@@ -25,9 +25,9 @@ class Spiller {
           Maintainer& maintainer);
   ~Spiller();
 
-  // Does what is due, on the caller's thread. Only whole days expire, unless `expires_exactly`. It goes on past a
+  // Does what is due, on the caller's thread. Only whole days expire, unless `is_flush`. It goes on past a
   // damaged day, and throws at the end.
-  void Settle(bool expires_exactly);
+  void Settle(bool is_flush);
 
   uint64_t spilled_blocks() const { return spilled_blocks_; }
   uint64_t failures() const { return failures_; }

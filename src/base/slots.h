@@ -1,46 +1,53 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <memory>
 #include <mutex>
 
-namespace kiln::server {
+namespace kiln {
 
 // A lock that several may hold at once. libstdc++'s semaphore can miss a wake-up.
 class Slots {
   struct Release {
     void operator()(Slots* slots) const {
       const std::scoped_lock lock(slots->mutex_);
-      ++slots->free_;
-      slots->freed_.notify_one();
+      slots->free_ += count;
+      slots->freed_.notify_all();
     }
+    size_t count;
   };
 
  public:
   using Held = std::unique_ptr<Slots, Release>;
 
-  explicit Slots(size_t count) : free_(count) {}
+  explicit Slots(size_t count) : count_(count), free_(count) {}
 
-  // While it waits, it now and then calls `check()`, which may throw to give up.
+  size_t count() const { return count_; }
+
+  // Takes `count` slots, or all if there are fewer. While it waits, it now and then calls `check()`, which may throw to
+  // give up.
   template <typename Check>
-  Held Take(Check check) {
+  Held Take(Check check, size_t count = 1) {
     constexpr std::chrono::milliseconds kCheckInterval(20);
+    count = std::min(count, count_);
     std::unique_lock lock(mutex_);
-    while (!freed_.wait_for(lock, kCheckInterval, [this] { return free_ > 0; })) {
+    while (!freed_.wait_for(lock, kCheckInterval, [&] { return free_ >= count; })) {
       lock.unlock();
       check();
       lock.lock();
     }
-    --free_;
-    return Held(this);
+    free_ -= count;
+    return {this, Release{count}};
   }
 
  private:
+  const size_t count_;
   std::mutex mutex_;
   std::condition_variable freed_;
   size_t free_;
 };
 
-}  // namespace kiln::server
+}  // namespace kiln
