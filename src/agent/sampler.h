@@ -28,7 +28,14 @@ struct SamplerOptions {
   double core_share = 0.012;
   // A card that has not answered for this long is reported as stuck.
   int64_t stuck_ms = 5000;
+  // Whether Stop writes stale markers. Not for a program that is likely to be started again, and go on.
+  bool ends_series_at_stop = true;
 };
+
+// `labels`, with this machine's name as `Hostname` unless they have one.
+std::map<std::string, std::string> WithHostname(std::map<std::string, std::string> labels);
+// Throws kBadInput if a label is malformed, or is one that the sampler sets itself.
+void CheckLabels(const SamplerOptions& options);
 
 // Reads every card on a thread of its own, and writes the series of docs/agent.md to a sink: one batch for each
 // interval, from one thread, stamped with multiples of the interval. A series that ends gets a stale marker.
@@ -36,14 +43,14 @@ struct SamplerOptions {
 class Sampler {
  public:
   // Starts at once. Borrows `sink`, which may be null; what it throws is logged, and that batch is lost.
-  // Throws kUnavailable if there is no card, and kBadInput if a label is one that the sampler sets itself.
+  // Throws kUnavailable if there is no card, and as CheckLabels does.
   Sampler(std::shared_ptr<const gpu::Nvml> nvml, SamplerOptions options, Sink* sink);
   ~Sampler();
 
   // The newest value of every series that has not ended, at the time of the last interval. Empty before the first.
   Batch Latest() const;
 
-  // Ends every series. Once it returns the sink is not used again. It does not wait for a stuck card.
+  // Writes what has been read. Once it returns the sink is not used again. It waits only briefly for a stuck card.
   void Stop();
 
  private:

@@ -38,6 +38,28 @@ inline constexpr std::string_view kSerialLabel = "DCGM_FI_DEV_SERIAL";
 inline constexpr std::string_view kModelLabel = "modelName";
 inline constexpr std::string_view kDriverLabel = "DCGM_FI_DRIVER_VERSION";
 inline constexpr std::string_view kHostLabel = "Hostname";
+inline constexpr std::string_view kDeviceLabel = "device";
+// Which of its MIG instances, and who uses it.
+inline constexpr std::string_view kInstanceLabel = "GPU_I_ID";
+inline constexpr std::string_view kProfileLabel = "GPU_I_PROFILE";
+inline constexpr std::string_view kJobLabel = "hpc_job";
+inline constexpr std::string_view kPodLabel = "pod";
+inline constexpr std::string_view kPodUidLabel = "pod_uid";
+inline constexpr std::string_view kNamespaceLabel = "namespace";
+inline constexpr std::string_view kContainerLabel = "container";
+
+// The code of the last XID.
+inline constexpr std::string_view kXidSignal = "DCGM_FI_DEV_XID_ERRORS";
+
+// What the agent writes besides Signals(), each with the labels that it adds. docs/agent.md describes them.
+inline constexpr std::string_view kXidCountMetric = "DCGM_EXP_XID_ERRORS_TOTAL";
+inline constexpr std::string_view kXidLabel = "xid";
+inline constexpr std::string_view kUpMetric = "kiln_gpu_up";
+inline constexpr std::string_view kFaultMetric = "kiln_gpu_fault";
+inline constexpr std::string_view kReasonLabel = "reason";
+inline constexpr std::string_view kProcessMemoryMetric = "kiln_gpu_process_memory_bytes";
+inline constexpr std::string_view kPidLabel = "pid";
+inline constexpr std::string_view kProcessLabel = "process";
 
 struct IdentityLabel {
   std::string_view name;
