@@ -2,13 +2,20 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+#include <cstdint>
+
 namespace kiln {
 
-// Call once at start-up. A query over a fleet takes and frees several megabytes of lists. By default glibc hands those
-// back to the kernel each time, and the page faults to get them again cost a third as much as the scan on the GPU.
-inline void KeepFreedMemoryForReuse() {
-  mallopt(M_MMAP_THRESHOLD, 8 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+inline constexpr uint64_t kKeptBytesMax = 16 << 20;
+
+// Sets about how much freed memory each thread keeps. A query over a fleet takes and frees several megabytes of lists.
+// If those go back to the kernel each time, the page faults cost a third as much as the scan on the GPU.
+inline void KeepFreedMemoryForReuse(uint64_t bytes = kKeptBytesMax) {
+  constexpr uint64_t kKeptBytesMin = 256 << 10;
+  const int kept = static_cast<int>(std::clamp(bytes, kKeptBytesMin, kKeptBytesMax));
+  mallopt(M_MMAP_THRESHOLD, kept / 2);
+  mallopt(M_TRIM_THRESHOLD, kept);
 }
 
 }  // namespace kiln

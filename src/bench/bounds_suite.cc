@@ -3,10 +3,12 @@
 
 #include <algorithm>
 
+#include "base/allocator.h"
 #include "base/log.h"
 #include "bench/fleet_store.h"
 #include "bench/peak_watch.h"
 #include "bench/suites.h"
+#include "storage/ram_shares.h"
 
 namespace kiln::bench {
 namespace {
@@ -45,6 +47,7 @@ void RunBounds(const Options& options, const AddRow& add) {
                           sim::MetricName(kBoundsMetric), fleet.options().gpus, FormatDuration(length_ms), kRounds)};
   LogInfo("writing " + row.work);
 
+  KeepFreedMemoryForReuse(storage::RamShares({.threads = options.threads, .warm_bytes = warm_bytes}).kept_bytes);
   malloc_trim(0);  // Or the store would grow unseen into what earlier work has freed.
   const PeakWatch anonymous(AnonymousBytes);
   const PeakWatch mapped(MappedBytes);
@@ -81,6 +84,7 @@ void RunBounds(const Options& options, const AddRow& add) {
   note("peak_anonymous_bytes", anonymous.PeakGrowth());
   note("peak_mapped_bytes", mapped.PeakGrowth());
   note("peak_resident_bytes", resident.PeakGrowth());
+  KeepFreedMemoryForReuse();
   add(std::move(row));
 }
 

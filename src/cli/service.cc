@@ -8,12 +8,14 @@
 #include <array>
 #include <climits>
 
+#include "base/allocator.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "cli/common_flags.h"
 #include "cli/live_rules.h"
 #include "server/version.h"
+#include "storage/ram_shares.h"
 
 namespace kiln::cli {
 namespace {
@@ -46,6 +48,7 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
   options_.accelerator = hardware.accelerator;
 
   RaiseFileLimit();
+  KeepFreedMemoryForReuse(storage::RamShares(options_).kept_bytes);
   if (has_gpu()) api_options_.gpu = &options_.accelerator->device();
   api_.emplace(api_options_);
   try {

@@ -24,9 +24,11 @@ RamShares::RamShares(const Options& options) {
     return std::max<uint64_t>(1, part / (row_bytes * options.row_group_rows));
   };
   queries = {.cache_bytes = 3 * part, .decoders = 1 + as_many_as_fit(kDecoderRowBytes), .tile_bytes = part};
-  spill_threads = std::min(options.threads == 0 ? UsableCores() : options.threads, as_many_as_fit(kWriterRowBytes));
+  const size_t threads = options.threads == 0 ? UsableCores() : options.threads;
+  spill_threads = std::min(threads, as_many_as_fit(kWriterRowBytes));
   spill = {.cache_bytes = std::clamp(part, kSpillCacheBytesMin, kSpillCacheBytesMax), .decoders = spill_threads};
   spill_block_bytes = part;
+  kept_bytes = part / threads;
 }
 
 }  // namespace kiln::storage

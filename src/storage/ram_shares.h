@@ -23,6 +23,7 @@ struct RamShares {
   ReaderShares queries;
   ReaderShares spill;
   uint64_t spill_block_bytes;  // Mapped in at once.
+  uint64_t kept_bytes;         // For KeepFreedMemoryForReuse.
   size_t spill_threads;        // 1 or more.
 };
 
