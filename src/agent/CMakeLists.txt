@@ -1,4 +1,7 @@
 kiln_library(agent
-  SOURCES card_reader.cc card_series.cc exposition.cc fields.cc gpm.cc owners.cc sampler.cc schedule.cc series.cc
-          xid_listener.cc
+  SOURCES card_reader.cc card_series.cc exposition.cc fields.cc footprint.cc gpm.cc owners.cc sampler.cc schedule.cc
+          series.cc xid_listener.cc
   USES kiln_ingest kiln_nvml)
+kiln_library(pusher
+  SOURCES http_destination.cc kafka_destination.cc pusher.cc spool.cc
+  USES kiln_agent kiln_net kiln_storage kiln_stream)

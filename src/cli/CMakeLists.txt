@@ -3,8 +3,9 @@ kiln_library(cli LONG_DOUBLE
           configuration.cc data_source.cc demo.cc event_files.cc export.cc import.cc import_prometheus.cc
           live_rules.cc monitoring.cc output_file.cc progress_bar.cc tally.cc query.cc restore.cc scratch_space.cc
           serve.cc service.cc signal_watcher.cc stop_signals.cc streams.cc terminal.cc verify.cc
+          agent.cc agent_flags.cc agent_outlet.cc
   USES kiln_bench kiln_http_client kiln_migrate kiln_objects kiln_rules kiln_server kiln_sim kiln_stream CLI11::CLI11
-       yaml-cpp::yaml-cpp)
+       yaml-cpp::yaml-cpp kiln_pusher)
 # CLI11 is large and runs once.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -42,6 +42,7 @@ struct Command {
 // Each is in the file of its name.
 Command ServeCommand();
 Command DemoCommand();
+Command AgentCommand();
 Command ImportCommand();
 Command QueryCommand();
 Command ExportCommand();

@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/agent_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/configuration.h"
@@ -11,18 +14,32 @@
 namespace kiln::cli {
 namespace {
 
+// A machine that has lost its driver still serves its data.
+void WatchLocalGpus(const agent::SamplerOptions& options, Sink& sink, std::optional<agent::Sampler>& sampler) {
+  try {
+    sampler.emplace(gpu::Nvml::Open(), options, &sink);
+  } catch (const Error& error) {
+    LogError(std::string("--agent watches no GPU: ") + error.what());
+  }
+}
+
 int Serve(const Arguments& arguments) {
   StopSignals signals(StopSignals::Hangup::kReloads);
   const server::ApiOptions api_options = ApiOptionsOf(arguments);
   const MonitoringFlags flags = MonitoringFlagsOf(arguments);
   Configuration configuration = LoadConfiguration(flags, api_options.features);
   std::optional<Streams> streams = OpenStreams(arguments);
+  RequireFor(arguments, {"label"}, arguments.IsOn("agent"), "--agent");
+  const agent::SamplerOptions sampling = SamplerOptionsOf(arguments, "agent-interval");
   Service service(arguments, api_options);
-  service.Open(*arguments.Text("data"));
+  storage::Store& store = service.Open(*arguments.Text("data"));
   Monitoring& monitoring = service.Monitor(flags, std::move(configuration));
   if (streams) service.Consume(std::move(*streams));
+  std::optional<agent::Sampler> sampler;
+  if (arguments.IsOn("agent")) WatchLocalGpus(sampling, store, sampler);
   service.Ready();
   while (signals.AwaitReload()) monitoring.Reload();
+  sampler.reset();
   service.Stop();
   return kExitDone;
 }
@@ -34,6 +51,8 @@ Command ServeCommand() {
   flags.insert(flags.begin(), {"data", "DIR", "The data folder, which is created if need be", "kiln-data"});
   std::ranges::move(MonitoringFlagList(), std::back_inserter(flags));
   std::ranges::move(StreamFlags(), std::back_inserter(flags));
+  flags.push_back({"agent", "", "Also reads this machine's GPUs, as kiln agent does"});
+  std::ranges::move(SamplingFlags("agent-interval"), std::back_inserter(flags));
   return {.name = "serve", .summary = "Run the server", .flags = std::move(flags), .run = Serve};
 }
 

@@ -19,13 +19,6 @@ namespace {
 constexpr uint64_t kStreamBatchBytesMax = 16 << 20;
 constexpr int64_t kStreamBatchWaitMsMax = kSecondMs;
 
-void RequireFor(const Arguments& arguments, std::initializer_list<std::string_view> flags, bool is_given,
-                std::string_view needed) {
-  for (const std::string_view flag : flags) {
-    if (!is_given && arguments.Text(flag)) throw UsageError(fmt::format("--{} needs {}", flag, needed));
-  }
-}
-
 // A bad value is not repeated, as it may hold a secret.
 std::string KafkaBrokersOf(const Arguments& arguments) {
   const std::vector<std::string> brokers = arguments.List("kafka");
@@ -38,19 +31,6 @@ std::string KafkaBrokersOf(const Arguments& arguments) {
         "--kafka takes brokers such as kafka1:9092,kafka2:9092; TLS and passwords go in --kafka-settings-file");
   }
   return fmt::to_string(fmt::join(brokers, ","));
-}
-
-stream::KafkaOptions KafkaOptionsOf(const Arguments& arguments, stream::Subscription subscription) {
-  stream::KafkaOptions options = {KafkaBrokersOf(arguments), std::move(subscription)};
-  if (const std::optional<std::string> path = arguments.Text("kafka-settings-file")) {
-    options.settings = stream::ReadKafkaSettings(*path);
-  }
-  std::ranges::move(stream::ParseKafkaSettings(arguments.Text("kafka-setting").value_or(""), "--kafka-setting"),
-                    std::back_inserter(options.settings));
-  // The flags win over a file that was written for another client.
-  options.settings.push_back({"bootstrap.servers", options.brokers, "--kafka"});
-  if (arguments.Text("group")) options.settings.push_back({"group.id", options.subscription.group, "--group"});
-  return options;
 }
 
 stream::PulsarOptions PulsarOptionsOf(const Arguments& arguments, stream::Subscription subscription) {
@@ -76,6 +56,26 @@ stream::ConsumerOptions ConsumerOptionsOf(const Arguments& arguments) {
 }
 
 }  // namespace
+
+void RequireFor(const Arguments& arguments, std::initializer_list<std::string_view> flags, bool is_given,
+                std::string_view needed) {
+  for (const std::string_view flag : flags) {
+    if (!is_given && arguments.Text(flag)) throw UsageError(fmt::format("--{} needs {}", flag, needed));
+  }
+}
+
+stream::KafkaOptions KafkaOptionsOf(const Arguments& arguments, stream::Subscription subscription) {
+  stream::KafkaOptions options = {KafkaBrokersOf(arguments), std::move(subscription)};
+  if (const std::optional<std::string> path = arguments.Text("kafka-settings-file")) {
+    options.settings = stream::ReadKafkaSettings(*path);
+  }
+  std::ranges::move(stream::ParseKafkaSettings(arguments.Text("kafka-setting").value_or(""), "--kafka-setting"),
+                    std::back_inserter(options.settings));
+  // The flags win over a file that was written for another client.
+  options.settings.push_back({"bootstrap.servers", options.brokers, "--kafka"});
+  if (arguments.Text("group")) options.settings.push_back({"group.id", options.subscription.group, "--group"});
+  return options;
+}
 
 std::vector<Flag> StreamFlags() {
   const stream::ConsumerOptions defaults;

@@ -7,10 +7,18 @@
 
 #include "cli/command.h"
 #include "stream/consumer.h"
+#include "stream/kafka.h"
 
 namespace kiln::cli {
 
 std::vector<Flag> StreamFlags();
+
+// Throws UsageError if any of `flags` is given without what it needs.
+void RequireFor(const Arguments& arguments, std::initializer_list<std::string_view> flags, bool is_given,
+                std::string_view needed);
+
+// From --kafka and the flags for its settings. Throws UsageError or kBadInput.
+stream::KafkaOptions KafkaOptionsOf(const Arguments& arguments, stream::Subscription subscription);
 
 struct Streams {
   std::string protocol;  // "kafka" or "pulsar"

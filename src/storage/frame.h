@@ -18,6 +18,7 @@ enum class FrameKind : char {
   kLog = 'L',
   kBlock = 'B',
   kDayList = 'D',
+  kSpool = 'S',
   kLiveWindows = 'W',
   kAlerts = 'A'
 };

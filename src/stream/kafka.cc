@@ -27,14 +27,6 @@ constexpr int kQuestionTimeoutMs = 5000;
 constexpr std::chrono::seconds kHandOverWait{5};
 constexpr size_t kTopicNameMax = 249;
 
-void CheckKafkaTopic(std::string_view name) {
-  const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-'; };
-  if (!name.empty() && name.size() <= kTopicNameMax && std::ranges::all_of(name, is_allowed)) return;
-  throw Error(ErrorKind::kBadInput,
-              fmt::format("{} is no Kafka topic: a name has up to {} letters, digits, '.', '_' and '-'",
-                          ingest::Excerpt(name), kTopicNameMax));
-}
-
 std::span<rd_kafka_topic_partition_t> ItemsOf(const rd_kafka_topic_partition_list_t* list) {
   if (list == nullptr) return {};
   return {list->elems, static_cast<size_t>(list->cnt)};
@@ -340,6 +332,14 @@ class KafkaSource : public Source {
 };
 
 }  // namespace
+
+void CheckKafkaTopic(std::string_view name) {
+  const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-'; };
+  if (!name.empty() && name.size() <= kTopicNameMax && std::ranges::all_of(name, is_allowed)) return;
+  throw Error(ErrorKind::kBadInput,
+              fmt::format("{} is no Kafka topic: a name has up to {} letters, digits, '.', '_' and '-'",
+                          ingest::Excerpt(name), kTopicNameMax));
+}
 
 std::unique_ptr<Source> OpenKafka(const KafkaOptions& options) {
   const Subscription& subscription = options.subscription;

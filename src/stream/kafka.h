@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "stream/kafka_settings.h"
@@ -14,6 +15,9 @@ struct KafkaOptions {
   Subscription subscription;
   std::vector<KafkaSetting> settings;  // A later one wins.
 };
+
+// Throws kBadInput unless a topic can have that name.
+void CheckKafkaTopic(std::string_view name);
 
 // Throws kBadInput if a setting or a topic's name is wrong. It does not wait for a broker.
 std::unique_ptr<Source> OpenKafka(const KafkaOptions& options);

@@ -148,7 +148,8 @@ class KafkaDeadLetters : public DeadLetters {
 
 }  // namespace
 
-KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaOptions& options, std::shared_ptr<Shared> shared)
+KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaOptions& options, std::shared_ptr<Shared> shared,
+                         OnDelivery on_delivery)
     : shared_(std::move(shared)) {
   KafkaConf conf(rd_kafka_conf_new());
   ErrorText error = {};
@@ -160,7 +161,7 @@ KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaOptions& options, std:
   rd_kafka_conf_set_opaque(conf.get(), shared_.get());
   rd_kafka_conf_set_log_cb(conf.get(), LogOfKafka);
   if (type == RD_KAFKA_PRODUCER) {
-    rd_kafka_conf_set_dr_msg_cb(conf.get(), CountDeadLetter);
+    rd_kafka_conf_set_dr_msg_cb(conf.get(), on_delivery != nullptr ? on_delivery : CountDeadLetter);
   } else {
     rd_kafka_conf_set_events(conf.get(), RD_KAFKA_EVENT_REBALANCE);
   }

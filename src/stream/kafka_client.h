@@ -18,11 +18,14 @@ using KafkaList = std::unique_ptr<rd_kafka_topic_partition_list_t, DestroyWith<r
 using KafkaMessage = std::unique_ptr<rd_kafka_message_t, DestroyWith<rd_kafka_message_destroy>>;
 using KafkaQueue = std::unique_ptr<rd_kafka_queue_t, DestroyWith<rd_kafka_queue_destroy>>;
 
-// A consumer, or the producer of dead letters, with Kiln's settings and then the user's. It logs to `shared`.
+// A consumer, or a producer, with Kiln's settings and then the user's. It logs to `shared`.
 class KafkaClient {
  public:
-  // Throws as OpenKafka does.
-  KafkaClient(rd_kafka_type_t type, const KafkaOptions& options, std::shared_ptr<Shared> shared);
+  using OnDelivery = void (*)(rd_kafka_t*, const rd_kafka_message_t*, void* shared);
+
+  // Throws as OpenKafka does. A producer without `on_delivery` counts its messages as dead letters.
+  KafkaClient(rd_kafka_type_t type, const KafkaOptions& options, std::shared_ptr<Shared> shared,
+              OnDelivery on_delivery = nullptr);
   KafkaClient(const KafkaClient&) = delete;
   KafkaClient& operator=(const KafkaClient&) = delete;
   // All of its queues, events and messages must be gone. It waits only briefly for the library's threads.
