@@ -11,7 +11,7 @@ kiln_test(import
   SOURCES import_test.cc
   USES kiln_columnar_testing kiln_end_to_end_testing kiln_ingest_testing kiln_net_testing)
 kiln_test(tiers
-  SOURCES backup_test.cc cold_tier_test.cc durability_test.cc live_windows_test.cc tiers.cc
+  SOURCES backup_test.cc cold_tier_test.cc durability_test.cc live_windows_test.cc self_test.cc tiers.cc
   USES kiln_end_to_end_testing kiln_ingest_testing kiln_objects_testing)
 
 foreach(folder differential rules scrape stream)

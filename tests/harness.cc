@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
@@ -35,6 +36,9 @@ void Server::Start() {
   Words words = KilnCommand(arguments_);
   words.insert(words.begin(), launcher_.begin(), launcher_.end());
   words.insert(words.end(), {"--listen", address_});
+  // Most tests know every series that their server holds.
+  const std::string self_flag = "--self-metrics-interval";
+  if (std::ranges::find(words, self_flag) == words.end()) words.insert(words.end(), {self_flag, "0"});
   process_.emplace(words, options_);
   const auto listens = [this] {
     return RE2::PartialMatch(process_->Errors(), R"(listening on http://(\S+)\n)", &address_);

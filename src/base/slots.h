@@ -1,6 +1,9 @@
 #pragma once
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -25,6 +28,15 @@ class Slots {
 
   explicit Slots(size_t count) : count_(count), free_(count) {}
 
+  struct Line {
+    size_t held = 0;
+    size_t waiting = 0;
+  };
+  Line line() const {
+    const std::scoped_lock lock(mutex_);
+    return {count_ - free_, waiting_};
+  }
+
   size_t count() const { return count_; }
 
   // Takes `count` slots, or all if there are fewer. While it waits, it now and then calls `check()`, which may throw to
@@ -33,6 +45,8 @@ class Slots {
   Held Take(Check check, size_t count = 1) {
     constexpr std::chrono::milliseconds kCheckInterval(20);
     count = std::min(count, count_);
+    ++waiting_;
+    const absl::Cleanup leave = [this] { --waiting_; };
     std::unique_lock lock(mutex_);
     while (!freed_.wait_for(lock, kCheckInterval, [&] { return free_ >= count; })) {
       lock.unlock();
@@ -45,7 +59,8 @@ class Slots {
 
  private:
   const size_t count_;
-  std::mutex mutex_;
+  std::atomic<size_t> waiting_ = 0;
+  mutable std::mutex mutex_;
   std::condition_variable freed_;
   size_t free_;
 };

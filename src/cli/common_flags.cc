@@ -91,6 +91,8 @@ std::vector<Flag> ServingFlags() {
       PartitionsFlag(),
       {"query.max-concurrency", "N", "How many queries run at once; further ones wait",
        std::to_string(server::ApiOptions().queries_at_once_max)},
+      {"self-metrics-interval", "DURATION", "How often to store Kiln's own /metrics, with job=\"kiln\"; 0 for never",
+       "10s"},
       {.name = "shed",
        .value_name = "REGEX,...",
        .help = "Metrics to leave out of writes under load, before any is refused; the least important first",

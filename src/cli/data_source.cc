@@ -59,7 +59,8 @@ class LocalSource : public DataSource {
   }
 
   int64_t DefaultTimeMs() override {
-    const TimeRange times = store_->status().times;
+    const storage::Status status = store_->status();
+    const TimeRange times = status.user_times.empty() ? status.times : status.user_times;
     return times.empty() ? Env::System().NowMs() : times.max_ms;
   }
   server::Response Ask(std::string_view path, const server::Fields& parameters) override {

@@ -61,7 +61,7 @@ bool HoldsRealData(storage::Options options) {
   options.warm_bytes = 0;
   options.retention_ms.reset();
   try {
-    return !storage::Store(options).status().times.empty();
+    return !storage::Store(options).status().user_times.empty();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kBadInput) throw;
     return false;  // It is no data folder yet.

@@ -23,12 +23,13 @@ rules::Options Notifying(rules::Notifier& notifier, rules::Options options) {
 
 }  // namespace
 
-Monitoring::Monitoring(MonitoringFlags flags, Configuration configuration, rules::Options options, server::Api& api)
+Monitoring::Monitoring(MonitoringFlags flags, Configuration configuration, rules::Options options, Sink& scraped,
+                       server::Api& api)
     : flags_(std::move(flags)),
       features_(options.query.features),
       api_(api),
       notifier_(UserAgent()),
-      scraper_(*options.sink, api.metadata(), UserAgent()),
+      scraper_(scraped, api.metadata(), UserAgent()),
       rules_(Notifying(notifier_, std::move(options))) {
   Apply(std::move(configuration));
 }

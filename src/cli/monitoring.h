@@ -17,8 +17,9 @@ namespace kiln::cli {
 // The scraper, the rules and the delivery of their alerts, under one configuration. Thread-safe.
 class Monitoring : public server::Monitor {
  public:
-  // Starts with `configuration`, which `flags` gave. Scrapes go to the sink of `options` too. Borrows `api`.
-  Monitoring(MonitoringFlags flags, Configuration configuration, rules::Options options, server::Api& api);
+  // Starts with `configuration`, which `flags` gave. Borrows `scraped`, where scrapes go, and `api`.
+  Monitoring(MonitoringFlags flags, Configuration configuration, rules::Options options, Sink& scraped,
+             server::Api& api);
 
   std::optional<std::string> Reload() override;
 

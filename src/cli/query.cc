@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <iterator>
 
 #include "base/env.h"
@@ -14,6 +15,7 @@
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
 #include "cli/event_files.h"
+#include "cli/plan_tree.h"
 #include "cli/terminal.h"
 
 namespace kiln::cli {
@@ -35,10 +37,10 @@ class Times {
     if (end_ms_ && end_ms_ < start_ms_) throw UsageError("--end is before --start");
   }
 
-  server::Response Ask(DataSource& source, const std::string& query) const {
+  server::Response Ask(DataSource& source, server::Fields parameters) const {
     if (!start_ms_) {
-      return source.Ask("/api/v1/query",
-                        {{"query", query}, {"time", Seconds(time_ms_.value_or(source.DefaultTimeMs()))}});
+      parameters.emplace_back("time", Seconds(time_ms_.value_or(source.DefaultTimeMs())));
+      return source.Ask("/api/v1/query", parameters);
     }
     const int64_t end_ms = end_ms_.value_or(source.DefaultTimeMs());
     if (end_ms < *start_ms_) {
@@ -46,10 +48,10 @@ class Times {
     }
     const int64_t fitting_step_ms =
         std::max<int64_t>(CeilDiv(end_ms - *start_ms_, kDefaultSteps * kSecondMs), 1) * kSecondMs;
-    return source.Ask("/api/v1/query_range", {{"query", query},
-                                              {"start", Seconds(*start_ms_)},
-                                              {"end", Seconds(end_ms)},
-                                              {"step", Seconds(step_ms_.value_or(fitting_step_ms))}});
+    parameters.emplace_back("start", Seconds(*start_ms_));
+    parameters.emplace_back("end", Seconds(end_ms));
+    parameters.emplace_back("step", Seconds(step_ms_.value_or(fitting_step_ms)));
+    return source.Ask("/api/v1/query_range", parameters);
   }
 
  private:
@@ -59,6 +61,14 @@ class Times {
   std::optional<int64_t> step_ms_;
 };
 
+// Beside a format that programs read, it goes to standard error.
+void ShowPlan(const std::string& body, bool is_result) {
+  const std::string tree = FormatPlanTree(body);
+  if (tree.empty()) return PrintMessage("the server gave no plan; only Kiln explains queries");
+  if (is_result) return PrintResult('\n' + tree);
+  std::fputs(tree.c_str(), stderr);
+}
+
 int Query(const Arguments& arguments) {
   QuietLog();
   const std::string& query = arguments.operands.front();
@@ -66,7 +76,9 @@ int Query(const Arguments& arguments) {
   const Times times(arguments, Env::System().NowMs());
 
   std::unique_ptr<DataSource> source = DataSource::Open(arguments);
-  const server::Response response = times.Ask(*source, query);
+  server::Fields parameters = {{"query", query}};
+  if (arguments.IsOn("explain")) parameters.emplace_back("explain", "true");
+  const server::Response response = times.Ask(*source, std::move(parameters));
   const int status = source->complete() ? kExitDone : kExitFailed;
   source.reset();  // Its temporary folder goes before the output, which a closed pipe can end at any point.
   if (response.status != 200) throw Error(ErrorKind::kExecution, PointAtError(FailureOf(response), query));
@@ -75,6 +87,7 @@ int Query(const Arguments& arguments) {
   for (const std::string& note : answer.notes) PrintMessage(note);
   if (format == "table" && answer.series.empty()) PrintMessage("the result is empty");
   PrintResult(format == "json" ? response.body + '\n' : format == "csv" ? FormatCsv(answer) : FormatTable(answer));
+  if (arguments.IsOn("explain")) ShowPlan(response.body, /*is_result=*/format == "table");
   return status;
 }
 
@@ -100,6 +113,7 @@ Command QueryCommand() {
               {"end", "TIME", "By default as --time"},
               {"step", "DURATION", "By default whole seconds that give about 250 points"},
               {"format", "table|csv|json", "json is the body of the HTTP API", "table"},
+              {"explain", "", "Also show the plan: where each part ran, its time, and what it read"},
               MovedColdFlag(),
               DeviceFlag("cpu"),
               ThreadsFlag(),

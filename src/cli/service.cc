@@ -14,6 +14,8 @@
 #include "base/thread_pool.h"
 #include "cli/common_flags.h"
 #include "cli/live_rules.h"
+#include "cli/own_card.h"
+#include "scrape/reports.h"
 #include "server/version.h"
 #include "storage/ram_shares.h"
 
@@ -35,10 +37,21 @@ std::string UrlForOthers(server::Address address) {
   return "http://" + address.ToString();
 }
 
+void ShowOwnCard(server::Metrics& metrics) {
+  try {
+    const auto card = std::make_shared<const OwnCard>(gpu::Nvml::Open(), OwnBusId());
+    metrics.Include([card] { return card->MetricsText(); });
+  } catch (const Error& error) {
+    LogWarning(fmt::format("/metrics will lack the readings of Kiln's GPU: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 Service::Service(const Arguments& arguments, server::ApiOptions api_options)
-    : options_(StoreOptionsOf(arguments)), api_options_(std::move(api_options)) {
+    : options_(StoreOptionsOf(arguments)),
+      api_options_(std::move(api_options)),
+      self_interval_ms_(*arguments.Duration("self-metrics-interval")) {
   const std::optional<server::Address> address = server::Address::Parse(*arguments.Text("listen"));
   if (!address) arguments.Reject("listen", "an address such as 127.0.0.1:9490");
   const std::optional<std::string> live_rules = arguments.Text(kLiveWindowsFlag);
@@ -51,6 +64,7 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
   KeepFreedMemoryForReuse(storage::RamShares(options_).kept_bytes);
   if (has_gpu()) api_options_.gpu = &options_.accelerator->device();
   api_.emplace(api_options_);
+  if (has_gpu()) ShowOwnCard(api_->metrics());
   try {
     http_.emplace(
         *address, [this](const server::Request& request) { return api_->Handle(request); }, server::HttpLimits(),
@@ -64,6 +78,7 @@ storage::Store& Service::Open(const std::filesystem::path& directory) {
   const Stopwatch opening;
   options_.directory = directory;
   const storage::Status status = store_.emplace(options_).status();
+  own_sink_.emplace(*store_);
   LogInfo(fmt::format("opened {} in {:.2f} s: {} series, {} blocks, {} cold files", directory.string(),
                       opening.Seconds(), status.series, status.blocks, status.cold_files));
   if (options_.retention_ms) {
@@ -79,7 +94,7 @@ storage::Store& Service::OpenScratch(const std::filesystem::path& directory) {
 
 Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration) {
   rules::Options options = {.source = &*store_,
-                            .sink = &*store_,
+                            .sink = &*own_sink_,
                             .state_directory = options_.directory / "alerts",
                             .external_url = flags.external_url.value_or(UrlForOthers(http_->address())),
                             .resend_delay_ms = flags.resend_delay_ms,
@@ -89,7 +104,8 @@ Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration)
   options.query.features = api_options_.features;
   options.query.timeout_ms = api_options_.query_timeout_ms;
   options.threads = std::min(std::max(options.threads, UsableCores()), api_options_.queries_at_once_max);
-  api_->Attach(monitoring_.emplace(std::move(flags), std::move(configuration), std::move(options), *api_));
+  Sink& scraped = scrape_sink_.emplace(*store_, scrape::kReportMetrics);
+  api_->Attach(monitoring_.emplace(std::move(flags), std::move(configuration), std::move(options), scraped, *api_));
   return *monitoring_;
 }
 
@@ -105,11 +121,15 @@ void Service::Consume(Streams streams) {
 
 void Service::Ready() {
   api_->Attach(*store_);
+  if (self_interval_ms_ > 0) {
+    self_scraper_.emplace([this] { return api_->MetricsText(); }, *own_sink_, self_interval_ms_);
+  }
   LogInfo("listening on " + url());
 }
 
 void Service::Stop() {
   http_.reset();
+  self_scraper_.reset();
   consumer_.reset();
   monitoring_.reset();
   try {

@@ -1,6 +1,6 @@
 kiln_library(compute
   SOURCES accelerator.cc memory_budget.cc panes.cc bins/simd_bin_ring.cc cuda/cuda_backend.cu simd/prefetch.cc
-          simd/row_kernels.cc simd/simd_backend.cc
+          simd/row_kernels.cc simd/simd_backend.cc ceiling.cc
   USES kiln_codec kiln_gpu fmt::fmt)
 set_source_files_properties(cuda/cuda_backend.cu simd/row_kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -68,6 +68,12 @@ struct ScanStats {
   double seconds = 0;
 };
 
+struct ScanCost {
+  ScanStats stats;
+  uint64_t series = 0;
+  uint64_t bytes = 0;  // An estimate of those that had to be read.
+};
+
 // One query's unchanging view of the data. Not thread-safe. It must not outlive its source, nor its tables it.
 class Snapshot {
  public:
@@ -83,6 +89,8 @@ class Snapshot {
   virtual void ReadSamples(size_t selection, uint32_t row, Samples& samples) = 0;
 
   virtual std::vector<ScanStats> stats() const = 0;
+  // Of the scans since the last call, by back end. Finding the bytes takes time.
+  virtual std::vector<ScanCost> TakeScanCosts() = 0;
 };
 
 // What PromQL reads from. Thread-safe.

@@ -1,5 +1,5 @@
 kiln_library(gpu
-  SOURCES cuda_device.cc health.cc patcher.cu read_bandwidth.cu
+  SOURCES cuda_device.cc health.cc patcher.cu read_bandwidth.cu trace.cc
   USES kiln_tuning CUDA::cudart_static CUDA::nvtx3)
 kiln_library(gpu_testing SOURCES test_faults.cu USES kiln_gpu)
 

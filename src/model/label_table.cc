@@ -3,20 +3,14 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <numeric>
 
+#include "model/all_rows.h"
 #include "model/column_builder.h"
 
 namespace kiln {
 namespace {
 
 constexpr uint32_t kUnseen = UINT32_MAX;
-
-std::vector<uint32_t> AllRows(size_t count) {
-  std::vector<uint32_t> rows(count);
-  std::iota(rows.begin(), rows.end(), 0);
-  return rows;
-}
 
 std::vector<uint32_t> Gather(std::span<const uint32_t> values, std::span<const uint32_t> positions) {
   std::vector<uint32_t> gathered(positions.size());

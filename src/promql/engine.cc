@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "gpu/device.h"
+#include "gpu/trace.h"
 #include "promql/clauses.h"
 #include "promql/evaluator.h"
 #include "promql/host_budget.h"
@@ -50,6 +51,7 @@ void SetScalar(Scalar scalar, Result& result) {
 }
 
 void SetVector(const Context& context, Vector vector, Result& result) {
+  const gpu::Trace trace("fetch and order the answer");
   const auto cells = [&] { return vector.rows() * vector.values.steps; };
   // Most answers would fit even with every cell filled, and then need not be counted.
   const bool fits_whole = context.budget.HasRoomFor(2 * cells() * kJsonBytesPerPoint);
@@ -80,6 +82,7 @@ Samples WithoutStaleMarkers(const Samples& samples) {
 }
 
 void SetRawSamples(const Context& context, Result& result) {
+  const gpu::Trace trace("read samples");
   constexpr uint64_t kBytesPerSample = sizeof(int64_t) + sizeof(double);
   constexpr uint64_t kUnheldBytesMax = 1 << 20;
   const LabelTable& labels = context.snapshot.Labels(0);
@@ -110,7 +113,15 @@ ResultType ResultTypeOf(ValueType type, bool is_range_query) {
 }
 
 Result EvaluateOnce(compute::Source& source, const Query& query, const Interrupt& interrupt, bool cpu_only) {
-  Plan plan = MakePlan(query);
+  std::optional<Explainer> explainer;
+  if (query.explains) explainer.emplace();
+  const auto in_stage = [&](const char* name, auto&& work) {
+    const gpu::Trace trace(name);
+    auto made = work();
+    if (explainer) explainer->EndStage(name);
+    return made;
+  };
+  Plan plan = in_stage("parse and plan", [&] { return MakePlan(query); });
   const ValueType type = plan.root->type;
   const auto budget = std::make_shared<HostBudget>(query.memory_bytes_max);
   budget->Hold(plan.steps_max * kBytesPerStep, "the steps of the query or a subquery");
@@ -119,19 +130,21 @@ Result EvaluateOnce(compute::Source& source, const Query& query, const Interrupt
   result.start_ms = plan.steps.first_ms;
   result.step_ms = plan.steps.step_ms;
   result.memory = budget;
-  const auto snapshot = source.Open(plan.selections, {query.memory_bytes_max, interrupt, cpu_only});
+  const auto snapshot = in_stage(
+      "select series", [&] { return source.Open(plan.selections, {query.memory_bytes_max, interrupt, cpu_only}); });
   const Context context = {*snapshot, snapshot->backend(), *budget, interrupt, plan.annotations, plan.span};
   if (type == ValueType::kString) {
     result.text = std::get<String>(plan.root->node).value;
   } else if (type == ValueType::kScalar) {
-    SetScalar(std::get<Scalar>(RunOperations(context, plan.operations)), result);
+    SetScalar(std::get<Scalar>(RunOperations(context, plan, explainer ? &*explainer : nullptr)), result);
   } else if (!plan.operations.empty()) {
-    SetVector(context, std::get<Vector>(RunOperations(context, plan.operations)), result);
+    SetVector(context, std::get<Vector>(RunOperations(context, plan, explainer ? &*explainer : nullptr)), result);
   } else if (std::holds_alternative<Selector>(plan.root->node)) {
     SetRawSamples(context, result);
   }
   result.warnings = plan.annotations.warnings.Texts();
   result.infos = plan.annotations.infos.Texts();
+  if (explainer) result.explanation = explainer->Finish(context, result.order.size());
   result.stats.scans = snapshot->stats();
   return result;
 }
@@ -168,9 +181,10 @@ uint64_t QueryStats::samples() const {
 }
 
 Result Evaluate(compute::Source& source, const Query& query) {
+  const gpu::Trace trace("query");
   const Stopwatch stopwatch;
   Result result = EvaluateWherePossible(source, query);
-  result.stats.seconds = stopwatch.Seconds();
+  result.stats.seconds = query.explains ? result.explanation.front().seconds : stopwatch.Seconds();
   return result;
 }
 

@@ -13,6 +13,7 @@
 #include "model/label_table.h"
 #include "model/matcher.h"
 #include "model/sample.h"
+#include "promql/explanation.h"
 #include "promql/features.h"
 
 namespace kiln::promql {
@@ -27,6 +28,7 @@ struct Query {
   uint64_t memory_bytes_max = 0;         // As compute::Source::Open takes it.
   int64_t subquery_step_ms = kMinuteMs;  // For a subquery that gives none.
   Features features;
+  bool explains = false;  // Fills the result's `explanation`.
 
   int64_t timeout_ms = 0;  // Past it, the query ends with kTimeout. 0 is no limit.
   // Asked every few milliseconds, by one thread at a time. Once it says yes, the query ends with kCanceled.
@@ -61,6 +63,7 @@ struct Result {
   std::vector<std::string> warnings;
   std::vector<std::string> infos;
   QueryStats stats;
+  Explanation explanation;
   std::shared_ptr<void> memory;  // Counts this result, and the JSON to be made of it, as in use.
 
   // Calls `visit(time_ms, value)` for each point of a row, oldest first.

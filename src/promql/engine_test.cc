@@ -47,6 +47,7 @@ class RecordingSource : public compute::Source {
       inner_->ReadSamples(selection, row, samples);
     }
     std::vector<compute::ScanStats> stats() const override { return inner_->stats(); }
+    std::vector<compute::ScanCost> TakeScanCosts() override { return inner_->TakeScanCosts(); }
 
    private:
     std::unique_ptr<compute::Snapshot> inner_;

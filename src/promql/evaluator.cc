@@ -1,9 +1,11 @@
 #include "promql/evaluator.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "compute/cell_math.h"
+#include "gpu/trace.h"
 #include "promql/aggregate.h"
 #include "promql/builtins.h"
 #include "promql/join.h"
@@ -14,6 +16,10 @@ namespace {
 
 using compute::Arithmetic;
 using compute::CellFunction;
+
+constexpr std::array kOperationTraces = {"number",      "negation", "binary operator",
+                                         "aggregation", "function", "selector"};
+static_assert(kOperationTraces.size() == std::variant_size_v<Operation>);
 
 Scalar CombineScalars(Arithmetic op, Scalar left, const Scalar& right) {
   for (size_t step = 0; step < left.size(); ++step) left[step] = compute::Calculate(op, left[step], right[step]);
@@ -55,10 +61,16 @@ class Evaluator {
  public:
   explicit Evaluator(const Context& context) : context_(context) {}
 
-  Value Run(std::span<const Operation> operations) {
-    for (const Operation& operation : operations) {
+  Value Run(const Plan& plan, Explainer* explainer) {
+    for (const Operation& operation : plan.operations) {
+      const gpu::Trace trace(kOperationTraces[operation.index()]);
       context_.interrupt.Check();
+      const size_t height = stack_.size();
       Value value = std::visit([this](const auto& op) -> Value { return this->Apply(op); }, operation);
+      if (explainer != nullptr) {
+        explainer->EndOperation(context_, plan.selections, operation, height - stack_.size(),
+                                std::get_if<Vector>(&value));
+      }
       scalar_bytes_ += BytesOf(value);
       context_.budget.Check(scalar_bytes_, "the scalars of the query");
       stack_.push_back(std::move(value));
@@ -142,8 +154,8 @@ class Evaluator {
 
 }  // namespace
 
-Value RunOperations(const Context& context, std::span<const Operation> operations) {
-  return Evaluator(context).Run(operations);
+Value RunOperations(const Context& context, const Plan& plan, Explainer* explainer) {
+  return Evaluator(context).Run(plan, explainer);
 }
 
 }  // namespace kiln::promql

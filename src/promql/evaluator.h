@@ -1,16 +1,16 @@
 #pragma once
 
-#include <span>
 #include <variant>
 
 #include "promql/context.h"
+#include "promql/explainer.h"
 #include "promql/plan.h"
 
 namespace kiln::promql {
 
 using Value = std::variant<Scalar, Vector>;
 
-// Runs a plan's operations, and returns the one value that they leave.
-Value RunOperations(const Context& context, std::span<const Operation> operations);
+// Runs a plan's operations, and returns the one value that they leave. `explainer` may be null.
+Value RunOperations(const Context& context, const Plan& plan, Explainer* explainer);
 
 }  // namespace kiln::promql

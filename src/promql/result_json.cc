@@ -7,6 +7,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "gpu/trace.h"
 #include "model/batch.h"
 #include "promql/number_format.h"
 #include "promql/text.h"
@@ -174,6 +175,7 @@ std::string_view TypeName(ResultType type) {
 }  // namespace
 
 std::string ResultJson(const Result& result, const JsonOptions& options) {
+  const gpu::Trace trace("write JSON");
   std::string out = fmt::format(R"({{"status":"success","data":{{"resultType":"{}","result":)", TypeName(result.type));
   const bool truncated = options.limit != 0 && result.order.size() > options.limit;
   if (result.type == ResultType::kScalar || result.type == ResultType::kString) {
@@ -186,6 +188,7 @@ std::string ResultJson(const Result& result, const JsonOptions& options) {
     writer.AppendTo(out);
   }
   if (options.stats) out.append(",").append(StatsField(result.stats));
+  if (!result.explanation.empty()) out.append(R"(,"plan":)").append(ExplanationJson(result.explanation));
   out.push_back('}');
   std::vector<std::string> warnings = result.warnings;
   if (truncated) warnings.emplace_back("results truncated due to limit");

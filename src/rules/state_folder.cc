@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "storage/frame.h"
+#include "storage/whole_file.h"
 
 namespace kiln::rules {
 namespace {
@@ -99,6 +100,7 @@ void StateFolder::Save(const GroupDefinition& group, std::span<const Alerts* con
   if (std::ranges::all_of(alerts, &Alerts::empty)) {
     if (!env_.Exists(path)) return;
     env_.Remove(path);
+    env_.SyncDirectory(directory_);
   } else {
     std::string payload;
     AppendString(payload, group.Key());
@@ -109,13 +111,8 @@ void StateFolder::Save(const GroupDefinition& group, std::span<const Alerts* con
       AppendAlerts(payload, *alerts[i]);
     }
     env_.CreateDirectory(directory_);
-    const std::filesystem::path draft = directory_ / FileName(group, kDraftSuffix);
-    const auto file = env_.Create(draft);
-    file->Append(storage::FrameHeader(storage::FrameKind::kAlerts, 0, payload) + payload);
-    file->Sync();
-    env_.Rename(draft, path);
+    storage::ReplaceFile(env_, path, storage::FrameHeader(storage::FrameKind::kAlerts, 0, payload) + payload);
   }
-  env_.SyncDirectory(directory_);
 }
 
 void StateFolder::RemoveAllBut(std::span<const GroupDefinition* const> groups) const {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "model/labels.h"
 #include "model/sample.h"
+#include "scrape/reports.h"
 #include "scrape/sample_labels.h"
 
 namespace kiln::scrape {
@@ -14,10 +15,6 @@ namespace {
 using Line = ingest::ExpositionReader::Line;
 
 constexpr int64_t kAheadMsMax = 10 * kMinuteMs;
-
-constexpr std::array<std::string_view, 5> kReportMetrics = {"up", "scrape_duration_seconds", "scrape_samples_scraped",
-                                                            "scrape_samples_post_metric_relabeling",
-                                                            "scrape_series_added"};
 
 FamilyMetadata ReadMetadata(std::string_view body, ingest::ExpositionFormat format) {
   FamilyMetadata families;

@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <array>
 #include <vector>
 
 #include "base/error.h"
@@ -43,12 +41,7 @@ Response HandleDeleteSeries(const Call& call) {
 
 // A snapshot always has the head, so `skip_head` is only checked.
 Response HandleSnapshot(const Call& call) {
-  constexpr auto kBooleans = std::to_array<std::string_view>(
-      {"0", "f", "F", "false", "False", "FALSE", "1", "t", "T", "true", "True", "TRUE"});
-  const Parameters parameters = Parameters::OfUrlAndForm(call.request);
-  if (std::ranges::count(kBooleans, parameters.Text("skip_head").value_or("false")) == 0) {
-    Parameters::Reject("skip_head", "it must be true or false");
-  }
+  Parameters::OfUrlAndForm(call.request).Boolean("skip_head");
   return SuccessResponse(fmt::format(R"({{"name":{}}})", promql::Quoted(call.store().Backup())));
 }
 

@@ -1,13 +1,16 @@
 #include "server/api.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 #include <fmt/format.h>
 
 #include "base/log.h"
 #include "compute/memory_budget.h"
+#include "gpu/trace.h"
 #include "server/compression.h"
 #include "server/errors.h"
+#include "server/handlers.h"
 #include "server/routes.h"
 
 namespace kiln::server {
@@ -34,6 +37,10 @@ Response FailureOf(const Route& route, const Request& request, const Failure& fa
 }
 
 Response WriteInTurn(const Route& route, Call call) {
+  const gpu::Trace trace("ingest request");
+  const absl::Cleanup count = [&, stopwatch = Stopwatch()] {
+    call.services.metrics.CountWrite(call.request.body.size(), stopwatch.Seconds());
+  };
   const WriteGate::Turn turn(call.services.write_gate, call.request.body.size());
   Shedder shedder(std::span(call.services.options.writes.shed).first(turn.patterns_to_shed()));
   call.shedder = &shedder;
@@ -80,6 +87,8 @@ void Api::NoteReload(bool succeeded) {
   if (succeeded) services_.configured_ms = services_.options.env->NowMs();
 }
 
+std::string Api::MetricsText() { return HandleMetrics({Request(), "", services_}).body; }
+
 bool Api::IsWrite(const Request& head) const {
   const std::optional<RouteMatch> match = FindRoute(head.path);
   return match && match->route->access == Access::kWrite;
@@ -88,6 +97,7 @@ bool Api::IsWrite(const Request& head) const {
 Response Api::TurnAway(const Request& head, std::string_view cause) {
   const Route& route = *FindRoute(head.path)->route;
   services_.metrics.CountRequest(route.pattern, 503);
+  services_.metrics.CountWriteStatus(503);
   return FailureOf(
       route, head,
       {503, fmt::format("Kiln is overloaded: {}; nothing of this write was stored, so send it again", cause)});
@@ -98,6 +108,7 @@ Response Api::Handle(const Request& request) {
   Response response = match ? Dispatch(*match, request, services_)
                             : ErrorResponse(404, fmt::format("there is no route {}", request.path.substr(0, 200)));
   services_.metrics.CountRequest(match ? match->route->pattern : "unknown", response.status);
+  if (match && match->route->access == Access::kWrite) services_.metrics.CountWriteStatus(response.status);
   CompressIfAccepted(request, response);
   return response;
 }

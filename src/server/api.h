@@ -78,6 +78,8 @@ class Api : public WriteScreen {
   // What /api/v1/metadata shows.
   MetadataStore& metadata() { return services_.metadata; }
   Metrics& metrics() { return services_.metrics; }
+  // What /metrics shows, once the store is attached.
+  std::string MetricsText();
 
   // A failure is an answer too.
   Response Handle(const Request& request);

@@ -5,8 +5,14 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
+#include <fstream>
+
+#include "base/env.h"
 #include "server/version.h"
+#include "tuning/stages.h"
 
 namespace kiln::server {
 namespace {
@@ -20,6 +26,50 @@ Counters& AddCounters(Registry& registry, const std::string& name, const std::st
 
 prometheus::Family<prometheus::Gauge>& AddGauges(Registry& registry, const std::string& name, const std::string& help) {
   return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
+}
+
+prometheus::Histogram& AddLatencies(Registry& registry, const std::string& name, const std::string& help) {
+  return prometheus::BuildHistogram().Name(name).Help(help).Register(registry).Add(
+      {}, prometheus::Histogram::BucketBoundaries{0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10});
+}
+
+void AddGauge(Registry& registry, const std::string& name, const std::string& help, double value) {
+  AddGauges(registry, name, help).Add({}).Set(value);
+}
+
+void AddCounter(Registry& registry, const std::string& name, const std::string& help, double value) {
+  AddCounters(registry, name, help).Add({}).Increment(value);
+}
+
+double SecondsIn(timeval time) { return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6; }
+
+void DescribeProcess(Registry& registry) {
+  if (rusage usage = {}; getrusage(RUSAGE_SELF, &usage) == 0) {
+    AddCounter(registry, "process_cpu_seconds_total", "User and system CPU time.",
+               SecondsIn(usage.ru_utime) + SecondsIn(usage.ru_stime));
+  }
+  uint64_t all_pages = 0;
+  uint64_t resident_pages = 0;
+  uint64_t file_pages = 0;
+  if (!(std::ifstream("/proc/self/statm") >> all_pages >> resident_pages >> file_pages)) return;
+  const uint64_t page_bytes = getpagesize();
+  AddGauge(registry, "process_virtual_memory_bytes", "Address space in use.", all_pages * page_bytes);
+  AddGauge(registry, "process_resident_memory_bytes", "RAM in use, mapped blocks included.",
+           resident_pages * page_bytes);
+  AddGauge(registry, "kiln_anonymous_memory_bytes", "RAM in use that no file backs.",
+           (resident_pages - file_pages) * page_bytes);
+}
+
+void DescribeStages(Registry& registry) {
+  const tuning::StageTotals totals = tuning::ProcessStages().totals();
+  const auto of = [&](tuning::Stage stage) { return totals[static_cast<size_t>(stage)]; };
+  using enum tuning::Stage;
+  AddCounter(registry, "kiln_parse_seconds_total", "Time spent decoding writes.", of(kParsing).seconds);
+  AddCounter(registry, "kiln_log_write_seconds_total", "Time spent appending to logs and syncing.", of(kDisk).seconds);
+  AddCounter(registry, "kiln_log_written_bytes_total", "Bytes appended to logs.", of(kDisk).bytes);
+  AddCounter(registry, "kiln_gpu_kernel_seconds_total", "Time spent waiting for kernels.", of(kKernel).seconds);
+  AddCounter(registry, "kiln_gpu_copy_seconds_total", "Time spent copying to and from the GPU.", of(kPcie).seconds);
+  AddCounter(registry, "kiln_gpu_copy_bytes_total", "Bytes copied to and from the GPU.", of(kPcie).bytes);
 }
 
 void DescribeLiveWindows(std::span<const storage::LiveRuleStatus> rules, Registry& registry) {
@@ -40,8 +90,8 @@ void DescribeLiveWindows(std::span<const storage::LiveRuleStatus> rules, Registr
 
 void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& registry) {
   DescribeLiveWindows(status.live_rules, registry);
-  auto& samples = AddGauges(registry, "kiln_tier_samples", "Samples stored, each counted in its fastest tier.");
-  auto& bytes = AddGauges(registry, "kiln_tier_bytes", "Bytes that each tier holds.");
+  auto& samples = AddGauges(registry, "kiln_tier_samples", "Users' samples, each counted in its fastest tier.");
+  auto& bytes = AddGauges(registry, "kiln_tier_bytes", "Bytes of users' samples that each tier holds.");
   for (size_t tier = 0; tier < compute::kTiers; ++tier) {
     const prometheus::Labels labels = {{"tier", std::string(compute::kTierNames[tier])}};
     samples.Add(labels).Set(static_cast<double>(status.tiers[tier].samples));
@@ -49,11 +99,14 @@ void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& r
   }
 
   const auto gauge = [&](const std::string& name, const std::string& help, double value) {
-    AddGauges(registry, name, help).Add({}).Set(value);
+    AddGauge(registry, name, help, value);
   };
+  gauge("kiln_own_samples", "Samples of the series that Kiln writes itself, in all tiers.", status.own.samples);
+  gauge("kiln_own_bytes", "Bytes of the series that Kiln writes itself, in all tiers.", status.own.bytes);
   gauge("kiln_series", "Series in the index, which those leave that only the cold tier has.", status.series);
   gauge("kiln_blocks", "Blocks on disk.", status.blocks);
   gauge("kiln_log_bytes", "Size of the write-ahead log.", status.log_bytes);
+  gauge("kiln_log_waiting_batches", "Batches that wait for the log's next sync.", status.log_waiting_batches);
   gauge("kiln_cold_files", "Parquet files in the cold tier.", status.cold_files);
   gauge("kiln_cold_cache_bytes", "RAM that holds what was read from the cold tier.", status.cold_cache_bytes);
   gauge("kiln_blocks_to_spill", "Blocks that are due for the cold tier, and not yet Parquet.", status.blocks_to_spill);
@@ -61,13 +114,15 @@ void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& r
         status.deletions_to_purge);
   gauge("kiln_gpu_lost", "1 once an error has made the GPU useless until a restart.",
         gpu != nullptr && gpu->is_lost() ? 1 : 0);
-  if (!status.times.empty()) {
-    gauge("kiln_oldest_sample_timestamp_seconds", "Time of the oldest sample.", status.times.min_ms / 1e3);
-    gauge("kiln_newest_sample_timestamp_seconds", "Time of the newest sample.", status.times.max_ms / 1e3);
+  if (!status.user_times.empty()) {
+    gauge("kiln_oldest_sample_timestamp_seconds", "Time of the oldest sample that a user stored.",
+          status.user_times.min_ms / 1e3);
+    gauge("kiln_newest_sample_timestamp_seconds", "Time of the newest sample that a user stored.",
+          status.user_times.max_ms / 1e3);
   }
 
   const auto counter = [&](const std::string& name, const std::string& help, double value) {
-    AddCounters(registry, name, help).Add({}).Increment(value);
+    AddCounter(registry, name, help, value);
   };
   counter("kiln_stored_samples_total", "Samples stored, late ones included.", status.stored_samples_total);
   counter("kiln_late_samples_total", "Samples stored although their series had a newer one.",
@@ -95,13 +150,14 @@ void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& r
 struct Metrics::Families {
   Registry registry;
   Counters& requests = AddCounters(registry, "kiln_http_requests_total", "Requests answered, by route and status.");
-  prometheus::Histogram& query_seconds =
-      prometheus::BuildHistogram()
-          .Name("kiln_query_duration_seconds")
-          .Help("Time from a query's text to its result, for those that succeeded.")
-          .Register(registry)
-          .Add({},
-               prometheus::Histogram::BucketBoundaries{0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10});
+  prometheus::Histogram& query_seconds = AddLatencies(
+      registry, "kiln_query_duration_seconds", "Time from a query's text to its result, for those that succeeded.");
+  prometheus::Histogram& write_seconds =
+      AddLatencies(registry, "kiln_write_duration_seconds", "Time from an HTTP write's whole body to its answer.");
+  prometheus::Counter& write_bytes =
+      AddCounters(registry, "kiln_write_bytes_total", "Bytes of the bodies of HTTP writes, as sent.").Add({});
+  Counters& refused = AddCounters(registry, "kiln_writes_refused_total", "HTTP writes not stored whole, by cause.");
+  Counters& scan_seconds = AddCounters(registry, "kiln_query_scan_seconds_total", "Time in scans, by back end.");
   Counters& scanned = AddCounters(registry, "kiln_query_samples_total", "Samples scanned, by back end and tier.");
   Counters& events = AddCounters(registry, "kiln_ingest_events_total", "Events accepted.");
   Counters& samples = AddCounters(registry, "kiln_ingest_samples_total", "Samples accepted, repeated ones included.");
@@ -118,6 +174,9 @@ Metrics::Metrics(const gpu::Device* gpu) : gpu_(gpu), families_(std::make_unique
   AddGauges(families_->registry, "kiln_build_info", "Always 1; the labels give the version and the back end.")
       .Add({{"version", std::string(Version())}, {"backend", gpu != nullptr ? "cuda" : "cpu"}})
       .Set(1);
+  AddGauge(families_->registry, "process_start_time_seconds", "When the server started.", Env::System().NowMs() / 1e3);
+  // A counter that first shows at 1 has no rate.
+  for (const char* cause : {"invalid", "too_large", "unavailable"}) families_->refused.Add({{"cause", cause}});
 }
 
 Metrics::~Metrics() = default;
@@ -129,6 +188,7 @@ void Metrics::CountRequest(std::string_view route, int status) {
 void Metrics::CountQuery(const promql::QueryStats& stats) {
   families_->query_seconds.Observe(stats.seconds);
   for (const compute::ScanStats& scan : stats.scans) {
+    families_->scan_seconds.Add({{"backend", std::string(scan.backend)}}).Increment(scan.seconds);
     for (size_t tier = 0; tier < compute::kTiers; ++tier) {
       if (scan.samples[tier] == 0) continue;
       families_->scanned.Add({{"backend", std::string(scan.backend)}, {"tier", std::string(compute::kTierNames[tier])}})
@@ -148,16 +208,31 @@ void Metrics::CountIngest(std::string_view protocol, const ingest::Report& repor
 
 void Metrics::CountShed(uint64_t samples) { families_->shed.Increment(static_cast<double>(samples)); }
 
-std::string Metrics::Text(const storage::Status& status, const WriteGate::Line& writes) const {
-  Registry store;
-  Describe(status, gpu_, store);
-  AddGauges(store, "kiln_writes_working", "HTTP writes that are being decoded or stored.").Add({}).Set(writes.working);
-  AddGauges(store, "kiln_writes_waiting", "HTTP writes that wait for their turn.").Add({}).Set(writes.waiting);
-  AddGauges(store, "kiln_write_wait_seconds", "How long the first of them has waited.")
-      .Add({})
-      .Set(writes.longest_wait_seconds);
+void Metrics::CountWrite(uint64_t body_bytes, double seconds) {
+  families_->write_bytes.Increment(static_cast<double>(body_bytes));
+  families_->write_seconds.Observe(seconds);
+}
+
+void Metrics::CountWriteStatus(int status) {
+  if (status < 400) return;
+  const char* const cause = status >= 500 ? "unavailable" : status == 413 ? "too_large" : "invalid";
+  families_->refused.Add({{"cause", cause}}).Increment();
+}
+
+std::string Metrics::Text(const storage::Status& status, const WriteGate::Line& writes, Slots::Line queries) const {
+  Registry now;
+  Describe(status, gpu_, now);
+  DescribeStages(now);
+  DescribeProcess(now);
+  AddGauge(now, "kiln_writes_working", "HTTP writes that are being decoded or stored.", writes.working);
+  AddGauge(now, "kiln_writes_waiting", "HTTP writes that wait for their turn.", writes.waiting);
+  AddGauge(now, "kiln_write_wait_seconds", "How long the first of them has waited.", writes.longest_wait_seconds);
+  AddGauge(now, "kiln_queries_working", "Queries and look-ups that are running.", queries.held);
+  AddGauge(now, "kiln_queries_waiting", "Queries and look-ups that wait for their turn.", queries.waiting);
   const prometheus::TextSerializer serializer;
-  return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(store.Collect()) + included_();
+  std::string text = serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(now.Collect());
+  for (const auto& included : included_) text += included();
+  return text;
 }
 
 }  // namespace kiln::server

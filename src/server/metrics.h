@@ -5,7 +5,9 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "base/slots.h"
 #include "gpu/device.h"
 #include "ingest/report.h"
 #include "promql/engine.h"
@@ -25,19 +27,23 @@ class Metrics {
   void CountRequest(std::string_view route, int status);
   void CountQuery(const promql::QueryStats& stats);
   void CountIngest(std::string_view protocol, const ingest::Report& report);
+  // An HTTP write that had its turn, whatever came of it.
+  void CountWrite(uint64_t body_bytes, double seconds);
+  // Counts nothing for a success.
+  void CountWriteStatus(int status);
   void CountShed(uint64_t samples);
 
   // What `text` gives is added to Text. Before the first call of that.
-  void Include(std::function<std::string()> text) { included_ = std::move(text); }
+  void Include(std::function<std::string()> text) { included_.push_back(std::move(text)); }
 
   // In Prometheus's text format.
-  std::string Text(const storage::Status& status, const WriteGate::Line& writes) const;
+  std::string Text(const storage::Status& status, const WriteGate::Line& writes, Slots::Line queries) const;
 
  private:
   struct Families;
   const gpu::Device* gpu_;
   std::unique_ptr<Families> families_;
-  std::function<std::string()> included_ = [] { return std::string(); };
+  std::vector<std::function<std::string()>> included_;
 };
 
 }  // namespace kiln::server

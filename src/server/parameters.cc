@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -175,6 +176,15 @@ std::optional<int64_t> Parameters::Integer(std::string_view name) const {
 TimeRange Parameters::Range() const {
   return {std::max(Time("start").value_or(-kTimeMsMax), -kTimeMsMax),
           std::min(Time("end").value_or(kTimeMsMax), kTimeMsMax)};
+}
+
+bool Parameters::Boolean(std::string_view name) const {
+  constexpr auto kFalse = std::to_array<std::string_view>({"0", "f", "F", "false", "False", "FALSE"});
+  constexpr auto kTrue = std::to_array<std::string_view>({"1", "t", "T", "true", "True", "TRUE"});
+  const std::string_view text = Text(name).value_or("false");
+  if (std::ranges::count(kTrue, text) > 0) return true;
+  if (std::ranges::count(kFalse, text) == 0) Reject(name, "it must be true or false");
+  return false;
 }
 
 size_t Parameters::Limit() const {

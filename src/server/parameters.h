@@ -44,6 +44,8 @@ class Parameters {
   TimeRange Range() const;
   // `limit`; 0 if there is none.
   size_t Limit() const;
+  // As Go spells it; false if it is not given.
+  bool Boolean(std::string_view name) const;
 
   [[noreturn]] static void Reject(std::string_view name, std::string_view why);
   template <typename T>

@@ -30,6 +30,7 @@ Response Answer(const Call& call, const Parameters& parameters, promql::Query qu
   query.memory_bytes_max = options.query_memory_bytes_max;
   query.subquery_step_ms = call.services.subquery_step_ms;
   query.features = options.features;
+  query.explains = parameters.Boolean("explain");
   query.is_abandoned = call.request.is_abandoned;
   const int64_t lookback_ms = InRange("lookback_delta", parameters.Duration("lookback_delta").value_or(0));
   query.lookback_ms = lookback_ms > 0 ? lookback_ms : options.lookback_ms;

@@ -59,9 +59,10 @@ Response HandleRuntimeInfo(const Call& call) {
 }
 
 Response HandleMetrics(const Call& call) {
-  return {
-      200, "text/plain; version=0.0.4; charset=utf-8",
-      call.services.metrics.Text(call.store().status(), call.services.write_gate.line()) + MonitorMetricsText(call)};
+  return {200, "text/plain; version=0.0.4; charset=utf-8",
+          call.services.metrics.Text(call.store().status(), call.services.write_gate.line(),
+                                     call.services.query_slots.line()) +
+              MonitorMetricsText(call)};
 }
 
 Response HandleReady(const Call& call) {

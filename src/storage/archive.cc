@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "gpu/trace.h"
 #include "storage/tiering.h"
 #include "storage/window.h"
 
@@ -22,9 +23,11 @@ uint64_t ChunkBytesOf(std::span<const PlacedBlock> blocks) {
 }
 
 int64_t NewestInBlocksMs(const Revision& revision) {
-  int64_t newest_ms = revision.cold.days.empty() ? INT64_MIN : revision.cold.days.back()->totals.times.max_ms;
+  int64_t newest_ms = INT64_MIN;
+  for (const auto& day : revision.cold.days) newest_ms = std::max(newest_ms, day->user.times.max_ms);
   for (const PartitionVersion& partition : revision.partitions) {
-    for (const PlacedBlock& placed : partition.blocks) newest_ms = std::max(newest_ms, placed.block->times().max_ms);
+    for (const PlacedBlock& placed : partition.blocks)
+      newest_ms = std::max(newest_ms, placed.block->user().times.max_ms);
   }
   return newest_ms;
 }
@@ -41,6 +44,7 @@ Archive::Archive(const Options& options, Folder& folder, index::SeriesIndex& ind
       published_(published),
       writers_(writers),
       last_sealed_windows_(folder.manifest().partitions.size(), INT64_MIN) {
+  journal_.AddOwnSeries(own_series());
   Revision revision = OpenListed(tools(), folder.manifest());
   Demote(options_, NewestInBlocksMs(revision), revision.partitions);
   journal_.Install(revision.Finish(), revision.series);
@@ -53,7 +57,7 @@ std::shared_ptr<const Version> Archive::CurrentVersion() const {
 
 int64_t Archive::NewestMs() const {
   const std::shared_lock lock(published_.mutex);
-  return published_.status.times.max_ms;
+  return published_.status.user_times.max_ms;
 }
 
 std::vector<uint64_t> Archive::LogPositions() const {
@@ -74,6 +78,7 @@ void Archive::Seal(std::vector<bool> chosen) {
 void Archive::SealAll() { Seal(std::vector<bool>(last_sealed_windows_.size(), true)); }
 
 void Archive::FinishSeal() {
+  const gpu::Trace trace("seal");
   const std::shared_ptr<const Version> version = CurrentVersion();
   Revision revision(*version);
   Manifest manifest = folder_.manifest();
@@ -85,7 +90,10 @@ void Archive::FinishSeal() {
     // Only a freeze that ran out of memory halfway leaves such a head, and its part of the log is not known.
     KILN_CHECK(sealing_[i]);
     PlanSeal(*version, i, rewrites);
-    if (!frozen->times.empty()) last_sealed_windows_[i] = WindowOf(frozen->times.max_ms);
+    // Kiln's own samples are at the present, even while an old window is being filled.
+    if (!frozen->times.empty() && frozen->user.samples > 0) {
+      last_sealed_windows_[i] = WindowOf(std::min(frozen->times.max_ms, frozen->user.times.max_ms));
+    }
   }
   revision.Remove(Write(rewrites, revision));
   // The new blocks go to the GPU before queries see them, or those would fall back to the CPU for a moment.
@@ -113,11 +121,13 @@ void Archive::Merge(bool all) {
     if (all || AreSound(blocks)) rewrites.push_back(PlanMerge(blocks));
   });
   if (rewrites.empty()) return;
+  const gpu::Trace trace("merge");
   Apply(rewrites);
   merges_ += rewrites.size();
 }
 
 void Archive::Load(const History& history) {
+  const gpu::Trace trace("load history");
   const std::lock_guard lock(writers_);
   SealAll();
   const std::shared_ptr<const Version> version = CurrentVersion();
@@ -130,6 +140,7 @@ void Archive::Load(const History& history) {
 }
 
 void Archive::ApplyTierPolicy() {
+  const gpu::Trace trace("place blocks");
   const auto cold = CurrentVersion()->cold();
   std::vector<PartitionVersion> partitions = CurrentVersion()->partitions();
   const int64_t newest_ms = NewestMs();
@@ -139,6 +150,13 @@ void Archive::ApplyTierPolicy() {
   Place(options_, newest_ms, partitions);
   journal_.Install(std::make_shared<const Version>(partitions, cold));
   ReadWarmBlocksIn(partitions);
+}
+
+void Archive::AddOwnSeries(const OwnSeries& added) {
+  Manifest manifest = folder_.manifest();
+  manifest.own.Add(added);
+  folder_.Commit(std::move(manifest));
+  journal_.AddOwnSeries(added);
 }
 
 BlockList Archive::Write(std::span<const Rewrite> rewrites, Revision& revision, bool is_bulk) {

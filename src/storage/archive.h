@@ -50,6 +50,7 @@ class Archive {
   // Writers wait meanwhile.
   void Load(const History& history);
   void ApplyTierPolicy();
+  void AddOwnSeries(const OwnSeries& added);
 
   void Delete(std::span<const compute::Selection> selections);
   // Rewrites a few of the blocks that hide series, and says whether there were any.
@@ -73,9 +74,10 @@ class Archive {
 
   uint64_t NewNumber() { return folder_.NewNumber(); }
   const index::SeriesIndex& index() const { return index_; }
+  const OwnSeries& own_series() const { return folder_.manifest().own; }
   std::vector<uint64_t> LogPositions() const;
   // These four may be called at any time.
-  int64_t NewestMs() const;
+  int64_t NewestMs() const;  // Of the samples that users stored.
   std::shared_ptr<const Version> CurrentVersion() const;
   uint64_t seals() const { return seals_; }
   uint64_t merges() const { return merges_; }
@@ -87,7 +89,7 @@ class Archive {
     std::vector<std::string> replaced;
   };
 
-  BlockTools tools() { return {*options_.env, folder_.layout(), index_, pool_}; }
+  BlockTools tools() { return {*options_.env, folder_.layout(), index_, pool_, own_series()}; }
   void FinishSeal();
   // Adds the new blocks to `revision`, and returns those that they replace.
   BlockList Write(std::span<const Rewrite> rewrites, Revision& revision, bool is_bulk = false);

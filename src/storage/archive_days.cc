@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "storage/archive.h"
+#include "storage/cold/day_list.h"
 #include "storage/tiering.h"
 
 namespace kiln::storage {
@@ -28,13 +29,36 @@ std::optional<BlockList> FindUnchanged(const Version& version, const BlockList& 
   return found;
 }
 
-// Neither a sample from the future nor one that is gone may keep new blocks out of the faster tiers.
+UserShare UserShareOfDay(const DayListReader& list, const OwnSeries& own) {
+  UserShare user;
+  for (const DayContents::Metric& metric : list.Contents().metrics) {
+    if (!own.HasMetric(metric.name)) {
+      user.Add({metric.totals.times, metric.totals.samples, metric.totals.bytes});
+      continue;
+    }
+    const MetricDay day = list.Read(metric);
+    UserShare part;
+    for (const ColdFile& file : day.files) {
+      for (const auto& group : file.groups) {
+        for (const ColdRun& run : group->runs) {
+          if (!own.Contains(metric.name, day.label_keys[run.series])) part.Add({run.times, run.rows});
+        }
+      }
+    }
+    part.bytes = ProRata(metric.totals.bytes, part.samples, metric.totals.samples);
+    user.Add(part);
+  }
+  return user;
+}
+
+// No sample from the future, none that is gone and none of Kiln's own may keep new blocks out of the faster tiers.
 void NoteSpilled(const BlockList& spilled, int64_t now_ms, Revision& revision) {
   for (const auto& block : spilled) {
     int64_t& through_ms = revision.partitions[block->partition()].spilled_through_ms;
-    through_ms = std::max(through_ms, std::min(block->times().max_ms, now_ms));
+    through_ms = std::max(through_ms, std::min(block->user().times.max_ms, now_ms));
   }
-  const int64_t newest_ms = revision.cold.days.empty() ? INT64_MIN : revision.cold.days.back()->totals.times.max_ms;
+  int64_t newest_ms = INT64_MIN;
+  for (const auto& day : revision.cold.days) newest_ms = std::max(newest_ms, day->user.times.max_ms);
   for (PartitionVersion& partition : revision.partitions) {
     partition.spilled_through_ms = std::min(partition.spilled_through_ms, newest_ms);
   }
@@ -85,7 +109,9 @@ bool Archive::Commit(const DayUpdate& update) {
     place = days.erase(place);
   }
   if (update.day.totals.files > 0) {
-    days.insert(place, std::make_shared<const ColdDay>(update.day));
+    ColdDay day = update.day;
+    day.user = UserShareOfDay(DayListReader(*options_.env, list), own_series());
+    days.insert(place, std::make_shared<const ColdDay>(day));
     revision.added_files.push_back(list);
   }
   NoteSpilled(*spilled, options_.env->NowMs(), revision);

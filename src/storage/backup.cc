@@ -79,11 +79,13 @@ void RequireSound(const Options& source) {
 }  // namespace
 
 std::string WriteBackup(const Options& options, const Layout& layout, objects::ObjectStore& cold,
-                        const Version& version, uint64_t next_number, std::string_view live_checkpoint) {
+                        const Version& version, uint64_t next_number, const OwnSeries& own,
+                        std::string_view live_checkpoint) {
   Env& env = *options.env;
   std::string name = NewBackupName(env.NowMs());
   const Layout draft{layout.snapshots() / (name + std::string(kUnfinishedSuffix))};
   Manifest manifest{std::vector<Manifest::Partition>(version.partitions().size()), next_number};
+  manifest.own = own;
   Revision(version).ListIn(manifest);
   try {
     CreateSubfolders(env, draft);
@@ -147,11 +149,7 @@ void Restore(const Path& backup, const Options& target) {
   env.SyncDirectory(to.root);
   for (const Path& directory : {to.blocks(), to.days(), to.log(), to.live(), to.cold()}) env.RemoveTree(directory);
   CreateSubfolders(env, to);
-  std::vector<Path> files;
-  for (const Manifest::Partition& partition : manifest.partitions) {
-    for (const uint64_t number : partition.blocks) files.push_back(from.BlockPath(number));
-  }
-  for (const ColdDay& day : manifest.days) files.push_back(from.DayListPath(day.number));
+  std::vector<Path> files = ListedFiles(from, manifest);
   for (const Path& directory : {from.log(), from.live()}) {
     if (!env.Exists(directory)) continue;
     env.CreateDirectory(to.root / directory.filename());

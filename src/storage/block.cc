@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/log.h"
@@ -19,6 +21,22 @@ std::vector<index::SeriesKey> KeysOf(const BlockIndex& stored, std::span<const u
     keys.push_back({metrics[series.metric], label_sets[series.label_set]});
   }
   return keys;
+}
+
+UserShare UserShareOf(const BlockIndex& stored, const OwnSeries& own) {
+  std::vector<bool> may_be_own(stored.metrics.size());
+  for (size_t i = 0; i < may_be_own.size(); ++i) may_be_own[i] = own.HasMetric(stored.metrics[i]);
+  UserShare user;
+  uint64_t end_bytes = stored.chunk_bytes;
+  for (const BlockIndex::Series& series : std::views::reverse(stored.series)) {
+    const uint64_t begin_bytes = series.directory * sizeof(uint64_t);
+    const uint64_t bytes = std::exchange(end_bytes, begin_bytes) - begin_bytes;
+    if (may_be_own[series.metric] && own.Contains(stored.metrics[series.metric], stored.label_keys[series.label_set])) {
+      continue;
+    }
+    user.Add({series.times, series.samples, bytes});
+  }
+  return user;
 }
 
 void CheckChunks(const std::filesystem::path& path, std::string_view chunks, uint32_t checksum) {
@@ -50,7 +68,7 @@ void OpenedBlock::VerifyChunks() const {
   CheckChunks(path, file->bytes().substr(0, stored.chunk_bytes), stored.chunk_checksum);
 }
 
-Block::Block(const OpenedBlock& opened, std::span<const uint32_t> ids) {
+Block::Block(const OpenedBlock& opened, std::span<const uint32_t> ids, const OwnSeries& own) {
   const BlockIndex& stored = opened.stored;
   const std::span words(reinterpret_cast<const uint64_t*>(opened.file->bytes().data()),
                         stored.chunk_bytes / sizeof(uint64_t));
@@ -62,6 +80,7 @@ Block::Block(const OpenedBlock& opened, std::span<const uint32_t> ids) {
     entries[i] = {ids[i], {series.directory, series.chunks}};
     contents_->times.Include(series.times);
   }
+  contents_->user = UserShareOf(stored, own);
   runs_ = RunTable(std::move(entries));
 }
 

@@ -12,6 +12,7 @@
 #include "index/series_index.h"
 #include "model/sample.h"
 #include "storage/block_index.h"
+#include "storage/own_series.h"
 #include "storage/run_table.h"
 
 namespace kiln::storage {
@@ -42,7 +43,7 @@ struct OpenedBlock {
 class Block {
  public:
   // `ids` has one for each series of the file.
-  Block(const OpenedBlock& opened, std::span<const uint32_t> ids);
+  Block(const OpenedBlock& opened, std::span<const uint32_t> ids, const OwnSeries& own);
   // The same file, with its series renumbered or some of them hidden.
   Block(const Block& other, RunTable runs) : contents_(other.contents_), runs_(std::move(runs)) {}
 
@@ -50,9 +51,10 @@ class Block {
   uint64_t number() const { return contents_->number; }
   uint32_t partition() const { return contents_->partition; }
   int64_t window() const { return contents_->window; }
-  // These two count hidden series too.
+  // These three count hidden series too.
   TimeRange times() const { return contents_->times; }
   uint64_t samples() const { return contents_->samples; }
+  const UserShare& user() const { return contents_->user; }  // Its bytes are of words().
   const MappedFile& file() const { return *contents_->file; }
   const RunTable& runs() const { return runs_; }
   // Those that are deleted, but still in the file.
@@ -79,6 +81,7 @@ class Block {
     std::span<const uint64_t> words;
     uint32_t checksum;
     TimeRange times = TimeRange::Empty();
+    UserShare user;
     std::mutex verifying;
     std::atomic<bool> verified = false;
     std::atomic<bool> reported = false;

@@ -16,6 +16,7 @@ void ForEachColumn(Visit&& visit) {
   visit([](auto& series) -> auto& { return series.label_set; });
   visit([](auto& series) -> auto& { return series.directory; });
   visit([](auto& series) -> auto& { return series.chunks; });
+  visit([](auto& series) -> auto& { return series.samples; });
   visit([](auto& series) -> auto& { return series.times.min_ms; });
   visit([](auto& series) -> auto& { return series.times.max_ms; });
 }

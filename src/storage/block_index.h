@@ -18,6 +18,7 @@ struct BlockIndex {
     uint32_t label_set;  // A position in `label_keys`.
     uint32_t directory;  // The word at which its entries start.
     uint32_t chunks;
+    uint32_t samples;
     TimeRange times;
   };
 

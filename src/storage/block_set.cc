@@ -61,7 +61,7 @@ BlockList OpenTogether(const BlockTools& tools, std::span<const uint64_t> number
   }
   BlockList blocks(numbers.size());
   tools.pool.ParallelFor(numbers.size(), [&](size_t i) {
-    blocks[i] = WithoutDeleted(std::make_shared<const Block>(*opened[i], ids[i]), tools.index, tombstones);
+    blocks[i] = WithoutDeleted(std::make_shared<const Block>(*opened[i], ids[i], tools.own), tools.index, tombstones);
     times.Add(*blocks[i], opened[i]->stored, ids[i]);
   });
   return blocks;
@@ -109,7 +109,7 @@ WrittenBlocks WriteBlocks(const BlockTools& tools, std::span<const Rewrite> rewr
       if (!WriteBlock(tools.env, path, tools.index, rewrites[i].plan, tools.pool, threads)) return;
       const OpenedBlock opened(tools.env, path, numbers[i]);
       const std::vector<uint32_t> ids = opened.AddSeries(tools.index);
-      blocks[i] = std::make_shared<const Block>(opened, ids);
+      blocks[i] = std::make_shared<const Block>(opened, ids, tools.own);
       blocks[i]->Verify();
       if (!is_bulk) return;
       // A long history must not all be mapped in at once; the tier policy brings back what is warm.

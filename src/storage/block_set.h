@@ -18,6 +18,7 @@ struct BlockTools {
   const Layout& layout;
   index::SeriesIndex& index;
   ThreadPool& pool;
+  const OwnSeries& own;
 };
 
 // All that `manifest` lists, without what its tombstones hide. Series get the same ids, and so sums the same order, at

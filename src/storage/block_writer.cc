@@ -36,6 +36,7 @@ struct EncodedSeries {
   struct Entry {
     uint32_t series;
     compute::Run run;
+    uint32_t samples;
     TimeRange times;
   };
 
@@ -49,7 +50,8 @@ struct EncodedSeries {
       const TimeRange times = {scratch.times_ms.front(), scratch.times_ms.back()};
       KILN_CHECK(WindowOf(times.min_ms) == plan.window && WindowOf(times.max_ms) == plan.window);
       KILN_CHECK(std::ranges::adjacent_find(scratch.times_ms, std::greater_equal()) == scratch.times_ms.end());
-      entries.push_back({series, AppendRun(scratch.times_ms, scratch.values, 0, words), times});
+      entries.push_back({series, AppendRun(scratch.times_ms, scratch.values, 0, words),
+                         static_cast<uint32_t>(scratch.size()), times});
       samples += scratch.size();
     }
   }
@@ -74,7 +76,7 @@ class BlockWriter {
                   "two hours of one partition pass 32 GiB; use a folder with more --partitions");
     }
     const auto shift = static_cast<uint32_t>(words_before);
-    for (const auto& [series, run, times] : encoded.entries) {
+    for (const auto& [series, run, samples, times] : encoded.entries) {
       for (codec::Chunk& chunk :
            std::span(reinterpret_cast<codec::Chunk*>(&encoded.words[run.directory]), run.chunks)) {
         chunk.payload += shift;
@@ -84,7 +86,7 @@ class BlockWriter {
       const auto [ordinal, is_new] = ordinals_.try_emplace(label_set);
       if (is_new) ordinal->second = block_.label_keys.Add(index_.LabelKey(label_set));
       block_.series.push_back({static_cast<uint32_t>(block_.metrics.size() - 1), ordinal->second, run.directory + shift,
-                               run.chunks, times});
+                               run.chunks, samples, times});
     }
     block_.samples += encoded.samples;
     buffer_.insert(buffer_.end(), encoded.words.begin(), encoded.words.end());

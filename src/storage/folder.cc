@@ -3,24 +3,24 @@
 #include <absl/container/btree_set.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "storage/folder_in_use.h"
 #include "storage/frame.h"
 
 namespace kiln::storage {
-namespace {
 
-absl::btree_set<std::filesystem::path> ListedFiles(const Layout& layout, const Manifest& manifest) {
-  absl::btree_set<std::filesystem::path> listed;
+std::vector<std::filesystem::path> ListedFiles(const Layout& layout, const Manifest& manifest) {
+  std::vector<std::filesystem::path> listed;
   for (const Manifest::Partition& partition : manifest.partitions) {
-    for (const uint64_t number : partition.blocks) listed.insert(layout.BlockPath(number));
+    for (const uint64_t number : partition.blocks) listed.push_back(layout.BlockPath(number));
   }
-  for (const ColdDay& day : manifest.days) listed.insert(layout.DayListPath(day.number));
+  for (const ColdDay& day : manifest.days) listed.push_back(layout.DayListPath(day.number));
+  std::ranges::sort(listed);
   return listed;
 }
-
-}  // namespace
 
 std::unique_ptr<FileLock> LockFolder(const Options& options) {
   Env& env = *options.env;
@@ -74,7 +74,8 @@ void Folder::RemoveUnlisted() {
   for (const auto& [directory, suffix] :
        {std::pair(layout_.blocks(), kBlockSuffix), {layout_.days(), kDayListSuffix}}) {
     for (const std::string& name : env_.List(directory)) {
-      if (NumberOfName(name, suffix) && !listed.contains(directory / name)) env_.Remove(directory / name);
+      if (NumberOfName(name, suffix) && !std::ranges::binary_search(listed, directory / name))
+        env_.Remove(directory / name);
     }
   }
   if (env_.Exists(layout_.restoring())) env_.Remove(layout_.restoring());

@@ -14,6 +14,9 @@
 
 namespace kiln::storage {
 
+// The blocks and day lists, sorted.
+std::vector<std::filesystem::path> ListedFiles(const Layout& layout, const Manifest& manifest);
+
 // Locks a data folder against other processes, or with `options.read_only` against writers. Throws FolderInUse, and
 // kBadInput if there is no data folder to read.
 std::unique_ptr<FileLock> LockFolder(const Options& options);

@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "storage/frame.h"
+#include "storage/own_sink.h"
 #include "storage/test_files.h"
 #include "storage/verify.h"
 
@@ -27,6 +28,10 @@ constexpr std::array kLateTicks = {100, kRecipeTicks - 30};
 // Of the series that have gpu="1", from a cold file into a block. It is not purged.
 constexpr TimeRange kRecipeDeleted = {kRecipeStartMs + 40 * kHourMs, kRecipeStartMs + 68 * kHourMs};
 constexpr int kTickWrittenAfterDelete = 500;
+// The open bin of a live window, with two events in the checkpoint and one in the log.
+constexpr int64_t kRecipeBinMs = kRecipeStartMs + 71 * kHourMs;
+// Of `up{job="own"}`: in a cold file, in a block and in the log.
+constexpr std::array kRecipeOwnTimesMs = {kRecipeStartMs, kRecipeBinMs, kRecipeBinMs + kDayMs};
 
 // One for each way in which values and times are encoded.
 const std::vector<TestLabels>& RecipeSeries() {
@@ -66,7 +71,28 @@ RecipeContents ContentsByRecipe() {
       if (!deleted) contents[labels][time_ms] = RecipeBits(series, tick);
     }
   }
+  for (const int64_t time_ms : kRecipeOwnTimesMs) contents[{{"__name__", "up"}, {"job", "own"}}][time_ms] = BitsOf(1);
+  for (const auto& [suffix, value] : {std::pair("count", 3), {"sum", 6}, {"min", 1}, {"max", 3}}) {
+    contents[{{"__name__", std::string("wait_") + suffix}, {"job", "own"}}][kRecipeBinMs] = BitsOf(value);
+  }
   return contents;
+}
+
+Batch RecipeEvent(std::string_view metric, int64_t time_ms, double value) {
+  Batch batch;
+  std::array labels = {Label{"job", "own"}};
+  std::string key;
+  AppendLabelKey(labels, key);
+  batch.AddField(batch.metrics.Add(metric), value);
+  batch.EndEvent(batch.label_keys.Add(key), time_ms);
+  return batch;
+}
+
+// The first is a request's, and the others are a stream's.
+void DeliverWait(Store& store, uint64_t number) {
+  Deliveries deliveries = {.messages = {{.events_end = 1, .position = {.low = number}}}, .are_requests = number == 1};
+  deliveries.streams.Add(number == 1 ? "request" : "topic/0");
+  store.Deliver(RecipeEvent("wait", kRecipeBinMs + number, number), deliveries);
 }
 
 // With `flipped`, those bits of each value are wrong.
@@ -100,14 +126,24 @@ Options RecipeOptions(const std::filesystem::path& directory) {
 
 void FollowRecipe(const std::filesystem::path& directory) {
   {
-    Store store(RecipeOptions(directory));
+    Options options = RecipeOptions(directory);
+    options.live_rules = {
+        {"wait", {Matcher("__name__", MatchOp::kEqual, "wait")}, {"job"}, kSecondMs, kMinuteMs, true}};
+    Store store(options);
+    OwnSink own(store);
     WriteTicks(store, 0, kFirstLoggedTick, /*skips_late=*/true);
+    for (const int i : {0, 1}) {
+      own.Write(RecipeEvent("up", kRecipeOwnTimesMs[i], 1));
+      DeliverWait(store, 1 + i);
+    }
     store.Flush();
     store.Delete(std::vector<compute::Selection>{{{Matcher("gpu", MatchOp::kRegex, "[1-9]")}, kRecipeDeleted}});
     WriteTicks(store, kFirstLoggedTick, kRecipeTicks);
     for (const int tick : kLateTicks) WriteTicks(store, tick, tick + 1);
     WriteTicks(store, kTickWrittenAfterDelete, kTickWrittenAfterDelete + 1);
     WriteTicks(store, 1, 3, /*skips_late=*/false, /*flipped=*/1);
+    own.Write(RecipeEvent("up", kRecipeOwnTimesMs[2], 1));
+    DeliverWait(store, 3);
   }
   std::filesystem::remove(directory / "LOCK");
 }
@@ -140,6 +176,9 @@ void ExpectFolderOfRecipe(const std::filesystem::path& directory) {
     EXPECT_GT(status.blocks, 0);
     EXPECT_GT(status.cold_files, 0);
     EXPECT_EQ(status.deletions_to_purge, 1);
+    EXPECT_EQ(status.own.samples, kRecipeOwnTimesMs.size());
+    EXPECT_LT(status.user_times.max_ms, kRecipeStartMs + 3 * kDayMs);
+    for (const int number : {1, 2, 3}) DeliverWait(store, number);  // Each is known as a repeat.
     EXPECT_EQ(ContentsByLabels(store), expected);
 
     store.Write(BatchOf({{0, kRecipeStartMs, 1}, {0, kRecipeStartMs + 4 * kDayMs, 2}}));
@@ -147,7 +186,7 @@ void ExpectFolderOfRecipe(const std::filesystem::path& directory) {
     store.Flush();
     uint64_t samples = 0;
     for (const auto& [labels, values] : expected) samples += values.size();
-    EXPECT_EQ(SamplesInAllTiers(store), samples);
+    EXPECT_EQ(SamplesInAllTiers(store), samples - kRecipeOwnTimesMs.size() - kLiveSuffixes.size());
   }
   EXPECT_THAT(VerifyFolder(options).faults, testing::IsEmpty());
   Store store(options);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "compute/series_walk.h"
+#include "gpu/trace.h"
 #include "storage/window.h"
 
 namespace kiln::storage {
@@ -56,10 +57,21 @@ Head::Head(index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, 
 
 void Head::AddNewSeries() {
   for (auto id = static_cast<uint32_t>(series_.size()); id < index_.series_count(); ++id) {
-    compute::SeriesView& view = series_.emplace_back().view;
-    view.id = id;
-    view.partition =
-        PartitionOf(index_.LabelKey(index_.KeyOf(id).label_set), static_cast<uint32_t>(partitions_.size()));
+    const index::SeriesKey key = index_.KeyOf(id);
+    const std::string_view label_key = index_.LabelKey(key.label_set);
+    Draft& draft = series_.emplace_back();
+    draft.view.id = id;
+    draft.view.partition = PartitionOf(label_key, static_cast<uint32_t>(partitions_.size()));
+    draft.is_own = own_.Contains(index_.MetricName(key.metric), label_key);
+  }
+}
+
+void Head::AddOwnSeries(const OwnSeries& added) {
+  own_.Add(added);
+  for (const std::vector<Matcher>& selector : added.Selectors()) {
+    for (const uint32_t id : index_.Select(selector)) {
+      if (id < series_.size()) series_[id].is_own = true;
+    }
   }
 }
 
@@ -99,6 +111,7 @@ void Head::UpdateMirrors(Partition& partition) {
 }
 
 void Head::Add(std::span<const IndexedBatch* const> batches) {
+  const gpu::Trace trace("add to head");
   AddNewSeries();
   ReusePages();
   std::vector<uint64_t> in_order(partitions_.size());
@@ -152,6 +165,9 @@ uint64_t Head::AddInOrder(uint32_t partition, const IndexedBatch& batch, std::ve
     draft.times.Include({time_ms, time_ms});
     live.times.Include({time_ms, time_ms});
     ++live.samples;
+    if (draft.is_own) continue;
+    live.user.times.Include({time_ms, time_ms});
+    ++live.user.samples;
   }
   return live.samples - before;
 }
@@ -174,6 +190,7 @@ MergeCounts Head::AddLate(uint32_t partition, std::vector<LateSample>& late) {
     const TimeRange times = {samples.times_ms.front(), samples.times_ms.back()};
     draft.times.Include(times);
     if (counts.added > 0) live.late_times.Include(times);
+    if (counts.added > 0 && !draft.is_own) live.user.Add({times, counts.added});
     live.samples += counts.added;
     all.Add(counts);
   }
@@ -245,6 +262,7 @@ void Head::Freeze(uint32_t partition) {
   frozen->times = live.times;
   frozen->late_times = live.late_times;
   frozen->samples = live.samples;
+  frozen->user = live.user;
   frozen->bytes = live.pages.arena().bytes();
 
   std::vector<RunTable::Entry> runs;
@@ -266,6 +284,7 @@ void Head::Freeze(uint32_t partition) {
   live.series_before_seal = live.series.size();
   live.series.clear();
   live.samples = 0;
+  live.user = {};
   live.times = live.late_times = TimeRange::Empty();
 }
 
@@ -286,20 +305,28 @@ Head::Usage Head::UsageOf(uint32_t partition) const {
 }
 
 void Head::Publish() {
+  const gpu::Trace trace("publish head");
   size_t changed = 0;
   for (const Partition& partition : partitions_) changed += partition.changed.size();
   if (device_ != nullptr) ForEachPartition(changed, [&](uint32_t i) { UpdateMirrors(partitions_[i]); });
   std::vector<PublishedPartition> views;
-  TierUsage& usage = status_.tiers[static_cast<size_t>(compute::Tier::kHead)] = {};
+  TierUsage usage;
+  uint64_t user_samples = 0;
   status_.times = version_->times();
+  status_.user_times = version_->user_times();
   for (uint32_t i = 0; i < partitions_.size(); ++i) {
     status_.times.Include(partitions_[i].times);
     status_.times.Include(partitions_[i].late_times);
+    status_.user_times.Include(partitions_[i].user.times);
     views.push_back({partitions_[i].pages.arena().view(), partitions_[i].overlay.arena().view()});
     const auto& frozen = version_->partitions()[i].frozen;
     usage.samples += partitions_[i].samples + (frozen ? frozen->samples : 0);
     usage.bytes += UsageOf(i).bytes + UsageOf(i).frozen_bytes;
+    user_samples += partitions_[i].user.samples + (frozen ? frozen->user.samples : 0);
   }
+  const uint64_t user_bytes = ProRata(usage.bytes, user_samples, usage.samples);
+  status_.tiers[static_cast<size_t>(compute::Tier::kHead)] = {user_samples, user_bytes};
+  status_.own = {usage.samples - user_samples, usage.bytes - user_bytes};
   status_.series = series_.size();
   epochs_.push_back(std::make_shared<Epoch>());
   epochs_.back()->number = epoch_++;

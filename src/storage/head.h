@@ -48,6 +48,8 @@ class Head {
   void Prepare(const IndexedBatch& batch) const;
   // The partitions work side by side, if there is enough to do.
   void Add(std::span<const IndexedBatch* const> batches);
+  // Their later samples do not count as the user's.
+  void AddOwnSeries(const OwnSeries& added);
   void Note(const SeriesChanges& changes);
   // Replaces the index, keeping every series that has samples. No head may be frozen. Set a matching version next.
   void Renumber(Renumbering renumbering);
@@ -66,6 +68,7 @@ class Head {
   struct alignas(64) Draft : SeriesState {
     PageStore::OpenPage page;
     bool changed = false;
+    bool is_own = false;
   };
   static_assert(sizeof(Draft) == 64);
 
@@ -80,6 +83,7 @@ class Head {
     uint64_t samples = 0;
     TimeRange times = TimeRange::Empty();  // Of the pages.
     TimeRange late_times = TimeRange::Empty();
+    UserShare user;  // Without its bytes.
   };
 
   struct LateSample {
@@ -105,6 +109,7 @@ class Head {
   ThreadPool& pool_;
   Published& published_;
 
+  OwnSeries own_;
   std::vector<Draft> series_;
   std::vector<Partition> partitions_;
   std::shared_ptr<const Version> version_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "gpu/trace.h"
 #include "model/labels.h"
 #include "model/sample.h"
 
@@ -14,6 +15,7 @@ void CheckSampleTime(int64_t time_ms) {
 }
 
 IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index, uint32_t partitions) {
+  const gpu::Trace trace("look series up");
   for (const int64_t time_ms : batch.event_times_ms) CheckSampleTime(time_ms);
   const std::vector<uint32_t> metrics = index.AddMetrics(batch.metrics);
   const std::vector<uint32_t> label_sets = index.AddLabelSets(batch.label_keys);

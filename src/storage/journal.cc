@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "gpu/trace.h"
 #include "storage/layout.h"
 #include "storage/replay.h"
 
@@ -92,6 +93,7 @@ Journal::Group Journal::TakeGroup() {
 }
 
 void Journal::LogGroup(const Group& group) {
+  const gpu::Trace trace("log and sync");
   size_t bytes = 0;
   for (const Waiter* waiter : group) {
     head_.Prepare(*waiter->batch);
@@ -147,6 +149,11 @@ void Journal::Install(std::shared_ptr<const Version> version, Renumbering renumb
   Publish();
 }
 
+void Journal::AddOwnSeries(const OwnSeries& added) {
+  const std::lock_guard lock(applying_);
+  head_.AddOwnSeries(added);
+}
+
 void Journal::DropLogBefore(uint64_t position) {
   std::unique_lock lock(logging_);
   while (const std::optional<std::filesystem::path> path = log_.OldestBefore(position)) {
@@ -175,7 +182,9 @@ void Journal::Publish() {
 
 Journal::Load Journal::load() const {
   const std::lock_guard lock(queue_mutex_);
-  return load_;
+  Load load = load_;
+  load.waiting_batches = queue_.size();
+  return load;
 }
 
 }  // namespace kiln::storage

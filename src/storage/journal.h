@@ -28,6 +28,7 @@ class Journal {
     std::vector<Head::Usage> partitions;
     uint64_t log_bytes = 0;
     uint64_t syncs = 0;
+    uint64_t waiting_batches = 0;
   };
 
   // Borrows all arguments.
@@ -46,6 +47,7 @@ class Journal {
   void Install(std::shared_ptr<const Version> version, const SeriesChanges& changes = {});
   // Publishes a version that has the new ids. Nobody may hold an IndexedBatch.
   void Install(std::shared_ptr<const Version> version, Renumbering renumbering);
+  void AddOwnSeries(const OwnSeries& added);
   // For one thread at a time.
   void DropLogBefore(uint64_t position);
 

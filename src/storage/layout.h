@@ -10,6 +10,7 @@ namespace kiln::storage {
 
 inline constexpr std::string_view kBlockSuffix = ".block";
 inline constexpr std::string_view kDayListSuffix = ".day";
+inline constexpr std::string_view kLogSuffix = ".log";
 inline constexpr std::string_view kUnfinishedSuffix = ".unfinished";
 
 // Where the files of a data folder lie; see docs/format/files.md.

@@ -4,12 +4,11 @@
 
 #include "base/log.h"
 #include "storage/frame.h"
+#include "storage/layout.h"
 #include "tuning/stages.h"
 
 namespace kiln::storage {
 namespace {
-
-constexpr std::string_view kSuffix = ".log";
 
 // A frame is synced before the next is begun, so a good frame after a bad one means damage, not a crash.
 bool HasFrameAfter(std::string_view file, size_t offset) {
@@ -23,12 +22,12 @@ bool HasFrameAfter(std::string_view file, size_t offset) {
 
 Log::Log(Env& env, std::filesystem::path directory) : env_(env), directory_(std::move(directory)) {}
 
-std::filesystem::path Log::PathOf(uint64_t segment) const { return directory_ / NumberedName(segment, kSuffix); }
+std::filesystem::path Log::PathOf(uint64_t segment) const { return directory_ / NumberedName(segment, kLogSuffix); }
 
 void Log::Replay(uint64_t position, bool repair, const std::function<void(uint64_t, std::string_view)>& visit) {
   // Some ways of copying a folder leave out empty ones.
   for (const std::string& name : env_.Exists(directory_) ? env_.List(directory_) : std::vector<std::string>()) {
-    if (const auto segment = NumberOfName(name, kSuffix)) segment_bytes_[*segment] = 0;
+    if (const auto segment = NumberOfName(name, kLogSuffix)) segment_bytes_[*segment] = 0;
   }
   next_segment_ = position;
   for (auto& [segment, good_bytes] : segment_bytes_) {

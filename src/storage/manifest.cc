@@ -62,9 +62,13 @@ Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
     for (size_t count = reader.Count(); count > 0; --count) manifest.tombstones.push_back(ReadTombstone(reader));
     manifest.cold_location = reader.String();
     manifest.days.resize(reader.Count());
-    for (ColdDay& day : manifest.days) day = {reader.SignedVarint(), reader.Varint(), ColdTotals::Read(reader)};
+    for (ColdDay& day : manifest.days) {
+      day = {reader.SignedVarint(), reader.Varint(), ColdTotals::Read(reader)};
+      day.user = {ReadRange(reader), reader.Varint(), reader.Varint()};
+    }
     manifest.garbage.resize(reader.Count());
     for (std::string& key : manifest.garbage) key = reader.String();
+    manifest.own = OwnSeries::Read(reader);
     return manifest;
   });
 }
@@ -87,9 +91,12 @@ void Manifest::Write(Env& env, const std::filesystem::path& path) const {
     AppendSignedVarint(payload, day.day);
     AppendVarint(payload, day.number);
     day.totals.AppendTo(payload);
+    AppendRange(payload, day.user.times);
+    for (const uint64_t count : {day.user.samples, day.user.bytes}) AppendVarint(payload, count);
   }
   AppendVarint(payload, garbage.size());
   for (const std::string& key : garbage) AppendString(payload, key);
+  own.AppendTo(payload);
   ReplaceFile(env, path, FrameHeader(FrameKind::kManifest, 0, payload) + payload);
 }
 

@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/env.h"
 #include "compute/source.h"
+#include "storage/own_series.h"
 
 namespace kiln::storage {
 
@@ -27,6 +28,7 @@ struct ColdDay {
   int64_t day = 0;      // Counted from 1970, in UTC.
   uint64_t number = 0;  // Of the list of its files.
   ColdTotals totals;
+  UserShare user;
 };
 
 // Hides the samples that a selection picks in the blocks and cold files numbered below `before`.
@@ -50,6 +52,7 @@ struct Manifest {
   std::vector<ColdDay> days;  // Ascending.
   // Keys in the cold store that no day lists: of files that were replaced, or that were about to be written.
   std::vector<std::string> garbage;
+  OwnSeries own;  // It only grows.
 
   // Throws kCorrupt.
   static Manifest Read(Env& env, const std::filesystem::path& path);

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "base/time.h"
 #include "compute/series_walk.h"
 #include "compute/simd/simd_backend.h"
+#include "gpu/trace.h"
 #include "storage/cold/scan.h"
 #include "storage/sample_merge.h"
+#include "storage/scan_bytes.h"
 
 namespace kiln::storage {
 namespace {
@@ -45,7 +48,12 @@ class StoreSnapshot : public compute::Snapshot {
   void ReadSamples(size_t selection, uint32_t row, Samples& samples) override {
     const Stopwatch stopwatch;
     const SelectedSeries& selected = moment_.selected[selection];
-    if (!verified_[selection]) version().Verify(selected.range, store_.pool);
+    if (!verified_[selection] && !selected.range.empty()) {
+      version().Verify(selected.range, store_.pool);
+      // It reads what a quantile over the whole range would.
+      const int64_t range_ms = selected.range.max_ms - selected.range.min_ms + 1;
+      cpu_.uncosted.push_back({&selected, compute::WindowFunction::kQuantile, {selected.range.max_ms, 1, range_ms}});
+    }
     verified_[selection] = true;
     if (selected.cold) {
       WithCold(selected).ReadSamples(row, selected.range, samples, cpu_.counts);
@@ -65,7 +73,31 @@ class StoreSnapshot : public compute::Snapshot {
     return used;
   }
 
+  std::vector<compute::ScanCost> TakeScanCosts() override {
+    std::vector<compute::ScanCost> costs;
+    for (Place* place : {gpu_ ? &*gpu_ : nullptr, &cpu_}) {
+      if (place == nullptr || place->uncosted.empty()) continue;
+      const compute::ScanStats all = {place->backend->name(), place->counts.samples, place->seconds};
+      const compute::ScanStats before = std::exchange(place->costed, all);
+      compute::ScanCost& cost = costs.emplace_back(all);
+      cost.stats.seconds -= before.seconds;
+      for (size_t tier = 0; tier < compute::kTiers; ++tier) cost.stats.samples[tier] -= before.samples[tier];
+      for (const auto& [selected, function, windows] : std::exchange(place->uncosted, {})) {
+        cost.series = selected->rows();
+        cost.bytes += EstimateScanBytes(cpu_.InputFor(*selected), function, windows);
+        if (selected->cold) cost.bytes += EstimateParquetBytes(*selected->cold, *version().cold(), windows.Extent());
+      }
+    }
+    return costs;
+  }
+
  private:
+  struct FinishedScan {
+    const SelectedSeries* selected;
+    compute::WindowFunction function;
+    compute::Windows windows;
+  };
+
   // A back end, and the data as it sees it.
   struct Place {
     template <typename Words>
@@ -86,6 +118,7 @@ class StoreSnapshot : public compute::Snapshot {
       const Stopwatch stopwatch;
       Matrix matrix = backend->Scan(InputFor(selected), spec, counts);
       seconds += stopwatch.Seconds();
+      uncosted.push_back({&selected, spec.function, spec.windows});
       return matrix;
     }
 
@@ -95,6 +128,8 @@ class StoreSnapshot : public compute::Snapshot {
     std::vector<compute::PartitionView> with_open;
     compute::ScanCounts counts;
     double seconds = 0;
+    std::vector<FinishedScan> uncosted;
+    compute::ScanStats costed;  // Of the scans before those.
   };
 
   const Version& version() const { return *moment_.version; }
@@ -142,16 +177,24 @@ class StoreSnapshot : public compute::Snapshot {
   }
 
   Matrix ScanOnCpu(const SelectedSeries& selected, const compute::ScanSpec& spec) {
+    const gpu::Trace trace("scan on the CPU");
     version().Verify(spec.windows.Extent(), store_.pool);
     const uint32_t steps = spec.windows.steps;
     const uint32_t first_after_cold = FirstStepFrom(spec.windows, AfterColdMs(selected));
     if (first_after_cold == 0) return cpu_.Scan(selected, spec);
 
-    const Stopwatch stopwatch;
-    Matrix early = WithCold(selected).Scan(*cpu_.backend, spec.Part(0, first_after_cold), cpu_.counts);
-    cpu_.seconds += stopwatch.Seconds();
+    Matrix early = ScanWithCold(selected, spec.Part(0, first_after_cold));
     if (first_after_cold == steps) return early;
     return cpu_.backend->JoinSteps(early, cpu_.Scan(selected, spec.Part(first_after_cold, steps)));
+  }
+
+  Matrix ScanWithCold(const SelectedSeries& selected, const compute::ScanSpec& spec) {
+    const gpu::Trace trace("scan the cold tier");
+    const Stopwatch stopwatch;
+    Matrix matrix = WithCold(selected).Scan(*cpu_.backend, spec, cpu_.counts);
+    cpu_.seconds += stopwatch.Seconds();
+    cpu_.uncosted.push_back({&selected, spec.function, spec.windows});
+    return matrix;
   }
 
   Reading store_;

@@ -17,11 +17,14 @@ struct TierUsage {
 
 // Counters run from when the store was opened.
 struct Status {
-  std::array<TierUsage, compute::kTiers> tiers;  // By compute::Tier.
+  std::array<TierUsage, compute::kTiers> tiers;  // By compute::Tier. Without Kiln's own series,
+  TierUsage own;                                 // which are here, for all tiers.
+  TimeRange user_times = TimeRange::Empty();     // As `times`, without them.
   TimeRange times = TimeRange::Empty();          // From the oldest sample to the newest.
   uint64_t series = 0;                           // In the index, which those leave that only the cold tier has.
   uint64_t blocks = 0;
   uint64_t log_bytes = 0;
+  uint64_t log_waiting_batches = 0;
   uint64_t cold_files = 0;
   uint64_t cold_cache_bytes = 0;
   uint64_t blocks_to_spill = 0;  // They count as cold, but are not Parquet yet.

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/shared_mutex.h"
+#include "gpu/trace.h"
 #include "storage/archive.h"
 #include "storage/backup.h"
 #include "storage/cold/location.h"
@@ -70,6 +71,8 @@ struct Store::Parts {
   Published published;
   Journal journal{options, partition_count, index, pool, published};
   Archive archive{options, folder, index, pool, journal, published, writers};
+  std::mutex own_mutex;  // Guards this copy, which writers read without waiting for the archive.
+  std::shared_ptr<const OwnSeries> own = std::make_shared<const OwnSeries>(archive.own_series());
   std::optional<Maintainer> maintainer;
   std::optional<Spiller> spiller;
   std::optional<LiveWindows> live;
@@ -79,6 +82,7 @@ Store::Store(Options options) : parts_(std::make_unique<Parts>(std::move(options
 Store::~Store() = default;
 
 void Store::Deliver(const Batch& batch, const Deliveries& deliveries) {
+  const gpu::Trace trace("store batch");
   parts_->RequireWritable();
   parts_->live->Write(batch, deliveries);
 }
@@ -87,6 +91,20 @@ void Store::Load(const History& history) {
   parts_->Change([&](Archive& archive) {
     archive.Load(history);
     archive.ApplyTierPolicy();
+  });
+}
+
+std::shared_ptr<const OwnSeries> Store::own_series() const {
+  const std::lock_guard lock(parts_->own_mutex);
+  return parts_->own;
+}
+
+void Store::AddOwnSeries(const OwnSeries& added) {
+  parts_->Change([&](Archive& archive) {
+    archive.AddOwnSeries(added);
+    auto all = std::make_shared<const OwnSeries>(archive.own_series());
+    const std::lock_guard lock(parts_->own_mutex);
+    parts_->own = std::move(all);
   });
 }
 
@@ -123,7 +141,7 @@ std::string Store::Backup() {
     next_number = archive.NewNumber();
   });
   return WriteBackup(parts_->options, parts_->folder.layout(), *parts_->cold_store, *version, next_number,
-                     live_checkpoint);
+                     *own_series(), live_checkpoint);
 }
 
 void Store::Settle() {
@@ -154,19 +172,24 @@ Status Store::status() const {
     status = parts_->published.status;
     version = parts_->published.version;
   }
+  const auto count = [&](compute::Tier tier, TierUsage all, TierUsage user) {
+    TierUsage& usage = status.tiers[static_cast<size_t>(tier)];
+    usage.samples += user.samples;
+    usage.bytes += user.bytes;
+    status.own.samples += all.samples - user.samples;
+    status.own.bytes += all.bytes - user.bytes;
+  };
   for (const PartitionVersion& partition : version->partitions()) {
     status.blocks += partition.blocks.size();
     for (const PlacedBlock& placed : partition.blocks) {
-      TierUsage& usage = status.tiers[static_cast<size_t>(placed.tier)];
-      usage.samples += placed.block->samples();
-      usage.bytes += BytesOf(placed);
+      const Block& block = *placed.block;
+      count(placed.tier, {block.samples(), BytesOf(placed)},
+            {block.user().samples, ProRata(BytesOf(placed), block.user().bytes, block.words().size_bytes())});
       if (placed.tier == compute::Tier::kCold) ++status.blocks_to_spill;
     }
   }
   for (const auto& day : version->cold()->days) {
-    TierUsage& usage = status.tiers[static_cast<size_t>(compute::Tier::kCold)];
-    usage.samples += day->totals.samples;
-    usage.bytes += day->totals.bytes;
+    count(compute::Tier::kCold, {day->totals.samples, day->totals.bytes}, {day->user.samples, day->user.bytes});
     status.cold_files += day->totals.files;
   }
   status.deletions_to_purge = version->cold()->tombstones.size();
@@ -175,6 +198,7 @@ Status Store::status() const {
   status.cold_read_bytes_total = parts_->cold_reader.read_bytes();
   const Journal::Load load = parts_->journal.load();
   status.log_bytes = load.log_bytes;
+  status.log_waiting_batches = load.waiting_batches;
   status.log_syncs_total = load.syncs;
   status.seals_total = parts_->archive.seals();
   status.merges_total = parts_->archive.merges();

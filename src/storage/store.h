@@ -9,6 +9,7 @@
 #include "model/delivery.h"
 #include "model/history.h"
 #include "storage/options.h"
+#include "storage/own_series.h"
 #include "storage/status.h"
 
 namespace kiln::storage {
@@ -27,6 +28,9 @@ class Store : public Sink, public DeliverySink, public compute::Source {
   void Deliver(const Batch& batch, const Deliveries& deliveries) override;
   // Writes `history` straight to blocks on all cores, durably. Samples already stored win. Writes wait meanwhile.
   void Load(const History& history);
+  // For OwnSink. Adding is durable, and may wait for a seal or a merge.
+  std::shared_ptr<const OwnSeries> own_series() const;
+  void AddOwnSeries(const OwnSeries& added);
   // Seals the head, so that the next open has no log to replay.
   void Checkpoint();
   // Seals the head, merges blocks, purges what is deleted or expired, and applies the tier policy.

@@ -23,6 +23,9 @@ gpu::DeviceWords CopyTo(gpu::Device& device, std::span<const uint64_t> words) {
 
 uint64_t DeviceWordsOf(const Block& block) { return block.words().size() + block.runs().words().size(); }
 
+// Kiln's own samples must not make a user's look younger.
+TimeRange AgingTimes(const Block& block) { return block.user().samples > 0 ? block.user().times : block.times(); }
+
 // A tier takes blocks from the newest on, and closes at the first that does not fit, so that it holds one span of time.
 class TierRoom {
  public:
@@ -30,7 +33,7 @@ class TierRoom {
       : after_ms_(newest_ms - age_ms), bytes_(bytes), open_(age_ms > 0) {}
 
   bool Take(const Block& block, uint64_t bytes) {
-    open_ = open_ && block.times().max_ms > after_ms_ && bytes <= bytes_;
+    open_ = open_ && AgingTimes(block).max_ms > after_ms_ && bytes <= bytes_;
     if (open_) bytes_ -= bytes;
     return open_;
   }
@@ -48,7 +51,7 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
   std::vector<PlacedBlock*> blocks;
   for (PartitionVersion& partition : partitions) {
     for (PlacedBlock& placed : partition.blocks) {
-      if (placed.block->times().min_ms > partition.spilled_through_ms) {
+      if (AgingTimes(*placed.block).min_ms > partition.spilled_through_ms) {
         blocks.push_back(&placed);
       } else {
         placed = {placed.block, Tier::kCold};
@@ -56,7 +59,7 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
     }
   }
   std::ranges::stable_sort(blocks, std::greater(),
-                           [](const PlacedBlock* placed) { return placed->block->times().max_ms; });
+                           [](const PlacedBlock* placed) { return AgingTimes(*placed->block).max_ms; });
 
   const int64_t from_ms = AgeOriginMs(options, newest_ms);
   const bool has_gpu = options.accelerator && !options.accelerator->device().is_lost();

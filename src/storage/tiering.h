@@ -8,7 +8,7 @@
 
 namespace kiln::storage {
 
-// The moment from which ages count back. `newest_ms` is the time of the newest sample in the store.
+// The moment from which ages count back. `newest_ms` is the time of the newest sample that a user stored.
 int64_t AgeOriginMs(const Options& options, int64_t newest_ms);
 
 // The bytes that a block takes in its tier.

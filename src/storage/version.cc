@@ -28,11 +28,15 @@ void SegmentList::EndPartition() {
 
 Version::Version(std::vector<PartitionVersion> partitions, std::shared_ptr<const ColdVersion> cold)
     : partitions_(std::move(partitions)), cold_(std::move(cold)) {
-  for (const auto& day : cold_->days) times_.Include(day->totals.times);
+  for (const auto& day : cold_->days) {
+    times_.Include(day->totals.times);
+    user_times_.Include(day->user.times);
+  }
   const auto lacks = [&](TimeRange times) { on_device_from_ms_ = std::max(on_device_from_ms_, times.max_ms + 1); };
   for (const auto& [blocks, frozen, spilled_through_ms] : partitions_) {
     for (const auto& [block, tier, device_words, device_runs] : blocks) {
       times_.Include(block->times());
+      user_times_.Include(block->user().times);
       on_host_.Add(*block, tier);
       if (device_runs) {
         on_device_.Add(device_words.get(), block->runs().LookupIn(device_runs.get()), block->times(), tier);
@@ -40,7 +44,10 @@ Version::Version(std::vector<PartitionVersion> partitions, std::shared_ptr<const
         lacks(block->times());
       }
     }
-    if (frozen) times_.Include(frozen->late_times);
+    if (frozen) {
+      times_.Include(frozen->late_times);
+      user_times_.Include(frozen->user.times);
+    }
     if (frozen && !frozen->times.empty()) {
       times_.Include(frozen->times);
       on_host_.Add(*frozen);

@@ -41,6 +41,7 @@ struct FrozenHead {
 
   uint64_t samples = 0;  // Late ones included.
   uint64_t bytes = 0;
+  UserShare user;  // Without its bytes.
 };
 
 // The segments of all partitions as one back end sees them.
@@ -87,6 +88,7 @@ class Version {
   const std::vector<PartitionVersion>& partitions() const { return partitions_; }
   const std::shared_ptr<const ColdVersion>& cold() const { return cold_; }
   TimeRange times() const { return times_; }
+  TimeRange user_times() const { return user_times_; }
   const SegmentList& on_host() const { return on_host_; }
   const SegmentList& on_device() const { return on_device_; }
   // The GPU has every sample from this time on, but for those in Parquet.
@@ -106,6 +108,7 @@ class Version {
   std::vector<PartitionVersion> partitions_;
   std::shared_ptr<const ColdVersion> cold_;
   TimeRange times_ = TimeRange::Empty();
+  TimeRange user_times_ = TimeRange::Empty();
   SegmentList on_host_;
   SegmentList on_device_;
   int64_t on_device_from_ms_ = INT64_MIN;

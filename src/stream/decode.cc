@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "gpu/trace.h"
 #include "ingest/remote_write.h"
 #include "ingest/remote_write_fields.h"
 #include "ingest/text.h"
@@ -38,6 +39,7 @@ ingest::RemoteWriteVersion VersionOf(std::string_view block) {
 }  // namespace
 
 ingest::Report MessageDecoder::Decode(const Message& message, Sink& sink) {
+  const gpu::Trace trace("ingest message");
   const std::string_view body = message.body;
   if (body.empty()) return {};
   const std::string_view type = ContentTypeOf(message);

@@ -1,12 +1,13 @@
 #include "stream/metrics.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "base/escapes.h"
 
 namespace kiln::stream {
 namespace {
@@ -16,8 +17,7 @@ constexpr int kWarningsEachMinute = 10;
 }  // namespace
 
 void Metrics::Warnings::Log(std::string_view message) {
-  std::string line(message);
-  std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
+  const std::string line = EscapeControls(message);
   const auto now = std::chrono::steady_clock::now();
   const std::lock_guard lock(mutex_);
   if (now >= minute_end_) {

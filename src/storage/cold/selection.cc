@@ -1,7 +1,8 @@
 #include "storage/cold/selection.h"
 
 #include <algorithm>
-#include <numeric>
+
+#include "model/all_rows.h"
 
 namespace kiln::storage {
 namespace {
@@ -74,11 +75,7 @@ void SearchDays(const ColdSearch& search, const compute::Selection& selection, i
 
 }  // namespace
 
-std::vector<uint32_t> ColdSelection::Ids() const {
-  std::vector<uint32_t> ids(index.series_count());
-  std::iota(ids.begin(), ids.end(), 0);
-  return ids;
-}
+std::vector<uint32_t> ColdSelection::Ids() const { return AllRows(index.series_count()); }
 
 bool ColdSearch::MayFind(const compute::Selection& selection) const {
   return !version.days.empty() && selection.range.Overlaps({version.days.front()->totals.times.min_ms,

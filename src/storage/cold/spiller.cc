@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/log.h"
+#include "gpu/trace.h"
 #include "storage/ram_shares.h"
 #include "storage/window.h"
 
@@ -163,6 +164,7 @@ std::optional<DayTask> Spiller::NextSpill(const Pass& pass, uint64_t numbers_end
 }
 
 void Spiller::Rewrite(DayTask task, Pass& pass) {
+  const gpu::Trace trace("spill");
   if (pass.expiry) task.tombstones.push_back(*pass.expiry);
   const auto announce = [this](std::span<const std::string> keys) {
     maintainer_.WithArchive([&](Archive& archive) { archive.ListGarbage(keys); });

@@ -23,11 +23,11 @@ constexpr uint64_t kGroupsWithoutCheckpoint = 4096;
 LiveWindows::LiveWindows(const Options& options, std::function<void(const Batch&)> store)
     : options_(options), layout_{options.directory}, store_(std::move(store)) {
   Env& env = *options.env;
-  const auto is_logged = [](const std::string& name) { return name.ends_with(".log"); };
+  const auto is_logged = [](const std::string& name) { return name.ends_with(kLogSuffix); };
   if (env.Exists(layout_.live_checkpoint())) {
     // A killed process may have replaced the checkpoint without syncing. The log is about to be dropped on its word.
     if (!options.read_only) env.SyncDirectory(layout_.live());
-    Load(/*on_gpu=*/false);
+    Load();
   } else if (env.Exists(layout_.live()) && std::ranges::any_of(env.List(layout_.live()), is_logged)) {
     FailDamaged(fmt::format("{} is missing", layout_.live_checkpoint().string()));
   }
@@ -67,12 +67,12 @@ void LiveWindows::ChangeRules(std::span<const LiveRule> rules) {
   Replace(std::move(next));
 }
 
-void LiveWindows::Load(bool on_gpu) {
+void LiveWindows::Load() {
   is_stale_ = true;
   if (log_) log_->Cut();  // A write that failed must not come back.
   LiveCheckpoint checkpoint = LiveCheckpoint::Read(*options_.env, layout_.live_checkpoint());
   const uint64_t position = checkpoint.log_position;
-  Install(std::move(checkpoint), on_gpu);
+  Install(std::move(checkpoint), /*on_gpu=*/false);
   is_stale_ = true;
   Log log(*options_.env, layout_.live());
   std::vector<LiveRuleStatus> counted_before(windows_.size());
@@ -105,11 +105,11 @@ void LiveWindows::Install(LiveCheckpoint checkpoint, bool on_gpu) {
 
 void LiveWindows::WithBins(const std::function<void()>& work) {
   const std::lock_guard lock(bins_mutex_);
-  if (is_stale_) Load(/*on_gpu=*/false);
+  if (is_stale_) Load();
   try {
     work();
   } catch (const gpu::DeviceError&) {
-    Load(/*on_gpu=*/false);
+    Load();
     work();
   }
 }
@@ -198,7 +198,10 @@ void LiveWindows::TidyUp(bool always_checkpoints) {
   try {
     StoreClosed();
     uint64_t groups = 0;
-    for (const LiveRuleStatus& rule : status()) groups += rule.groups;
+    {
+      const std::lock_guard lock(bins_mutex_);
+      for (const LiveWindow& window : windows_) groups += window.groups();
+    }
     if (always_checkpoints || log_->bytes() >= std::max(options_.live_log_bytes_max, 4 * checkpoint_bytes_) ||
         groups >= 2 * checkpoint_groups_ + kGroupsWithoutCheckpoint) {
       Replace(Save());

@@ -52,7 +52,7 @@ class LiveWindows {
   void Commit(const LiveRecord& record);
   void CommitGroup(std::span<Pending* const> group);
   void Apply(const LiveRecord& record, std::span<LiveRuleStatus> counts);
-  void Load(bool on_gpu);
+  void Load();  // Into RAM.
   void Install(LiveCheckpoint checkpoint, bool on_gpu);
   // Runs `work` on sound bins, and once more on the CPU if the GPU fails.
   void WithBins(const std::function<void()>& work);

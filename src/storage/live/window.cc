@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
+#include "model/all_rows.h"
 #include "storage/label_filter.h"
 
 namespace kiln::storage {
@@ -19,18 +19,12 @@ std::array<double, kLiveSuffixes.size()> StatisticsOf(const compute::Bin& bin) {
 
 std::string SeriesName(const LiveRule& rule, std::string_view suffix) { return rule.name + std::string(suffix); }
 
-std::vector<uint32_t> FirstNumbers(size_t count) {
-  std::vector<uint32_t> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
-}
-
 }  // namespace
 
 // The events of a write that will be binned.
 struct LiveWindow::Accepted {
   void SortByTime() {
-    std::vector<uint32_t> order = FirstNumbers(values.size());
+    std::vector<uint32_t> order = AllRows(values.size());
     std::ranges::stable_sort(order, {}, [&](uint32_t i) { return times_ms[i]; });
     const auto permute = [&]<typename T>(std::vector<T>& column) {
       const std::vector<T> unsorted = column;
@@ -147,7 +141,7 @@ void LiveWindow::CloseBefore(int64_t bin) {
   const compute::BinRange closing = {
       first_open_bin_, static_cast<uint32_t>(std::min<int64_t>(FilledBins().count, bin - first_open_bin_))};
   if (closing.count > 0) {
-    std::ranges::copy(ReadRing(FirstNumbers(groups()), closing), std::back_inserter(closed_));
+    std::ranges::copy(ReadRing(AllRows(groups()), closing), std::back_inserter(closed_));
     ring_->Clear(closing);
   }
   first_open_bin_ = bin;
@@ -169,7 +163,7 @@ void LiveWindow::AppendClosed(Batch& batch) const {
 
 void LiveWindow::Read(const compute::Selection& selection, std::vector<OpenSeries>& found) {
   const std::vector<bool> accepted = AcceptedLabelKeys(selection.matchers, group_keys_);
-  std::vector<uint32_t> wanted = FirstNumbers(groups());
+  std::vector<uint32_t> wanted = AllRows(groups());
   std::erase_if(wanted, [&](uint32_t group) { return !accepted[group]; });
   const int64_t first = BinOf(selection.range.min_ms - 1) + 1;
   const int64_t end = BinOf(selection.range.max_ms) + 1;
@@ -195,7 +189,7 @@ void LiveWindow::Read(const compute::Selection& selection, std::vector<OpenSerie
 }
 
 SavedWindow LiveWindow::Save() {
-  SavedWindow saved{rule_, first_open_bin_, {.entries = ReadRing(FirstNumbers(groups()), FilledBins())}};
+  SavedWindow saved{rule_, first_open_bin_, {.entries = ReadRing(AllRows(groups()), FilledBins())}};
   uint32_t last_group = kNoGroup;
   for (BinList::Entry& entry : saved.open.entries) {
     if (std::exchange(last_group, entry.group) != entry.group) saved.open.group_keys.Add(group_keys_[entry.group]);

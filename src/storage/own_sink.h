@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "model/batch.h"
+#include "storage/store.h"
+
+namespace kiln::storage {
+
+// The way in for series that Kiln writes itself. They are stored and queried like any other, but the tiers' counts
+// leave them out, and no age counts back from them. Thread-safe.
+class OwnSink : public Sink {
+ public:
+  // Given `metrics`, only those are Kiln's own, and the rest of a batch is the user's. Borrows both arguments.
+  explicit OwnSink(Store& store, std::span<const std::string_view> metrics = {}) : store_(store), metrics_(metrics) {}
+
+  void Write(const Batch& batch) override;
+
+ private:
+  Store& store_;
+  std::span<const std::string_view> metrics_;
+};
+
+}  // namespace kiln::storage
