@@ -175,6 +175,18 @@ TEST_F(CommandsTest, ServeTakesItsFlagsFromAFileAndStopsCleanly) {
   EXPECT_THAT(RunKiln({"query", "v", "--config", config}).output, HasSubstr("2.5"));
 }
 
+TEST_F(CommandsTest, TuningCanBePinned) {
+  const TemporaryDirectory data;
+  ExpectFailure({"serve", "--data", data.path(), "--pin-tuning", "launch_windows=99"}, 2,
+                "--pin-tuning: launch_windows is a whole number from 0 to 12");
+  Server kiln({"serve", "--data", data.path(), "--pin-tuning", "write_wait_us=300", "--stream-batch-bytes", "1KiB"});
+  EXPECT_THAT(kiln.client().Get("/api/v1/status/tuning").body,
+              AllOf(HasSubstr(R"("crossover_series":{"value":32,"pinned":false,)"),
+                    HasSubstr(R"("write_wait_us":{"value":300,"pinned":true,)"),
+                    HasSubstr(R"("stream_batch_bytes":{"value":1024,"pinned":true,)")));
+  EXPECT_THAT(kiln.client().Get("/metrics").body, HasSubstr(R"(kiln_tuning_value{knob="write_wait_us"} 300)"));
+}
+
 TEST_F(CommandsTest, DemoAnswersFeedsAndCleansUp) {
   std::filesystem::create_directory(Path("tmp"));
   Server demo({"demo", "--gpus", "64", "--history", "10m"}, {.environment = {"TMPDIR=" + Path("tmp")}});

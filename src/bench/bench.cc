@@ -25,7 +25,7 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 13> kSuites = {{
+constexpr std::array<Suite, 14> kSuites = {{
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
@@ -38,6 +38,7 @@ constexpr std::array<Suite, 13> kSuites = {{
     {{"tiers", "queries over 8 days, of which 1 is hot, 6 warm and 1 cold; and restarts of a server"}, RunTiers},
     {{"bounds", "peak memory while a store takes ten times the data that fits its budgets"}, RunBounds},
     {{"binning", "the live windows' kernel, beside variants that read rows or use global atomics"}, RunBinning},
+    {{"tuning", "each self-tuned knob beside its fixed settings, on a trickle and a flood"}, RunTuning},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
 }};
 
@@ -64,6 +65,7 @@ void Check(const Options& options) {
   }
   std::vector<std::string_view> names = QueryNames();
   std::ranges::copy(TierRowNames(), std::back_inserter(names));
+  std::ranges::copy(TuningRowNames(), std::back_inserter(names));
   for (const std::string& name : options.rows) {
     if (std::ranges::count(names, name) == 0) FailUnknown("row", name, names);
   }

@@ -31,7 +31,7 @@ struct Options {
   std::optional<size_t> series;        // --series: for `memory`.
   std::optional<size_t> events;        // --events: for `events`, and the most that `tiers` logs.
   std::optional<size_t> repeats;       // --repeat: timed runs of each query, after one that is checked and not timed.
-  std::optional<int64_t> duration_ms;  // --duration: of each timed run of `sustained`, `peak` and `overload`.
+  std::optional<int64_t> duration_ms;  // --duration: of a timed run, for the suites that go by the clock.
 
   std::filesystem::path kiln_program = "/proc/self/exe";  // Started by the suites that need a server.
   std::filesystem::path peer_program;                     // --victoria-metrics: needed by `peer`.

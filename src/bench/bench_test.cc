@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "bench/fleet_store.h"
+#include "compute/emulated_accelerator.h"
 #include "promql/result_json.h"
 
 namespace kiln::bench {
@@ -79,6 +80,26 @@ TEST(BenchTest, BoundsWritesTenTimesWhatFits) {
   EXPECT_NEAR(FigureOf(row, "native_bytes") / budgets, 10, 0.1);
   EXPECT_GT(FigureOf(row, "cold_samples"), 0.8 * 8 * 86'400);
   EXPECT_GT(FigureOf(row, "peak_head_bytes"), 0);
+}
+
+TEST(BenchTest, TuningSweepsEachKnobThatTheHardwareHas) {
+  Options options = {.suites = {"tuning"},
+                     .rows = {"launch-flood", "write-flood", "stream-flood"},
+                     .gpus = 128,
+                     .history_ms = kHourMs,
+                     .repeats = 1,
+                     .duration_ms = 50};
+  EXPECT_EQ(bench::Run(options).rows.size(), 2);
+  options.hardware.accelerator = compute::NewEmulatedAccelerator();
+  options.rows = {"crossover-trickle", "crossover-flood", "launch-flood", "write-trickle", "stream-trickle"};
+  const Results results = bench::Run(options);
+  ASSERT_EQ(results.rows.size(), options.rows.size());
+  for (const Row& row : results.rows) {
+    const auto fixed = std::span(row.figures).subspan(2);
+    ASSERT_GE(fixed.size(), 4) << row.name;
+    const double best_ms = std::ranges::min(fixed, {}, &Figure::value).value;
+    EXPECT_NEAR(FigureOf(row, "ratio_to_best_fixed") * best_ms, row.MedianSeconds() * 1e3, 1e-6) << row.name;
+  }
 }
 
 TEST(BenchTest, RefusesBadOptions) {

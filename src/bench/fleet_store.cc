@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "promql/result_json.h"
+#include "tuning/tuner.h"
 
 namespace kiln::bench {
 namespace {
@@ -52,6 +53,7 @@ storage::Options StoreOptions(storage::Options tiers, const Options& options, co
   tiers.directory = folder;
   tiers.accelerator = options.hardware.accelerator;
   tiers.threads = options.threads;
+  if (!tiers.tuner) tiers.tuner = std::make_shared<tuning::Tuner>();
   return tiers;
 }
 

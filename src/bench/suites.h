@@ -23,10 +23,12 @@ void RunOverload(const Options& options, const AddRow& add);
 void RunTiers(const Options& options, const AddRow& add);
 void RunBounds(const Options& options, const AddRow& add);
 void RunBinning(const Options& options, const AddRow& add);
+void RunTuning(const Options& options, const AddRow& add);
 void RunPeer(const Options& options, const AddRow& add);
 
 // What Options::rows may hold.
 std::vector<std::string_view> QueryNames();
 std::vector<std::string_view> TierRowNames();
+std::span<const std::string_view> TuningRowNames();
 
 }  // namespace kiln::bench

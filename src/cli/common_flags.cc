@@ -14,6 +14,7 @@
 #include "net/url.h"
 #include "objects/object_store.h"
 #include "server/socket.h"
+#include "tuning/tuner.h"
 
 namespace kiln::cli {
 namespace {
@@ -39,6 +40,24 @@ std::string ColdOf(const Arguments& arguments) {
   } catch (const Error& error) {
     throw UsageError(fmt::format("--cold: {}", error.what()));
   }
+}
+
+// --stream-batch-bytes pins its knob too.
+tuning::Pins PinsOf(const Arguments& arguments) {
+  tuning::Pins pins;
+  try {
+    pins = tuning::ParsePins(arguments.List("pin-tuning"));
+  } catch (const Error& error) {
+    throw UsageError(fmt::format("--pin-tuning: {}", error.what()));
+  }
+  if (const std::optional<uint64_t> bytes = arguments.Bytes("stream-batch-bytes")) {
+    const tuning::Bounds bounds = tuning::FactsOf(tuning::Knob::kStreamBatchBytes).pinned;
+    if (*bytes < bounds.min || *bytes > bounds.max) {
+      arguments.Reject("stream-batch-bytes", fmt::format("a size above zero, up to {}MiB", bounds.max >> 20));
+    }
+    pins[static_cast<size_t>(tuning::Knob::kStreamBatchBytes)] = bytes;
+  }
+  return pins;
 }
 
 }  // namespace
@@ -89,6 +108,10 @@ std::vector<Flag> ServingFlags() {
       {"retention", "DURATION", "Samples this much older than the newest are deleted; by default all are kept"},
       {std::string(kLiveWindowsFlag), "FILE", "A YAML list of rules that aggregate events as they arrive"},
       PartitionsFlag(),
+      {.name = "pin-tuning",
+       .value_name = "all|KNOB[=N],...",
+       .help = "Holds knobs that Kiln would tune itself; /api/v1/status/tuning lists them",
+       .is_list = true},
       {"query.max-concurrency", "N", "How many queries run at once; further ones wait",
        std::to_string(server::ApiOptions().queries_at_once_max)},
       {"self-metrics-interval", "DURATION", "How often to store Kiln's own /metrics, with job=\"kiln\"; 0 for never",
@@ -112,6 +135,7 @@ size_t ThreadsOf(const Arguments& arguments) { return arguments.Count("threads",
 
 server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
   server::ApiOptions options;
+  options.tuner = std::make_shared<tuning::Tuner>(PinsOf(arguments));
   options.query_memory_bytes_max = arguments.Bytes("query-memory").value_or(0);
   options.query_timeout_ms = arguments.PositiveDuration("query.timeout").value_or(options.query_timeout_ms);
   options.lookback_ms = arguments.PositiveDuration("query.lookback-delta").value_or(options.lookback_ms);

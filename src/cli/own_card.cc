@@ -89,4 +89,15 @@ std::string OwnCard::MetricsText() const {
   return agent::ExpositionOf(own);
 }
 
+std::optional<uint64_t> OwnCard::ClockEvents() const {
+  const Batch latest = sampler_.Latest();
+  for (size_t field = 0; field < latest.samples(); ++field) {
+    const double bits = latest.field_values[field];
+    if (latest.metrics[latest.field_metrics[field]] == catalogue::kClockEventsSignal && bits >= 0) {
+      return static_cast<uint64_t>(bits);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace kiln::cli

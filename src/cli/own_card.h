@@ -24,6 +24,8 @@ class OwnCard {
 
   // In Prometheus's text format. A reading that the card lacks is left out.
   std::string MetricsText() const;
+  // NVML's bits, if the card gives them.
+  std::optional<uint64_t> ClockEvents() const;
 
  private:
   agent::Sampler sampler_;

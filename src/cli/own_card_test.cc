@@ -23,6 +23,8 @@ TEST(OwnCardTest, ShowsOnlyItsCardInBaseUnits) {
   EXPECT_TRUE(shows("kiln_device_utilization_ratio{card=\"GPU-own\"} 0.5\n"));
   EXPECT_TRUE(shows("kiln_device_sm_clock_hertz{card=\"GPU-own\"} 1980000000\n"));
   EXPECT_THAT(card.MetricsText(), testing::Not(testing::ContainsRegex("temperature|DCGM")));
+  fake.Set("1 clock_events 68");
+  EXPECT_TRUE(Eventually([&] { return card.ClockEvents() == 68; }));
 }
 
 }  // namespace

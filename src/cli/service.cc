@@ -18,6 +18,7 @@
 #include "scrape/reports.h"
 #include "server/version.h"
 #include "storage/ram_shares.h"
+#include "tuning/tuner.h"
 
 namespace kiln::cli {
 namespace {
@@ -37,12 +38,13 @@ std::string UrlForOthers(server::Address address) {
   return "http://" + address.ToString();
 }
 
-void ShowOwnCard(server::Metrics& metrics) {
+// Null if NVML does not show it.
+std::shared_ptr<const OwnCard> WatchOwnCard() {
   try {
-    const auto card = std::make_shared<const OwnCard>(gpu::Nvml::Open(), OwnBusId());
-    metrics.Include([card] { return card->MetricsText(); });
+    return std::make_shared<const OwnCard>(gpu::Nvml::Open(), OwnBusId());
   } catch (const Error& error) {
     LogWarning(fmt::format("/metrics will lack the readings of Kiln's GPU: {}", error.what()));
+    return nullptr;
   }
 }
 
@@ -59,12 +61,15 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
   const compute::Hardware hardware = compute::ChooseHardware(DeviceOf(arguments));
   LogInfo(fmt::format("Kiln {}; {}", server::Version(), hardware.explanation));
   options_.accelerator = hardware.accelerator;
+  options_.tuner = api_options_.tuner;
 
   RaiseFileLimit();
   KeepFreedMemoryForReuse(storage::RamShares(options_).kept_bytes);
   if (has_gpu()) api_options_.gpu = &options_.accelerator->device();
+  const std::shared_ptr<const OwnCard> card = has_gpu() ? WatchOwnCard() : nullptr;
+  if (card) api_options_.clock_events = [card] { return card->ClockEvents(); };
   api_.emplace(api_options_);
-  if (has_gpu()) ShowOwnCard(api_->metrics());
+  if (card) api_->metrics().Include([card] { return card->MetricsText(); });
   try {
     http_.emplace(
         *address, [this](const server::Request& request) { return api_->Handle(request); }, server::HttpLimits(),
@@ -113,6 +118,7 @@ void Service::Consume(Streams streams) {
   server::Metrics& metrics = api_->metrics();
   metrics.Include([shared = streams.source->shared()] { return shared->metrics.Text(); });
   streams.options.push = {.decoded_bytes_max = api_options_.decoded_bytes_max, .metadata = &api_->metadata()};
+  streams.options.batch_tuner = &options_.tuner->stream_batch;
   streams.options.on_stored = [&metrics, protocol = streams.protocol](const ingest::Report& report) {
     metrics.CountIngest(protocol, report);
   };

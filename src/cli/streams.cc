@@ -16,7 +16,6 @@
 namespace kiln::cli {
 namespace {
 
-constexpr uint64_t kStreamBatchBytesMax = 16 << 20;
 constexpr int64_t kStreamBatchWaitMsMax = kSecondMs;
 
 // A bad value is not repeated, as it may hold a secret.
@@ -43,16 +42,14 @@ stream::PulsarOptions PulsarOptionsOf(const Arguments& arguments, stream::Subscr
 }
 
 stream::ConsumerOptions ConsumerOptionsOf(const Arguments& arguments) {
-  const uint64_t batch_bytes = *arguments.Bytes("stream-batch-bytes");
-  if (batch_bytes == 0 || batch_bytes > kStreamBatchBytesMax) {
-    arguments.Reject("stream-batch-bytes", fmt::format("a size above zero, up to {}MiB", kStreamBatchBytesMax >> 20));
+  stream::ConsumerOptions options = {.labels = arguments.List("labels")};
+  if (const std::optional<int64_t> wait_ms = arguments.Duration("stream-batch-wait")) {
+    if (*wait_ms > kStreamBatchWaitMsMax) {
+      arguments.Reject("stream-batch-wait", "a duration such as 5ms, up to " + FormatDuration(kStreamBatchWaitMsMax));
+    }
+    options.batch_wait = std::chrono::milliseconds(*wait_ms);
   }
-  const int64_t wait_ms = *arguments.Duration("stream-batch-wait");
-  if (wait_ms > kStreamBatchWaitMsMax) {
-    arguments.Reject("stream-batch-wait", "a duration such as 5ms, up to " + FormatDuration(kStreamBatchWaitMsMax));
-  }
-  return {
-      .labels = arguments.List("labels"), .batch_bytes = batch_bytes, .batch_wait = std::chrono::milliseconds(wait_ms)};
+  return options;
 }
 
 }  // namespace
@@ -78,7 +75,6 @@ stream::KafkaOptions KafkaOptionsOf(const Arguments& arguments, stream::Subscrip
 }
 
 std::vector<Flag> StreamFlags() {
-  const stream::ConsumerOptions defaults;
   return {
       {"kafka", "HOST:PORT", "Kafka brokers to read --topic from", "", {"pulsar"}, true},
       {"pulsar", "URL", "A Pulsar service to read --topic from, such as pulsar://host:6650"},
@@ -92,10 +88,9 @@ std::vector<Flag> StreamFlags() {
       {"pulsar-ca-file", "FILE", "The authorities to trust for pulsar+ssl; by default the machine's"},
       {"pulsar-cert-file", "FILE", "A client certificate for pulsar+ssl"},
       {"pulsar-key-file", "FILE", "The private key of that certificate"},
-      {"stream-batch-bytes", "SIZE", "Messages are written once this much is gathered",
-       fmt::format("{}MiB", defaults.batch_bytes >> 20)},
-      {"stream-batch-wait", "DURATION", "How long a message waits for others to share its sync",
-       FormatDuration(defaults.batch_wait.count())},
+      {"stream-batch-bytes", "SIZE", "Messages are written once this much is gathered; by default it is tuned"},
+      {"stream-batch-wait", "DURATION",
+       "How long a message waits for others to share its sync; by default a lone one does not"},
   };
 }
 

@@ -47,6 +47,7 @@ struct QueryLimits {
   uint64_t memory_bytes_max = 0;  // For the matrices alive at one time. 0 takes a quarter of the back end's memory.
   Interrupt interrupt;
   bool cpu_only = false;  // Keeps the query off the GPU, whatever it selects.
+  uint64_t kind = 0;      // Shared by queries that do like work on each series, so that their times can be compared.
 };
 
 struct ScanInput;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -82,12 +83,22 @@ struct ScanInput {
   ScanView view() const { return {series.data(), partitions.data(), segments.data()}; }
 };
 
+// A GPU thread takes a tile of neighbouring windows or panes of one series.
+inline constexpr uint32_t kTileStepsMax = 12;
+
+// Tiles shrink when there would be too few threads to fill the card several times.
+inline uint32_t TileStepsBySize(uint64_t rows, uint32_t steps) {
+  constexpr uint64_t kThreadsWanted = 256 << 10;
+  return static_cast<uint32_t>(std::clamp<uint64_t>(rows * steps / kThreadsWanted, 2, +kTileStepsMax));
+}
+
 struct ScanSpec {
   WindowFunction function = WindowFunction::kInstant;
   Windows windows;
   const Grouping* grouping = nullptr;  // If null, the result has a row for each series.
   Aggregation aggregation = Aggregation::kSum;
   std::span<const Arguments> arguments;  // By step, if the function takes any.
+  uint32_t tile_steps = 0;               // The most in a tile; 0 goes by size. It changes no bit of the result.
 
   // The same scan for the steps [first, end).
   ScanSpec Part(uint32_t first, uint32_t end) const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -16,6 +17,7 @@
 #include "promql/parser.h"
 #include "promql/plan.h"
 #include "promql/type_check.h"
+#include "tuning/kinds.h"
 
 namespace kiln::promql {
 namespace {
@@ -112,6 +114,22 @@ ResultType ResultTypeOf(ValueType type, bool is_range_query) {
   return type == ValueType::kScalar ? ResultType::kScalar : ResultType::kString;
 }
 
+// Leaves out what a dashboard changes from one refresh to the next: the times, and the values in matchers.
+uint64_t KindOf(const Plan& plan) {
+  tuning::Kind kind;
+  for (const Operation& operation : plan.operations) {
+    kind.Add(operation.index());
+    if (const auto* call = std::get_if<CallOp>(&operation)) kind.Add(std::bit_cast<uintptr_t>(call->call->function));
+    const auto* scan = std::get_if<ScanOp>(&operation);
+    if (scan == nullptr) continue;
+    const compute::Windows& windows = scan->request.windows;
+    kind.Add(static_cast<uint64_t>(scan->request.function)).Add(scan->aggregate ? 1 : 0);
+    kind.AddSize(windows.steps).AddSize(windows.range_ms).AddSize(windows.step_ms);
+    if (scan->metric) kind.Add(std::hash<std::string>()(*scan->metric));
+  }
+  return plan.operations.empty() ? 0 : kind.hash();
+}
+
 Result EvaluateOnce(compute::Source& source, const Query& query, const Interrupt& interrupt, bool cpu_only) {
   std::optional<Explainer> explainer;
   if (query.explains) explainer.emplace();
@@ -130,8 +148,9 @@ Result EvaluateOnce(compute::Source& source, const Query& query, const Interrupt
   result.start_ms = plan.steps.first_ms;
   result.step_ms = plan.steps.step_ms;
   result.memory = budget;
-  const auto snapshot = in_stage(
-      "select series", [&] { return source.Open(plan.selections, {query.memory_bytes_max, interrupt, cpu_only}); });
+  const auto snapshot = in_stage("select series", [&] {
+    return source.Open(plan.selections, {query.memory_bytes_max, interrupt, cpu_only, KindOf(plan)});
+  });
   const Context context = {*snapshot, snapshot->backend(), *budget, interrupt, plan.annotations, plan.span};
   if (type == ValueType::kString) {
     result.text = std::get<String>(plan.root->node).value;

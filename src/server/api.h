@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -38,6 +40,9 @@ struct ApiOptions {
   std::map<std::string, std::string> flags;  // For /api/v1/status/flags: names without dashes, and no secrets.
   std::optional<int64_t> retention_ms;       // For /api/v1/status/runtimeinfo.
   WriteLimits writes;
+  // For /api/v1/status/tuning: the store's tuner, or null; and the GPU's clock-event reasons, where they can be read.
+  std::shared_ptr<tuning::Tuner> tuner;
+  std::function<std::optional<uint64_t>()> clock_events = [] { return std::nullopt; };
 };
 
 // What the routes share.

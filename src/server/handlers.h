@@ -41,6 +41,7 @@ Response HandleSnapshot(const Call& call);
 
 // status_handlers.cc
 Response HandleTiers(const Call& call);
+Response HandleTuning(const Call& call);
 Response HandleBuildInfo(const Call& call);
 Response HandleFlags(const Call& call);
 Response HandleRuntimeInfo(const Call& call);

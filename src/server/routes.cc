@@ -38,6 +38,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/api/v1/admin/tsdb/clean_tombstones", kPostOrPut, Access::kAdmin, HandleFlush},
     {"/api/v1/admin/tsdb/snapshot", kPostOrPut, Access::kAdmin, HandleSnapshot},
     {"/api/v1/status/tiers", kGet, Access::kRead, HandleTiers},
+    {"/api/v1/status/tuning", kGet, Access::kRead, HandleTuning},
     {"/api/v1/status/buildinfo", kGet, Access::kRead, HandleBuildInfo},
     {"/api/v1/status/flags", kGet, Access::kRead, HandleFlags},
     {"/api/v1/status/runtimeinfo", kGet, Access::kRead, HandleRuntimeInfo},

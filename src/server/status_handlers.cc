@@ -11,9 +11,18 @@
 #include "promql/text.h"
 #include "server/handlers.h"
 #include "server/monitor_handlers.h"
+#include "server/tuning_status.h"
 #include "server/version.h"
 
 namespace kiln::server {
+namespace {
+
+const tuning::Tuner& TunerOf(const Call& call) {
+  static const tuning::Tuner untuned(tuning::UsualPins());
+  return call.services.options.tuner ? *call.services.options.tuner : untuned;
+}
+
+}  // namespace
 
 Response HandleTiers(const Call& call) {
   const storage::Status status = call.store().status();
@@ -23,6 +32,10 @@ Response HandleTiers(const Call& call) {
                            status.tiers[i].bytes);
   }
   return SuccessResponse(fmt::format("{{{}}}", fmt::join(tiers, ",")));
+}
+
+Response HandleTuning(const Call& call) {
+  return SuccessResponse(TuningJson(TunerOf(call), tuning::ProcessLoads(), call.services.options.clock_events()));
 }
 
 // Clients expect each of Prometheus's keys, and judge by `version` what they may ask for. Kiln's build records no
@@ -62,7 +75,7 @@ Response HandleMetrics(const Call& call) {
   return {200, "text/plain; version=0.0.4; charset=utf-8",
           call.services.metrics.Text(call.store().status(), call.services.write_gate.line(),
                                      call.services.query_slots.line()) +
-              MonitorMetricsText(call)};
+              TuningMetricsText(TunerOf(call), tuning::ProcessLoads()) + MonitorMetricsText(call)};
 }
 
 Response HandleReady(const Call& call) {

@@ -6,7 +6,7 @@ kiln_library(storage
           tiering.cc verify.cc version.cc cold/cache.cc cold/day_list.cc cold/day_rewrite.cc cold/file.cc
           cold/leaving_blocks.cc cold/location.cc cold/metric_rewrite.cc cold/reader.cc cold/runs.cc cold/scan.cc
           cold/selection.cc cold/spiller.cc live/checkpoint.cc live/live_windows.cc live/positions.cc live/record.cc
-          live/rule.cc live/window.cc own_series.cc own_sink.cc scan_bytes.cc
+          live/rule.cc live/window.cc own_series.cc own_sink.cc scan_bytes.cc tuned_query.cc
   USES kiln_columnar kiln_compute kiln_index kiln_objects zstd::libzstd_shared)
 
 kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)
@@ -17,7 +17,7 @@ kiln_library(storage_model_testing
 
 kiln_test(storage
   SOURCES concurrency_test.cc durability_test.cc store_test.cc write_path_test.cc
-  USES kiln_codec_testing kiln_storage_model_testing)
+  USES kiln_base_testing kiln_codec_testing kiln_storage_model_testing)
 kiln_test(storage_cold
   SOURCES cold_test.cc damage_test.cc format_test.cc life_cycle_test.cc own_series_test.cc
   USES kiln_objects_testing kiln_storage_model_testing)

@@ -6,6 +6,7 @@
 #include "gpu/trace.h"
 #include "storage/layout.h"
 #include "storage/replay.h"
+#include "tuning/tuner.h"
 
 namespace kiln::storage {
 namespace {
@@ -41,6 +42,7 @@ void Journal::Commit(const IndexedBatch& batch) {
   Waiter self{&batch, DraftRecord(batch, partitions_)};
   std::unique_lock lock(queue_mutex_);
   queue_.push_back(&self);
+  if (queue_.size() == writers_expected_) all_have_come_.notify_one();
   self.leads = !std::exchange(has_leader_, true);
   self.changed.wait(lock, [&] { return self.done || self.leads; });
   lock.unlock();
@@ -53,13 +55,14 @@ void Journal::Lead(Waiter& self) {
   Group group;
   std::exception_ptr error;
   bool has_passed_lead = false;
+  const bool is_crowded = AwaitCompany();
   try {
     std::unique_lock logging(logging_);
     group = TakeGroup();
     LogGroup(group);
     const std::lock_guard applying(applying_);
     logging.unlock();
-    PassLead();
+    PassLead(group.size());
     has_passed_lead = true;
     std::vector<const IndexedBatch*> batches(group.size());
     std::ranges::transform(group, batches.begin(), &Waiter::batch);
@@ -67,6 +70,11 @@ void Journal::Lead(Waiter& self) {
     Publish();
   } catch (...) {
     error = std::current_exception();
+  }
+  if (options_.tuner && is_crowded && !error) {
+    double seconds = 0;
+    for (const Waiter* waiter : group) seconds += waiter->waited.Seconds();
+    options_.tuner->write_wait.Record(seconds, group.size());
   }
   {
     const std::lock_guard lock(queue_mutex_);
@@ -78,7 +86,17 @@ void Journal::Lead(Waiter& self) {
       waiter->changed.notify_one();
     }
   }
-  if (!has_passed_lead) PassLead();
+  if (!has_passed_lead) PassLead(0);
+}
+
+// Writers that each wait for their answer would otherwise form two groups, which wait for each other's sync. A lone
+// writer expects nobody, and one that comes after a pause finds the time up. False for the former.
+bool Journal::AwaitCompany() {
+  std::unique_lock lock(queue_mutex_);
+  if (std::chrono::steady_clock::now() < expected_by_) {
+    all_have_come_.wait_until(lock, expected_by_, [this] { return queue_.size() >= writers_expected_; });
+  }
+  return writers_expected_ > 1;
 }
 
 Journal::Group Journal::TakeGroup() {
@@ -112,8 +130,11 @@ void Journal::LogGroup(const Group& group) {
   NoteLog();
 }
 
-void Journal::PassLead() {
+void Journal::PassLead(size_t logged_writes) {
+  const std::chrono::microseconds wait(options_.tuner ? options_.tuner->write_wait.value() : 0);
   const std::lock_guard lock(queue_mutex_);
+  writers_expected_ = logged_writes + queue_.size();
+  expected_by_ = std::chrono::steady_clock::now() + wait;
   has_leader_ = !queue_.empty();
   if (!has_leader_) return;
   queue_.front()->leads = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
@@ -62,6 +63,7 @@ class Journal {
     bool done = false;
     std::exception_ptr error;
     std::condition_variable changed;
+    Stopwatch waited;
   };
   using Group = std::vector<Waiter*>;
 
@@ -72,9 +74,10 @@ class Journal {
 
   BothStages Pause() { return {std::lock_guard(logging_), std::lock_guard(applying_)}; }
   void Lead(Waiter& self);
+  bool AwaitCompany();
   Group TakeGroup();
   void LogGroup(const Group& group);
-  void PassLead();
+  void PassLead(size_t logged_writes);
   // Each needs its stage's lock.
   void NoteLog();
   void Publish();
@@ -95,6 +98,10 @@ class Journal {
   mutable std::mutex queue_mutex_;  // Guards the rest.
   Group queue_;                     // It holds at most one batch for each writing thread.
   bool has_leader_ = false;
+  // The writers of the last group are likely to be back soon, and the next leader may wait for them until then.
+  size_t writers_expected_ = 0;
+  std::chrono::steady_clock::time_point expected_by_;
+  std::condition_variable all_have_come_;
   Load load_;
 };
 

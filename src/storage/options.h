@@ -12,6 +12,10 @@
 #include "compute/accelerator.h"
 #include "storage/live/rule.h"
 
+namespace kiln::tuning {
+struct Tuner;
+}
+
 namespace kiln::storage {
 
 inline constexpr uint32_t kPartitionsMax = 64;
@@ -41,7 +45,9 @@ struct Options {
   // Have distinct names. By default the folder keeps the rules that it last had.
   std::optional<std::vector<LiveRule>> live_rules;
 
-  // A query that selects fewer series than this runs on the CPU, where it is quicker.
+  // Chooses the back end of each query, the shape of its launches and how long writes are gathered. Null tunes nothing.
+  std::shared_ptr<tuning::Tuner> tuner;
+  // Where that does not choose, a query that selects fewer series than this runs on the CPU.
   size_t accelerated_series_min = 32;
   // A partition is sealed when the head holds more than this, and more than its allowance for each series.
   uint64_t head_bytes_min = 32 << 20;

@@ -11,6 +11,7 @@
 #include "storage/cold/scan.h"
 #include "storage/sample_merge.h"
 #include "storage/scan_bytes.h"
+#include "storage/tuned_query.h"
 
 namespace kiln::storage {
 namespace {
@@ -26,8 +27,9 @@ class StoreSnapshot : public compute::Snapshot {
         moment_(store, selections, limits),
         labels_(selections.size()),
         verified_(selections.size()),
+        tuned_(store.options),
         cpu_(compute::NewSimdBackend(store.pool, limits), version().on_host(), moment_, &ArenaView::host) {
-    if (!limits.cpu_only && IsWorthTheGpu()) {
+    if (!limits.cpu_only && IsWorthTheGpu(limits.kind)) {
       gpu_.emplace(store.options.accelerator->NewBackend(limits), version().on_device(), moment_, &ArenaView::device);
     }
   }
@@ -114,9 +116,9 @@ class StoreSnapshot : public compute::Snapshot {
       return {{selected.views.get(), selected.rows()}, with_open, segments};
     }
 
-    Matrix Scan(const SelectedSeries& selected, const compute::ScanSpec& spec) {
+    Matrix Scan(const SelectedSeries& selected, const compute::ScanSpec& spec, TunedQuery& tuned) {
       const Stopwatch stopwatch;
-      Matrix matrix = backend->Scan(InputFor(selected), spec, counts);
+      Matrix matrix = tuned.Scan(*backend, InputFor(selected), spec, counts);
       seconds += stopwatch.Seconds();
       uncosted.push_back({&selected, spec.function, spec.windows});
       return matrix;
@@ -146,16 +148,21 @@ class StoreSnapshot : public compute::Snapshot {
     return std::max(version().on_device_from_ms(), AfterColdMs(selected));
   }
 
-  bool IsWorthTheGpu() const {
+  bool IsWorthTheGpu(uint64_t kind) {
     const auto is_mirrored = [](const PublishedPartition& arenas) {
       return arenas.pages.device && arenas.overlay.device;
     };
-    const auto gains = [&](const SelectedSeries& selected) {
-      return selected.rows() >= store_.options.accelerated_series_min &&
-             selected.range.max_ms >= OnDeviceFromMs(selected);
-    };
-    return std::ranges::all_of(moment_.arenas, is_mirrored) && std::ranges::any_of(moment_.selected, gains) &&
-           !store_.options.accelerator->device().is_lost();
+    if (!std::ranges::all_of(moment_.arenas, is_mirrored) || store_.options.accelerator->device().is_lost())
+      return false;
+    tuning::Kind like(kind);
+    std::optional<size_t> most_rows;
+    for (const SelectedSeries& selected : moment_.selected) {
+      const int64_t from_ms = OnDeviceFromMs(selected);
+      like.AddSize(selected.rows()).Add(selected.range.min_ms >= from_ms ? 1 : 0);
+      if (selected.range.max_ms >= from_ms) most_rows = std::max(most_rows.value_or(0), selected.rows());
+    }
+    if (!most_rows) return false;
+    return kind == 0 ? *most_rows >= store_.options.accelerated_series_min : tuned_.ChoosesGpu({like, *most_rows});
   }
 
   static uint32_t FirstStepFrom(const compute::Windows& windows, int64_t time_ms) {
@@ -167,13 +174,13 @@ class StoreSnapshot : public compute::Snapshot {
   Matrix ScanWhereItLies(const SelectedSeries& selected, const compute::ScanSpec& spec) {
     const uint32_t steps = spec.windows.steps;
     const uint32_t first_on_gpu = gpu_ ? FirstStepFrom(spec.windows, OnDeviceFromMs(selected)) : steps;
-    if (first_on_gpu == 0) return gpu_->Scan(selected, spec);
+    if (first_on_gpu == 0) return gpu_->Scan(selected, spec, tuned_);
 
     Matrix from_cpu = ScanOnCpu(selected, spec.Part(0, first_on_gpu));
     if (!gpu_) return from_cpu;
     Matrix uploaded = gpu_->backend->Upload({from_cpu.cells.get(), from_cpu.rows * from_cpu.steps}, from_cpu.steps);
     if (first_on_gpu == steps) return uploaded;
-    return gpu_->backend->JoinSteps(uploaded, gpu_->Scan(selected, spec.Part(first_on_gpu, steps)));
+    return gpu_->backend->JoinSteps(uploaded, gpu_->Scan(selected, spec.Part(first_on_gpu, steps), tuned_));
   }
 
   Matrix ScanOnCpu(const SelectedSeries& selected, const compute::ScanSpec& spec) {
@@ -181,11 +188,11 @@ class StoreSnapshot : public compute::Snapshot {
     version().Verify(spec.windows.Extent(), store_.pool);
     const uint32_t steps = spec.windows.steps;
     const uint32_t first_after_cold = FirstStepFrom(spec.windows, AfterColdMs(selected));
-    if (first_after_cold == 0) return cpu_.Scan(selected, spec);
+    if (first_after_cold == 0) return cpu_.Scan(selected, spec, tuned_);
 
     Matrix early = ScanWithCold(selected, spec.Part(0, first_after_cold));
     if (first_after_cold == steps) return early;
-    return cpu_.backend->JoinSteps(early, cpu_.Scan(selected, spec.Part(first_after_cold, steps)));
+    return cpu_.backend->JoinSteps(early, cpu_.Scan(selected, spec.Part(first_after_cold, steps), tuned_));
   }
 
   Matrix ScanWithCold(const SelectedSeries& selected, const compute::ScanSpec& spec) {
@@ -202,6 +209,7 @@ class StoreSnapshot : public compute::Snapshot {
   Moment moment_;
   std::vector<std::optional<LabelTable>> labels_;  // By selection.
   std::vector<bool> verified_;                     // Asking again for each row would walk all blocks each time.
+  TunedQuery tuned_;
   // Last, so that the GPU has finished before the above are let go.
   Place cpu_;
   std::optional<Place> gpu_;

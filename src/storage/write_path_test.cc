@@ -3,12 +3,14 @@
 #include <future>
 #include <random>
 
+#include "base/test_peers.h"
 #include "compute/emulated_accelerator.h"
 #include "model/labels.h"
 #include "storage/arena.h"
 #include "storage/block_writer.h"
 #include "storage/faulty_env.h"
 #include "storage/store.h"
+#include "tuning/tuner.h"
 
 namespace kiln::storage {
 namespace {
@@ -85,15 +87,17 @@ TEST(BlockWriter, WritesTheSameBytesOnAnyNumberOfThreads) {
   for (const size_t threads : {2, 3, 8}) EXPECT_TRUE(bytes_with(threads) == alone) << threads;
 }
 
+void WriteOneSample(Store& store, uint32_t gpu, int64_t time_ms) {
+  Batch batch;
+  batch.AddField(batch.metrics.Add("m"), 1);
+  batch.EndEvent(batch.label_keys.Add(KeyOfGpu(gpu)), time_ms);
+  store.Write(batch);
+}
+
 TEST(Journal, TakesWritesWhileAnOldSegmentIsBeingRemoved) {
   FaultyEnv env;
   Store store({.directory = "/data", .env = &env, .works_in_background = false});
-  const auto write = [&](int64_t time_ms) {
-    Batch batch;
-    batch.AddField(batch.metrics.Add("m"), 1);
-    batch.EndEvent(batch.label_keys.Add(KeyOfGpu(0)), time_ms);
-    store.Write(batch);
-  };
+  const auto write = [&](int64_t time_ms) { WriteOneSample(store, 0, time_ms); };
   write(1);
   std::future<void> meanwhile;
   bool has_ended = false;
@@ -105,6 +109,32 @@ TEST(Journal, TakesWritesWhileAnOldSegmentIsBeingRemoved) {
   store.Checkpoint();
   EXPECT_TRUE(has_ended);
   EXPECT_EQ(store.status().stored_samples_total, 2);
+}
+
+// A wait of an hour would end the test, so it shows who waits, without timing anything.
+TEST(Journal, WaitsForTheWritersOfTheLastSyncButNeverForALoneOne) {
+  FaultyEnv env;
+  const auto tuner = std::make_shared<tuning::Tuner>();
+  tuner->write_wait.pin().Set(kHourMs * 1000);
+  Store store({.directory = "/data", .env = &env, .tuner = tuner, .works_in_background = false});
+  for (int64_t time_ms = 0; time_ms < 5; ++time_ms) WriteOneSample(store, 0, time_ms);
+  EXPECT_EQ(store.status().log_syncs_total, 5);
+
+  // The second writer comes during a sync of the first, and from then on they share every sync.
+  constexpr int64_t kWrites = 50;
+  std::future<void> second;
+  std::atomic<bool> has_started = false;
+  env.Intercept([&](const std::filesystem::path& /*path*/, bool /*changes*/) {
+    if (has_started.exchange(true)) return;
+    second = std::async(std::launch::async, [&] {
+      for (int64_t time_ms = 0; time_ms < kWrites; ++time_ms) WriteOneSample(store, 1, time_ms);
+    });
+    EXPECT_TRUE(Eventually([&] { return store.status().log_waiting_batches == 1; }));
+  });
+  for (int64_t time_ms = 5; time_ms < 6 + kWrites; ++time_ms) WriteOneSample(store, 0, time_ms);
+  second.get();
+  EXPECT_EQ(store.status().log_syncs_total, 6 + kWrites);
+  EXPECT_EQ(store.status().stored_samples_total, 6 + 2 * kWrites);
 }
 
 }  // namespace

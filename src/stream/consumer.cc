@@ -16,11 +16,15 @@
 #include "stream/leveller.h"
 #include "stream/micro_batch.h"
 #include "stream/writer.h"
+#include "tuning/stages.h"
 
 namespace kiln::stream {
 namespace {
 
 constexpr std::chrono::milliseconds kServeInterval{100};
+// Bounds the syncs of a steady flow that the disk keeps up with.
+constexpr std::chrono::milliseconds kBatchDistanceMin{2};
+constexpr std::chrono::milliseconds kFillingTimeMax{100};
 // A partition's turn ends at either, so that choosing costs little for each message.
 constexpr int64_t kTurnMs = 100;
 constexpr int kTurnMessages = 256;
@@ -66,17 +70,31 @@ class Consumer::Loop : private Sink {
   void Step() {
     Settle();
     source_->Serve();
+    parsing_since_ = Clock::now();
     const bool has_read = ReadTurn();
-    const Clock::time_point now = Clock::now();
+    const Clock::time_point now = has_read ? CountParsing() : Clock::now();
     Clock::time_point deadline = now + kServeInterval;
     if (!gathered_.empty() && !is_writing_) {
-      if (now >= due_) return HandOver();
+      // A backlog goes on filling it for a while, or the size would never count.
+      if (now >= (has_read && !options_.batch_wait ? due_ + kFillingTimeMax : due_)) return HandOver();
       deadline = std::min(deadline, due_);
     }
     if (!has_read) shared_.wakeup.WaitUntil(deadline);
   }
 
-  bool IsFull() const { return gathered_.bytes() >= options_.batch_bytes; }
+  static double SecondsOf(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+  // Returns the time.
+  Clock::time_point CountParsing() {
+    const Clock::time_point now = Clock::now();
+    tuning::CountStage(tuning::Stage::kParsing, {SecondsOf(now - std::exchange(parsing_since_, now))});
+    return now;
+  }
+
+  bool IsFull() const {
+    return gathered_.bytes() >=
+           (options_.batch_tuner != nullptr ? options_.batch_tuner->value() : options_.batch_bytes);
+  }
 
   bool ReadTurn() {
     const int64_t now_ms = Env::System().NowMs();
@@ -97,7 +115,10 @@ class Consumer::Loop : private Sink {
   }
 
   void Read(const std::shared_ptr<Partition>& partition, int64_t now_ms) {
-    if (gathered_.empty()) due_ = Clock::now() + options_.batch_wait;
+    if (gathered_.empty()) {
+      due_ = options_.batch_wait ? Clock::now() + *options_.batch_wait
+                                 : std::max(Clock::now(), handed_over_ + kBatchDistanceMin);
+    }
     part_ = {std::make_shared<Taken>(Taken{partition, partition->StreamName(), partition->Take()})};
     Taken& taken = *part_.taken;
     if (taken.message.time_ms < 0 || taken.message.time_ms > kTimeMsMax) taken.message.time_ms = now_ms;
@@ -121,7 +142,15 @@ class Consumer::Loop : private Sink {
   }
 
   void HandOver() {
+    CountParsing();
     AwaitWriter();
+    parsing_since_ = Clock::now();
+    const double seconds = SecondsOf(parsing_since_ - std::exchange(handed_over_, parsing_since_));
+    // The size has a bearing only on a backlog, which fills one micro-batch after another.
+    const bool was_full = std::exchange(last_was_full_, IsFull());
+    if (options_.batch_tuner != nullptr && was_full && last_was_full_) {
+      options_.batch_tuner->Record(seconds, gathered_.bytes());
+    }
     writer_.Start(std::exchange(gathered_, {}));
     is_writing_ = true;
   }
@@ -161,6 +190,9 @@ class Consumer::Loop : private Sink {
   MicroBatch::Part part_;
   MicroBatch gathered_;
   Clock::time_point due_;
+  Clock::time_point handed_over_;
+  Clock::time_point parsing_since_ = Clock::now();
+  bool last_was_full_ = false;
   bool is_writing_ = false;
   Writer writer_;
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,15 +12,18 @@
 #include "ingest/report.h"
 #include "model/delivery.h"
 #include "stream/source.h"
+#include "tuning/batch_tuner.h"
 
 namespace kiln::stream {
 
 struct ConsumerOptions {
   std::vector<std::string> labels;  // As EventOptions has them.
   ingest::PushOptions push;
-  // A micro-batch is written when it is this large, or this old and the one before is stored.
+  // A micro-batch is written when it is this large, or this old and the one before is stored. With no
+  // `batch_wait`, it only keeps a short distance from the one before, so a message that comes alone does not wait.
   size_t batch_bytes = 2 << 20;
-  std::chrono::milliseconds batch_wait{2};
+  std::optional<std::chrono::milliseconds> batch_wait;
+  tuning::BatchTuner* batch_tuner = nullptr;  // Borrowed. It takes the place of `batch_bytes`.
   std::chrono::milliseconds dead_letter_wait{10'000};
   std::chrono::milliseconds partition_wait{3000};  // The Leveller's patience.
   // Gets the counts of each micro-batch that was stored.

@@ -236,6 +236,19 @@ TEST(Consumer, GathersMessagesAndStoresThemWhenStopped) {
   EXPECT_TRUE(scene.IsAllAcknowledged());
 }
 
+TEST(Consumer, TriesOtherSizesOnABacklog) {
+  constexpr int kMessages = 3000;
+  Scene scene;
+  for (int id = 0; id < kMessages; ++id) scene.Add(0, EventsFrom(id) + std::string(32 << 10, ' '));
+  tuning::BatchTuner tuner(tuning::Knob::kStreamBatchBytes);
+  {
+    const Running running(scene, {.batch_wait = std::chrono::hours(1), .batch_tuner = &tuner});
+    ASSERT_TRUE(Eventually([&] { return scene.Locked([&] { return scene.logs[0].next == kMessages; }); }));
+  }
+  EXPECT_EQ(scene.counted, IdsBelow(kMessages));
+  EXPECT_GT(tuner.choice().trial_runs, 0);
+}
+
 TEST(Consumer, WritesAHugeMessageInPartsThatEachCountOnce) {
   constexpr int kEvents = 2 * ingest::kBatchSamples + 100;
   Scene scene;

@@ -1,1 +1,5 @@
-kiln_library(tuning SOURCES stages.cc USES kiln_base)
+kiln_library(tuning
+  SOURCES batch_tuner.cc chooser.cc crossover.cc knobs.cc ladder.cc launch_tuner.cc stages.cc
+  USES kiln_base fmt::fmt)
+
+kiln_test(tuning SOURCES tuning_test.cc USES kiln_tuning)

@@ -56,7 +56,7 @@ class GridBackend : public MappingBackend<Grid> {
     const auto status = NewStatus();
     const Matrix matrix = WithState(spec.function, spec.windows, [&]<typename State>(State /*empty*/) {
       if constexpr (!std::is_same_v<State, NoState>) {
-        if (by_panes) return ScanByPanes<State>(view, rows, call, status.get());
+        if (by_panes) return ScanByPanes<State>(view, rows, call, spec.tile_steps, status.get());
       }
       return ScanWindows<State>(view, rows, call, spec, status.get());
     });
@@ -204,7 +204,7 @@ class GridBackend : public MappingBackend<Grid> {
                      GridStatus* status) {
     const uint32_t steps = spec.windows.steps;
     const Matrix result = NewMatrix(spec.grouping == nullptr ? rows : spec.grouping->groups(), steps);
-    const ScanTiling tiling = ScanTiling::For(rows, steps, std::is_same_v<State, NoState> ? 1 : kTileStepsMax);
+    const ScanTiling tiling = ScanTiling::For(rows, steps, std::is_same_v<State, NoState> ? 1 : spec.tile_steps);
     WindowJob<State> job = {view, call, tiling, Aggregation::kFirst};
     if (spec.grouping == nullptr) {
       job.output = {steps, nullptr, result.cells.get(), status};
@@ -229,7 +229,8 @@ class GridBackend : public MappingBackend<Grid> {
 
   // Takes as many rows at a time as the scratch has room for.
   template <typename State>
-  Matrix ScanByPanes(const ScanView& view, uint32_t rows, const WindowCall& call, GridStatus* status) {
+  Matrix ScanByPanes(const ScanView& view, uint32_t rows, const WindowCall& call, uint32_t tile_steps,
+                     GridStatus* status) {
     const PanePlan plan(call.windows);
     const auto pane_count = static_cast<uint32_t>(plan.panes.size());
     const auto panes = Send(plan.panes);
@@ -248,7 +249,7 @@ class GridBackend : public MappingBackend<Grid> {
       grid().Scan(PaneJob<State>{batch,
                                  call.function,
                                  panes.get(),
-                                 ScanTiling::For(count, pane_count, kTileStepsMax),
+                                 ScanTiling::For(count, pane_count, tile_steps),
                                  {states.get(), count},
                                  status});
       grid().Map(plan.sweeps.size(), count,

@@ -16,7 +16,6 @@
 namespace kiln::compute {
 
 inline constexpr uint32_t kScanThreads = 64;
-inline constexpr uint32_t kTileStepsMax = 12;
 
 // Samples scanned by one thread. A GPU sees only two tiers.
 struct ThreadCounts {
@@ -36,11 +35,9 @@ struct ScanTiling {
   uint32_t tile_steps;
   uint32_t tiles;
 
-  // Tiles shrink when there would be too few threads to fill the card several times.
-  static ScanTiling For(uint32_t rows, uint32_t steps, uint32_t tile_steps_max) {
-    constexpr uint64_t kThreadsWanted = 256 << 10;
-    const uint64_t filling = std::max<uint64_t>(uint64_t{rows} * steps / kThreadsWanted, 2);
-    const auto most = static_cast<uint32_t>(std::min<uint64_t>(filling, tile_steps_max));
+  // `tile_steps` is as ScanSpec has it.
+  static ScanTiling For(uint32_t rows, uint32_t steps, uint32_t tile_steps) {
+    const uint32_t most = tile_steps == 0 ? TileStepsBySize(rows, steps) : std::min(tile_steps, +kTileStepsMax);
     const uint32_t tiles = CeilDiv(steps, most);
     return {rows, steps, CeilDiv(steps, tiles), tiles};
   }
