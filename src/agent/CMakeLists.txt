@@ -5,3 +5,7 @@ kiln_library(agent
 kiln_library(pusher
   SOURCES http_destination.cc kafka_destination.cc pusher.cc spool.cc
   USES kiln_agent kiln_net kiln_storage kiln_stream)
+
+kiln_test(agent
+  SOURCES pusher_test.cc sampler_test.cc
+  USES kiln_base_testing kiln_ingest_testing kiln_net_testing kiln_nvml_testing kiln_pusher kiln_storage_testing)

@@ -29,7 +29,8 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr size_t kWaitingReportsMax = 600;  // For each card, while the sink holds the collector up.
-constexpr milliseconds kXidWait{500};
+constexpr milliseconds kXidWait{200};
+constexpr milliseconds kXidRetryWait{2000};
 constexpr milliseconds kLastReportWait{500};
 
 }  // namespace
@@ -45,6 +46,7 @@ struct Station {
     int64_t reported_ms = 0;           // The time of the last report.
     std::optional<Stopwatch> reading;  // While its thread is in NVML.
     bool is_stuck = false;
+    int threads = 2;  // That have not ended.
   };
 
   // The next multiple of the interval after `last_ms`, once it has come; or the present one, if that is later. Empty on
@@ -87,11 +89,12 @@ void ReadCard(Station& station, Station::Card& card) {
     CardReport report = reader.Read(*time_ms);
     lock.lock();
     card.reading.reset();
-    // What a stuck card says at last belongs to no known time.
-    if (!std::exchange(card.is_stuck, false) && card.reports.size() < kWaitingReportsMax) {
+    // What a stuck card says at last belongs to no known time, and the next interval may be reported as stuck already.
+    if (!std::exchange(card.is_stuck, false) && *time_ms != card.reported_ms &&
+        card.reports.size() < kWaitingReportsMax) {
       card.reports.push_back(std::move(report));
+      card.reported_ms = *time_ms;
     }
-    card.reported_ms = *time_ms;
     station.reported.notify_one();
   }
 }
@@ -109,7 +112,7 @@ void ListenForXids(Station& station, Station::Card& card) {
       card.handle = listener.card();
       card.series.BeginXids();
     }
-    const auto pause_end = std::chrono::steady_clock::now() + (status == NVML_SUCCESS ? kXidWait / 5 : 4 * kXidWait);
+    const auto pause_end = std::chrono::steady_clock::now() + (status == NVML_SUCCESS ? kXidWait / 5 : kXidRetryWait);
     const std::optional<nvmlEventData_t> event = listener.Wait(kXidWait);
     std::unique_lock lock(station.mutex);
     if (event) {
@@ -134,7 +137,12 @@ class Sampler::Collector {
     }
     for (Station::Card& card : station_->cards) {
       for (const auto work : {ListenForXids, ReadCard}) {
-        std::thread([station = station_, &card, work] { work(*station, card); }).detach();
+        std::thread([station = station_, &card, work] {
+          work(*station, card);
+          const std::lock_guard lock(station->mutex);
+          --card.threads;
+          station->reported.notify_one();
+        }).detach();
       }
     }
     thread_ = std::thread([this] { Run(); });
@@ -171,8 +179,9 @@ class Sampler::Collector {
       Write();
       lock.lock();
     }
+    // So that the process does not exit under a call of NVML, unless that hangs.
     station.reported.wait_for(lock, kLastReportWait,
-                              [&] { return all_that_answer([](const auto& card) { return !card.reading; }); });
+                              [&] { return all_that_answer([](const auto& card) { return card.threads == 0; }); });
     GatherReports();
     if (station.options.ends_series_at_stop) {
       const int64_t end_ms = std::max(Env::System().NowMs(), newest_ms_ + 1);
@@ -185,7 +194,8 @@ class Sampler::Collector {
   void NoteStuckCards(int64_t time_ms) {
     for (Station::Card& card : station_->cards) {
       card.is_stuck = card.reading && card.reading->Seconds() >= Seconds(station_->options.stuck_ms);
-      if (card.is_stuck) card.reports.push_back({time_ms, "stuck"});
+      if (card.is_stuck && std::exchange(card.reported_ms, time_ms) != time_ms)
+        card.reports.push_back({time_ms, "stuck"});
     }
   }
 

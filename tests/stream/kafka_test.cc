@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "gpu/test_nvml.h"
 #include "kafka_broker.h"
 #include "scenarios.h"
 
@@ -119,6 +120,29 @@ void CheckLagWhilePaused(KafkaBroker& broker) {
 }
 
 // Two tests, since a broker is slow to start.
+// The first agent finds no broker at its port, so all that it reads is spooled for the second.
+void CheckAgent(KafkaBroker& broker) {
+  broker.CreateTopic("gpus", 2);
+  const gpu::FakeNvml fake(8);
+  const TemporaryDirectory spool;
+  const auto agent_of = [&](const std::string& address) {
+    return Server({"agent", "--kafka", address, "--topic", "gpus", "--interval", "100ms", "--spool", spool.path()},
+                  {.environment = fake.Environment()});
+  };
+  Server cut_off = agent_of(FreeAddress());
+  ASSERT_TRUE(Eventually([&] { return std::filesystem::exists(spool.path() / "0000000001.request"); }));
+  EXPECT_EQ(cut_off.Stop(SIGTERM), 0);
+
+  fake.Set("* power 500000");
+  Server agent = agent_of(broker.address());
+  Consuming kiln(broker.Flags(), {"--topic", "gpus", "--group", "gpus"});
+  const std::string query = "max_over_time(DCGM_FI_DEV_POWER_USAGE[1h]) - min_over_time(DCGM_FI_DEV_POWER_USAGE[1h])";
+  EXPECT_TRUE(Eventually([&] {
+    return Query(kiln.server().client(), query + " == 420", Env::System().NowMs()).size() == 8;
+  })) << agent.process().Errors();
+  EXPECT_EQ(agent.Stop(SIGTERM), 0);
+}
+
 TEST(Kafka, LosesNothingAndDoublesNothing) {
   KILN_NEEDS_PEERS("kafka");
   KafkaBroker broker;
@@ -135,6 +159,7 @@ TEST(Kafka, CopesWithPasswordsRebalancesPausesAndChangingTopics) {
   CheckRebalances(broker, "cooperative-sticky");
   CheckLagWhilePaused(broker);
   CheckTopicsThatComeAndGo(broker);
+  CheckAgent(broker);
 }
 
 }  // namespace
