@@ -38,7 +38,8 @@ void Server::Start() {
   words.insert(words.end(), {"--listen", address_});
   // Most tests know every series that their server holds.
   const std::string self_flag = "--self-metrics-interval";
-  if (std::ranges::find(words, self_flag) == words.end()) words.insert(words.end(), {self_flag, "0"});
+  const bool has_flag = arguments_.front() != "agent";
+  if (has_flag && std::ranges::find(words, self_flag) == words.end()) words.insert(words.end(), {self_flag, "0"});
   process_.emplace(words, options_);
   const auto listens = [this] {
     return RE2::PartialMatch(process_->Errors(), R"(listening on http://(\S+)\n)", &address_);
