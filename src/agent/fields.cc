@@ -265,9 +265,9 @@ template <unsigned total, unsigned of_link>
 void ReadNvlinkErrors(Reading& in, std::string_view metric) {
   std::optional<double> sum = in.AskField(total);
   if (!sum && of_link != 0) {
-    std::vector<nvmlFieldValue_t> links;
-    const double count = std::min<double>(in.AskField(NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(0), 64);
-    for (unsigned link = 0; link < count; ++link) links.push_back({.fieldId = of_link, .scopeId = link});
+    const double count = std::clamp<double>(in.AskField(NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(0), 0, 64);
+    std::vector<nvmlFieldValue_t> links(static_cast<size_t>(count));
+    for (unsigned link = 0; link < links.size(); ++link) links[link] = {.fieldId = of_link, .scopeId = link};
     if (!links.empty()) in.AskFields(links);
     for (const nvmlFieldValue_t& link : links) {
       if (const auto errors = Reading::NumberOf(link)) sum = sum.value_or(0) + *errors;
