@@ -20,7 +20,8 @@ enum class FrameKind : char {
   kDayList = 'D',
   kSpool = 'S',
   kLiveWindows = 'W',
-  kAlerts = 'A'
+  kAlerts = 'A',
+  kPowerChanges = 'P'
 };
 
 // A later release wrote the file.
