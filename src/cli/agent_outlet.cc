@@ -43,7 +43,8 @@ std::string HostnameIn(const agent::LabelMap& labels) {
   return name == labels.end() ? "" : name->second;
 }
 
-// One for each machine and destination: a home folder may be shared, and samples must go where they were meant to.
+}  // namespace
+
 std::filesystem::path DefaultSpoolFor(const std::string& destination) {
   const std::string name =
       fmt::format("spool-{:08x}", storage::Checksum(HostnameIn(agent::WithHostname({})) + ' ' + destination));
@@ -55,8 +56,6 @@ std::filesystem::path DefaultSpoolFor(const std::string& destination) {
   }
   return std::filesystem::path("/var/lib/kiln-agent") / name;
 }
-
-}  // namespace
 
 std::vector<Flag> OutletFlags() {
   return {

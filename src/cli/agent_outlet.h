@@ -13,6 +13,8 @@
 namespace kiln::cli {
 
 std::vector<Flag> OutletFlags();
+// One for each machine and destination: a home folder may be shared, and samples must go where they were meant to.
+std::filesystem::path DefaultSpoolFor(const std::string& destination);
 
 // What those flags ask for, checked.
 struct OutletOptions {

@@ -43,6 +43,9 @@ struct Command {
 Command ServeCommand();
 Command DemoCommand();
 Command AgentCommand();
+Command ProbeCommand();
+Command RecordCommand();
+Command PowerCommand();
 Command ImportCommand();
 Command QueryCommand();
 Command ExportCommand();
