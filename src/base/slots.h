@@ -44,7 +44,7 @@ class Slots {
   template <typename Check>
   Held Take(Check check, size_t count = 1) {
     constexpr std::chrono::milliseconds kCheckInterval(20);
-    count = std::min(count, count_);
+    count = std::min(count, std::max<size_t>(count_, 1));
     ++waiting_;
     const absl::Cleanup leave = [this] { --waiting_; };
     std::unique_lock lock(mutex_);
