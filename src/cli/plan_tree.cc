@@ -80,7 +80,7 @@ void DrawBranches(std::vector<TreeLine>& lines) {
       return text;
     };
     for (std::string& note : line.notes) note = stems(line.depth + 2) + EscapeControls(note);
-    if (line.depth > 0) line.operation = stems(line.depth) + (goes_on[line.depth] ? "├─ " : "└─ ") + line.operation;
+    if (line.depth > 0) line.operation.insert(0, stems(line.depth) + (goes_on[line.depth] ? "├─ " : "└─ "));
     goes_on[line.depth] = true;
     std::fill(goes_on.begin() + line.depth + 1, goes_on.end(), false);
   }

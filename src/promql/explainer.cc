@@ -30,7 +30,8 @@ std::string SelectorWords(const ScanOp& op, std::span<const Matcher> matchers) {
   std::vector<std::string> others;
   for (const Matcher& matcher : matchers) {
     if (matcher.name() == kMetricNameLabel && matcher.op() == MatchOp::kEqual && matcher.value() == op.metric) continue;
-    others.push_back(matcher.name() + kSpellings[static_cast<size_t>(matcher.op())] + Quoted(matcher.value()));
+    others.push_back(
+        fmt::format("{}{}{}", matcher.name(), kSpellings[static_cast<size_t>(matcher.op())], Quoted(matcher.value())));
   }
   return op.metric.value_or("") + (others.empty() ? "" : fmt::format("{{{}}}", fmt::join(others, ", ")));
 }

@@ -13,6 +13,7 @@ namespace {
 std::string PlanScanJson(const PlanPart::Scan& scan) {
   const auto& [stats, series, bytes] = scan.cost;
   std::vector<std::string> tiers;
+  tiers.reserve(compute::kTiers);
   for (size_t tier = 0; tier < compute::kTiers; ++tier) {
     tiers.push_back(fmt::format(R"("{}":{})", compute::kTierNames[tier], stats.samples[tier]));
   }
