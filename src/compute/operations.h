@@ -53,6 +53,13 @@ enum class WindowFunction : uint8_t {
   kSmoothing,  // With the smoothing factor `first` and the trend factor `second`.
   kMinTime,
   kMaxTime,
+  // These pass over NaN, and values below `first` or above `second`.
+  kMeanWithin,
+  kMinWithin,
+  kMaxWithin,
+  kLastWithin,
+  kCountOutside,   // Counts them.
+  kShareWithBits,  // Of the values from 0 to `second`, those that have one of the bits of `first`.
 };
 
 // A function's scalar arguments at one step.

@@ -7,6 +7,7 @@
 #include "compute/change_states.h"
 #include "compute/moment_state.h"
 #include "compute/series_walk.h"
+#include "compute/sifted_window.h"
 #include "compute/split_state.h"
 
 namespace kiln::compute {
@@ -23,6 +24,7 @@ class WholeWindow {
   template <typename Counts>
   KILN_HOST_DEVICE double Scan(Counts& counts) const {
     ForEachRange([&](const Reader& /*reader*/, int begin, int end, Tier tier) { counts.Add(tier, end - begin); });
+    if (window_.function >= WindowFunction::kMeanWithin) return Sifted();
     switch (window_.function) {
       case WindowFunction::kQuantile:
       case WindowFunction::kMedianDeviation:
@@ -83,6 +85,13 @@ class WholeWindow {
         if (!IsStale(value)) visit(reader.TimeAt(i), value);
       }
     });
+  }
+
+  // Apart, so that its state takes no registers from a quantile.
+  KILN_HOST_DEVICE __attribute__((noinline)) double Sifted() const {
+    SiftedWindow sifted(window_);
+    ForEachRange([&](const Reader& reader, int begin, int end, Tier /*tier*/) { sifted.Add(reader, begin, end); });
+    return sifted.Result();
   }
 
   // Welford's method.

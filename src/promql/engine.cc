@@ -172,14 +172,9 @@ std::atomic<uint64_t> queries_moved_to_cpu = 0;
 
 Result EvaluateWherePossible(compute::Source& source, const Query& query) {
   const Interrupt interrupt(query.timeout_ms, query.is_abandoned);
-  try {
-    return EvaluateOnce(source, query, interrupt, /*cpu_only=*/false);
-  } catch (const gpu::DeviceError& error) {
-    static RareWarning warning;
-    warning.Log(fmt::format("a query moves to the CPU: {}", error.what()));
-    ++queries_moved_to_cpu;
-  }
-  return EvaluateOnce(source, query, interrupt, /*cpu_only=*/true);
+  Result result;
+  OnGpuOrElseCpu([&](bool cpu_only) { result = EvaluateOnce(source, query, interrupt, cpu_only); });
+  return result;
 }
 
 ExprPtr ParseLoneSelector(std::string_view text) {
@@ -205,6 +200,17 @@ Result Evaluate(compute::Source& source, const Query& query) {
   Result result = EvaluateWherePossible(source, query);
   result.stats.seconds = query.explains ? result.explanation.front().seconds : stopwatch.Seconds();
   return result;
+}
+
+void OnGpuOrElseCpu(const std::function<void(bool cpu_only)>& work) {
+  try {
+    return work(/*cpu_only=*/false);
+  } catch (const gpu::DeviceError& error) {
+    static RareWarning warning;
+    warning.Log(fmt::format("a query moves to the CPU: {}", error.what()));
+    ++queries_moved_to_cpu;
+  }
+  work(/*cpu_only=*/true);
 }
 
 uint64_t QueriesMovedToCpu() { return queries_moved_to_cpu; }

@@ -85,6 +85,8 @@ struct Result {
 // or kCanceled while evaluating; and kCorrupt or kUnavailable if the source cannot read what it needs. A query that the
 // GPU cannot finish is run again on the CPU, in what is left of its time.
 Result Evaluate(compute::Source& source, const Query& query);
+// The same for other work on a source.
+void OnGpuOrElseCpu(const std::function<void(bool cpu_only)>& work);
 // How often that has happened in this process.
 uint64_t QueriesMovedToCpu();
 

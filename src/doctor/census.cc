@@ -1,0 +1,172 @@
+#include "doctor/census.h"
+
+#include <absl/container/btree_map.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace kiln::doctor {
+namespace {
+
+std::vector<Label> LabelsOfKey(std::string_view key) {
+  std::vector<Label> labels;
+  ForEachLabel(key, [&](Label label) { labels.push_back(label); });
+  return labels;
+}
+
+// The keys by which a sighting without a UUID is known, the best first.
+std::vector<std::string> PlacesOf(const Sighting& sighting) {
+  std::vector<std::string> places;
+  const auto add = [&](std::string_view kind, std::string_view value) {
+    places.push_back(absl::StrCat(kind, value.size(), ":", value, sighting.host));
+  };
+  if (!sighting.bus.empty()) add("bus", sighting.bus);
+  if (!sighting.index.empty() || places.empty()) add("index", sighting.index);
+  return places;
+}
+
+// Numbers the GPU of each sighting. One without a UUID is of the card that stood in its place at its time.
+std::vector<uint32_t> NumberGpus(std::span<const Sighting> sightings, std::span<const TimeRange> times) {
+  std::vector<uint32_t> gpus(sightings.size());
+  uint32_t count = 0;
+  absl::flat_hash_map<std::string_view, uint32_t> by_card;
+  absl::flat_hash_map<std::string, std::vector<uint32_t>> by_place;
+  for (uint32_t i = 0; i < sightings.size(); ++i) {
+    if (sightings[i].card_key.empty()) continue;
+    const auto [card, is_new] = by_card.try_emplace(sightings[i].card_key, count);
+    count += is_new ? 1 : 0;
+    gpus[i] = card->second;
+  }
+  const auto settle = [&](uint32_t i) {
+    for (std::string& place : PlacesOf(sightings[i])) {
+      std::vector<uint32_t>& there = by_place[std::move(place)];
+      if (there.empty() || gpus[there.back()] != gpus[i]) there.push_back(i);
+    }
+  };
+  for (uint32_t i = 0; i < sightings.size(); ++i) {
+    if (!sightings[i].card_key.empty() && !(sightings[i].index.empty() && sightings[i].bus.empty())) settle(i);
+  }
+  for (uint32_t i = 0; i < sightings.size(); ++i) {
+    if (!sightings[i].card_key.empty()) continue;
+    gpus[i] = count;
+    for (const std::string& place : PlacesOf(sightings[i])) {
+      const auto found = by_place.find(place);
+      if (found == by_place.end()) continue;
+      const auto then = std::ranges::find_if(found->second, [&](uint32_t j) { return times[j].Overlaps(times[i]); });
+      const uint32_t other = then == found->second.end() ? found->second.back() : *then;
+      const bool is_elsewhere =
+          !sightings[i].bus.empty() && !sightings[other].bus.empty() && sightings[i].bus != sightings[other].bus;
+      if (!is_elsewhere) gpus[i] = gpus[other];
+      break;
+    }
+    if (gpus[i] != count) continue;
+    ++count;
+    settle(i);
+  }
+  return gpus;
+}
+
+// A host whose name changed takes its GPUs along, also one that had gone missing before.
+void FollowRenamedHosts(std::span<const Sighting> sightings, std::span<const uint32_t> gpu_of, std::span<Gpu> gpus) {
+  absl::flat_hash_map<std::string_view, absl::flat_hash_set<uint32_t>> ever_on;
+  for (size_t i = 0; i < sightings.size(); ++i) ever_on[sightings[i].host].insert(gpu_of[i]);
+  std::vector<std::pair<uint32_t, std::string>> moves;
+  for (const auto& [host, members] : ever_on) {
+    absl::flat_hash_map<std::string_view, size_t> now_on;
+    for (const uint32_t gpu : members) ++now_on[gpus[gpu].host];
+    for (const auto& [later, count] : now_on) {
+      if (later == host || 2 * count <= members.size()) continue;
+      for (const uint32_t gpu : members) {
+        if (gpus[gpu].host == host) moves.emplace_back(gpu, later);
+      }
+    }
+  }
+  for (auto& [gpu, host] : moves) gpus[gpu].host = std::move(host);
+}
+
+}  // namespace
+
+std::vector<uint32_t> Census::Add(const LabelTable& table, std::span<const TimeRange> times) {
+  std::vector<std::string> names = table.Names();
+  std::erase_if(names, [this](const std::string& name) { return !reader_.Reads(name); });
+  const LabelRows rows(table.Keep(names));
+  std::vector<uint32_t> positions(table.rows(), kNobody);
+  std::vector<Label> labels;
+  std::string key;
+  for (size_t row = 0; row < positions.size(); ++row) {
+    if (times[row].empty()) continue;
+    rows.Get(row, labels);
+    key.clear();
+    AppendLabelKey(labels, key);
+    const auto [position, is_new] = positions_.try_emplace(key, times_.size());
+    if (is_new) {
+      reader_.Survey(labels);
+      times_.push_back(times[row]);
+    }
+    positions[row] = position->second;
+    times_[position->second].Include(times[row]);
+  }
+  return positions;
+}
+
+std::vector<Subject> Census::Finish(History& history) {
+  std::vector<Sighting> sightings(times_.size());
+  for (const auto& [key, position] : positions_) sightings[position] = reader_.Read(LabelsOfKey(key));
+  const std::vector<uint32_t> gpu_of = NumberGpus(sightings, times_);
+
+  std::vector<Gpu> gpus(gpu_of.empty() ? 0 : std::ranges::max(gpu_of) + 1);
+  std::vector<uint32_t> oldest_first(sightings.size());
+  std::iota(oldest_first.begin(), oldest_first.end(), 0);
+  // At equal times, the series that says the most about its GPU has the last word, and a whole card before a slice.
+  std::ranges::stable_sort(oldest_first, {}, [&](uint32_t i) {
+    return std::tuple(times_[i].max_ms, !sightings[i].index.empty(), sightings[i].slice <= "0");
+  });
+  for (const uint32_t i : oldest_first) {
+    const Sighting& sighting = sightings[i];
+    Gpu& gpu = gpus[gpu_of[i]];
+    for (const auto& [from, to] : {std::pair(&sighting.host, &gpu.host),
+                                   {&sighting.index, &gpu.index},
+                                   {&sighting.uuid, &gpu.uuid},
+                                   {&sighting.model, &gpu.model},
+                                   {&sighting.driver, &gpu.driver},
+                                   {&sighting.region, &gpu.region}}) {
+      if (!from->empty()) *to = *from;
+    }
+  }
+  FollowRenamedHosts(sightings, gpu_of, gpus);
+
+  std::vector<uint32_t> order(gpus.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](uint32_t i) {
+    using Text = std::string_view;
+    return std::tuple(Text(gpus[i].host), gpus[i].index.size(), Text(gpus[i].index), Text(gpus[i].uuid), i);
+  });
+  std::vector<uint32_t> places(gpus.size());
+  absl::flat_hash_map<std::string, const catalogue::Card*> cards;
+  history.gpus.reserve(gpus.size());
+  for (const uint32_t i : order) {
+    places[i] = history.gpus.size();
+    Gpu& gpu = history.gpus.emplace_back(std::move(gpus[i]));
+    const auto [card, is_new] = cards.try_emplace(gpu.model);
+    if (is_new) card->second = catalogue::FindCard(gpu.model);
+    gpu.card = card->second;
+  }
+
+  std::vector<Subject> subjects;
+  absl::btree_map<Owner, uint32_t> owners = {{Owner(), kNobody}};
+  absl::flat_hash_map<std::string, uint32_t> slices = {{"", 0}};
+  for (size_t i = 0; i < sightings.size(); ++i) {
+    Sighting& sighting = sightings[i];
+    const auto [owner, is_new] = owners.try_emplace(sighting.owner, history.owners.size());
+    if (is_new) history.owners.push_back(sighting.owner);
+    history.addresses.push_back(std::make_unique<Address>(std::move(sighting.address)));
+    subjects.push_back({places[gpu_of[i]], owner->second,
+                        slices.try_emplace(sighting.slice, slices.size()).first->second, sighting.slice_weight,
+                        sighting.xid, history.addresses.back().get()});
+  }
+  return subjects;
+}
+
+}  // namespace kiln::doctor

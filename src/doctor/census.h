@@ -1,0 +1,46 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "doctor/history.h"
+#include "doctor/series_labels.h"
+#include "model/label_table.h"
+
+namespace kiln::doctor {
+
+inline constexpr uint32_t kNobody = UINT32_MAX;
+
+// What a series tells of.
+struct Subject {
+  uint32_t gpu = 0;
+  uint32_t owner = kNobody;
+  uint32_t slice = 0;  // 0 for the whole card.
+  float slice_weight = 1;
+  int xid = 0;
+  const Address* address = nullptr;
+};
+
+// Finds the physical GPUs, and their owners, behind the series of many metrics.
+class Census {
+ public:
+  // Borrows `labels`.
+  explicit Census(const OwnerLabels& labels) : reader_(labels) {}
+
+  // Gives each row a position in what Finish returns. `times` is by row; a row whose times are empty gets none.
+  std::vector<uint32_t> Add(const LabelTable& table, std::span<const TimeRange> times);
+  // Lists the GPUs, owners and addresses in `history`.
+  std::vector<Subject> Finish(History& history);
+
+ private:
+  LabelReader reader_;
+  // By label set, with only the labels that `reader_` reads.
+  absl::flat_hash_map<std::string, uint32_t> positions_;
+  std::vector<TimeRange> times_;
+};
+
+}  // namespace kiln::doctor
