@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "model/matcher.h"
 
 namespace kiln::doctor {
 
@@ -52,6 +53,7 @@ struct Prices {
   // For each model whose name has the words of a key, which wins over later ones.
   std::vector<std::pair<std::string, double>> gpu_hour_by_model;
   double kwh = 0.1;
+  bool is_assumed = true;  // Nobody has given `gpu_hour`.
 
   double GpuHourOf(std::string_view model) const;
 };
@@ -69,6 +71,8 @@ struct Settings {
   Prices prices;
   OwnerLabels labels;
   std::vector<int> fatal_xids = {48, 64, 74, 79, 95, 119, 120, 140};
+  int64_t regression_lookback_ms = 30 * kDayMs;  // Positive.
+  std::vector<std::vector<Matcher>> watched_series;  // For regressions, beside the results of probes and runs.
 };
 
 }  // namespace kiln::doctor
