@@ -16,6 +16,7 @@ struct Card {
   double fp32_flops;
   double pcie_bytes;  // Each way.
   double boost_mhz;
+  double tensor_mhz = boost_mhz;  // The clock for which `tensor_flops` is stated. Hopper's is below its boost.
 };
 
 // A variant stands before the card whose words it includes.

@@ -2,6 +2,7 @@ kiln_library(doctor
   SOURCES activity.cc assembly.cc blind_spots.cc census.cc doctor.cc finding_json.cc fusion.cc history.cc
           history_reader.cc incidents.cc leaks.cc missing_gpus.cc peers.cc queries.cc series_labels.cc settings.cc
           stragglers.cc throttling.cc wording.cc workload.cc
+          ceilings.cc headroom.cc report.cc roofline.cc usage.cc
   USES kiln_catalogue kiln_promql absl::btree re2::re2)
 set_target_properties(kiln_doctor PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 

@@ -169,6 +169,9 @@ class Assembler {
     std::vector<std::vector<Loss>> losses(history_.gpus.size());
     for (const Episode& episode : episodes_) {
       if (episode.verdict.kind == Kind::kMissingGpu) continue;
+      if (episode.verdict.kind == Kind::kFrozenTelemetry) {
+        losses[episode.where.gpu].push_back({episode.where.span, 0, Kind::kFrozenTelemetry});
+      }
       ForEachLosing(episode, [&](Stint stint) {
         losses[stint.gpu].push_back({stint.span, static_cast<float>(episode.lost), episode.verdict.kind});
       });
@@ -178,7 +181,9 @@ class Assembler {
   }
 
   static std::vector<Loss> Disjoint(std::vector<Loss> losses) {
-    std::ranges::stable_sort(losses, std::greater(), &Loss::share);
+    std::ranges::stable_sort(losses, std::greater(), [](const Loss& loss) {
+      return std::pair(loss.kind == Kind::kFrozenTelemetry, loss.share);
+    });
     std::map<uint32_t, Loss> by_end;
     for (const Loss& loss : losses) {
       for (uint32_t bin = loss.span.begin; bin < loss.span.end;) {

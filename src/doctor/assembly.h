@@ -15,7 +15,8 @@ struct Loss {
 
 struct Assembly {
   std::vector<Finding> findings;
-  // By GPU, ascending and disjoint. Where findings overlap, the one that loses the most has the time.
+  // By GPU, ascending and disjoint. Where findings overlap, the one that loses the most has the time. Time in
+  // which telemetry was frozen is listed too, and loses nothing.
   std::vector<std::vector<Loss>> losses;
 };
 
