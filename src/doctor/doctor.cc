@@ -45,6 +45,7 @@ Diagnosis Examine(compute::Source& source, const Request& request, ThreadPool& p
     limits.cpu_only |= cpu_only;
     diagnosis.history = ReadHistory(source, request.scope, request.settings, limits, pool, diagnosis.effort);
   });
+  diagnosis.effort.seconds = stopwatch.Seconds();
   const Case of = {diagnosis.history, request.settings};
   Assembly assembly = Assemble(of, FindEpisodes(of, request, pool));
   diagnosis.findings = std::move(assembly.findings);

@@ -22,6 +22,7 @@ struct Effort {
   uint64_t series = 0;
   uint64_t samples = 0;  // In the scope, each counted once.
   std::string backend;
+  double seconds = 0;  // Until the history was ready.
 };
 
 // Bins the series by the source's scans, and fetches no raw sample. Bins are about a tenth of the least duration, and
