@@ -8,7 +8,6 @@
 
 #include "base/time.h"
 #include "model/matcher.h"
-#include "model/matcher.h"
 
 namespace kiln::doctor {
 
@@ -72,8 +71,6 @@ struct Settings {
   Prices prices;
   OwnerLabels labels;
   std::vector<int> fatal_xids = {48, 64, 74, 79, 95, 119, 120, 140};
-  int64_t regression_lookback_ms = 30 * kDayMs;      // Before the range. Not negative.
-  std::vector<std::vector<Matcher>> watched_series;  // Selectors of series in which a step either way is a regression.
   int64_t regression_lookback_ms = 30 * kDayMs;  // Positive.
   std::vector<std::vector<Matcher>> watched_series;  // For regressions, beside the results of probes and runs.
 };
