@@ -5,7 +5,7 @@ kiln_library(cli LONG_DOUBLE
           serve.cc service.cc signal_watcher.cc stop_signals.cc streams.cc terminal.cc verify.cc
           agent.cc agent_flags.cc agent_outlet.cc
           own_card.cc plan_tree.cc self_scraper.cc agent_chores.cc card_flags.cc energy_meter.cc foreground.cc power.cc
-          power_history.cc power_report.cc probe.cc probe_results.cc record.cc result_store.cc
+          power_history.cc power_report.cc probe.cc probe_results.cc record.cc result_store.cc report_tables.cc
   USES kiln_bench kiln_http_client kiln_migrate kiln_objects kiln_rules kiln_server kiln_sim kiln_stream CLI11::CLI11
        yaml-cpp::yaml-cpp kiln_power kiln_probe kiln_pusher)
 # CLI11 is large and runs once.
