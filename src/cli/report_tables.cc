@@ -70,8 +70,8 @@ std::string UsageTable(Json root, std::string_view name, size_t rows_max) {
   };
   std::vector<Cells> rows = {{std::string(name), "GPU-hours", "cost", "wasted", "its cost", "kWh", "energy cost"}};
   const auto show = [&](std::string title, const Sums& s) {
-    rows.push_back({std::move(title), Figure(s[0]), Figure(s[1]), Percent(s[2] / s[0]), Figure(s[3]), Figure(s[4]),
-                    Figure(s[5])});
+    rows.push_back(
+        {std::move(title), Figure(s[0]), Figure(s[1]), Percent(s[2] / s[0]), Figure(s[3]), Figure(s[4]), Figure(s[5])});
   };
   const JsonList list = root["usage"][name];
   Sums rest = {};
@@ -102,7 +102,8 @@ void AddEstimate(Json line, Cells& row, std::set<std::string>& notes) {
   const bool is_too_large = estimate["fits_memory"].is_bool() && !bool(estimate["fits_memory"]);
   row.push_back(std::isfinite(speedup) ? fmt::format("{:.2f}x", speedup) : "-");
   row.push_back(Figure(NumberOf(estimate["cost"])) + (is_too_large ? "!" : ""));
-  notes.insert(fmt::format("The last two columns are estimates for the {}, and no measurements.", TextOf(estimate["card"])));
+  notes.insert(
+      fmt::format("The last two columns are estimates for the {}, and no measurements.", TextOf(estimate["card"])));
   if (is_too_large) notes.insert("With a !, the job holds more memory than that card has.");
 }
 

@@ -26,6 +26,7 @@ void AddTotals(JsonWriter& json, const Totals& totals) {
   json.Add("unmetered_gpu_hours", totals.unmetered_gpu_hours);
   json.Add("samples_set_aside", totals.samples_set_aside);
   json.Add("currency", totals.currency);
+  json.Add("assumed_gpu_hour_price", totals.assumed_gpu_hour_price);
 }
 
 void AddUsageRows(JsonWriter& json, const UsageReport& usage) {

@@ -120,7 +120,15 @@ UsageReport AccountUsage(const Diagnosis& diagnosis, const Prices& prices, Threa
   totals.mean_utilization_percent = 100 * busy.value();
   totals.mean_power_watts = watts.value();
   totals.currency = prices.currency;
-  return {totals, {tenants.Sorted(), jobs.Sorted(), regions.Sorted(), models.Sorted()}};
+  UsageReport report = {totals, {tenants.Sorted(), jobs.Sorted(), regions.Sorted(), models.Sorted()}};
+  const auto lacks_price = [&](const UsageRow& model) {
+    return std::ranges::none_of(prices.gpu_hour_by_model,
+                                [&](const auto& price) { return catalogue::HasWords(model.name, price.first); });
+  };
+  if (prices.is_assumed && std::ranges::any_of(report.By(Dimension::kModel), lacks_price)) {
+    report.totals.assumed_gpu_hour_price = prices.gpu_hour;
+  }
+  return report;
 }
 
 }  // namespace kiln::doctor

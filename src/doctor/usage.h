@@ -29,6 +29,7 @@ struct Totals : Usage {
   double unmetered_gpu_hours = 0;      // Of GPUs that tell neither power nor energy.
   uint64_t samples_set_aside = 0;
   std::string currency;
+  double assumed_gpu_hour_price = kUnknown;  // If some GPU has it because nobody gave one.
 };
 
 inline constexpr double kJoulesPerKwh = 3.6e6;
