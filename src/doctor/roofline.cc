@@ -42,9 +42,11 @@ Exertion ExertionIn(const History& history, const Gpu& gpu, Span span) {
   const double per_boost = gpu.card == nullptr ? kUnknown : 1 / gpu.card->boost_mhz;
   for (uint32_t bin = span.begin; bin < span.end; ++bin) {
     const double clock = KnownOr(gpu[Measure::kClock][bin] * per_boost, 1);
+    const TimeRange times = history.TimesOf(gpu, {bin, bin + 1});
+    const auto weight = static_cast<double>(times.max_ms - times.min_ms);
     for (size_t roof = 0; roof < kRoofs; ++roof) {
       const Measure measure = kRoofMeasures[roof];
-      exertion.shares[roof].Add(gpu[measure][bin] * (measure == Measure::kDram ? 1 : clock));
+      exertion.shares[roof].Add(gpu[measure][bin] * (measure == Measure::kDram ? 1 : clock), weight);
     }
   }
   return exertion;
