@@ -37,9 +37,9 @@ void Server::Start() {
   words.insert(words.begin(), launcher_.begin(), launcher_.end());
   words.insert(words.end(), {"--listen", address_});
   // Most tests know every series that their server holds.
-  const std::string self_flag = "--self-metrics-interval";
-  const bool has_flag = arguments_.front() != "agent";
-  if (has_flag && std::ranges::find(words, self_flag) == words.end()) words.insert(words.end(), {self_flag, "0"});
+  for (const std::string flag : {"--self-metrics-interval", "--doctor-interval"}) {
+    if (arguments_.front() != "agent" && std::ranges::count(words, flag) == 0) words.insert(words.end(), {flag, "0"});
+  }
   process_.emplace(words, options_);
   const auto listens = [this] {
     return RE2::PartialMatch(process_->Errors(), R"(listening on http://(\S+)\n)", &address_);

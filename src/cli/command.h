@@ -48,6 +48,7 @@ Command RecordCommand();
 Command PowerCommand();
 Command ImportCommand();
 Command QueryCommand();
+Command DoctorCommand();
 Command ExportCommand();
 Command VerifyCommand();
 Command RestoreCommand();

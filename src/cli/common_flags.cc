@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/time.h"
+#include "cli/doctor_flags.h"
 #include "cli/live_rules.h"
 #include "net/url.h"
 #include "objects/object_store.h"
@@ -116,12 +117,14 @@ std::vector<Flag> ServingFlags() {
        std::to_string(server::ApiOptions().queries_at_once_max)},
       {"self-metrics-interval", "DURATION", "How often to store Kiln's own /metrics, with job=\"kiln\"; 0 for never",
        "10s"},
+      {"doctor-interval", "DURATION", "How often to store the doctor's findings as series; 0 for never", "1m"},
       {.name = "shed",
        .value_name = "REGEX,...",
        .help = "Metrics to leave out of writes under load, before any is refused; the least important first",
        .is_list = true},
   };
   std::ranges::move(QueryFlags(), std::back_inserter(flags));
+  std::ranges::move(DoctorSettingsFlags(), std::back_inserter(flags));
   return flags;
 }
 
@@ -142,6 +145,7 @@ server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
   options.queries_at_once_max =
       arguments.Count("query.max-concurrency", 1, kQueriesAtOnceMax).value_or(options.queries_at_once_max);
   options.retention_ms = RetentionOf(arguments);
+  options.threads = ThreadsOf(arguments);
   for (const std::string& pattern : arguments.List("shed")) {
     try {
       options.writes.shed.emplace_back(std::string(kMetricNameLabel), MatchOp::kRegex, pattern);

@@ -12,6 +12,7 @@
 #include <system_error>
 #include <vector>
 
+#include "cli/doctor_flags.h"
 #include "cli/live_rules.h"
 
 namespace kiln::cli {
@@ -42,8 +43,9 @@ FlagValues ReadValues(std::istream& stream, const std::filesystem::path& path) {
     if (!document.IsMap()) throw YAML::Exception(document.Mark(), "expected lines such as 'listen: 127.0.0.1:9490'");
     for (const auto& entry : document) {
       const std::string flag = FlagOfKey(entry.first.Scalar());
-      const bool holds_rules = flag == kLiveWindowsFlag && entry.second.IsSequence();
-      if (!values.emplace(flag, holds_rules ? path.string() : ValueOf(entry.first, entry.second)).second) {
+      const bool is_inline = (flag == kLiveWindowsFlag && entry.second.IsSequence()) ||
+                             (flag == kDoctorSettingsFlag && entry.second.IsMap());
+      if (!values.emplace(flag, is_inline ? path.string() : ValueOf(entry.first, entry.second)).second) {
         throw YAML::Exception(entry.first.Mark(), fmt::format("'{}' is given twice", flag));
       }
     }

@@ -34,23 +34,22 @@ class ServerSource : public DataSource {
   std::unique_ptr<server::HttpClient> client_;
 };
 
-// A data folder, or a file loaded into a temporary one.
+// A data folder, or files loaded into a temporary one.
 class LocalSource : public DataSource {
  public:
-  explicit LocalSource(const Arguments& arguments) : api_(ApiOptionsOf(arguments)) {
-    const std::optional<std::string> file = arguments.Text("file");
-    if (file) space_.emplace();  // Before the GPU's driver starts its threads.
+  LocalSource(const Arguments& arguments, std::span<const std::string> files) : api_(ApiOptionsOf(arguments)) {
+    if (!files.empty()) space_.emplace();  // Before the GPU's driver starts its threads.
     storage::Options options = StoreOptionsOf(arguments);
     options.accelerator = compute::ChooseHardware(DeviceOf(arguments)).accelerator;
     options.warm_bytes = 0;  // One query reads less than the warm tier would.
     options.spills = false;
-    if (file) {
+    if (!files.empty()) {
       const ingest::EventOptions file_options = EventOptionsOf(arguments);
-      CheckAnyReadable({&*file, 1});
+      CheckAnyReadable(files);
       options.directory = scratch_.emplace().path();
       options.cold.clear();
       store_ = std::make_unique<storage::Store>(options);
-      Load(*file, file_options);
+      Load(files, file_options);
     } else {
       options.read_only = true;
       store_ = OpenUnlessServed(options);
@@ -75,9 +74,9 @@ class LocalSource : public DataSource {
   bool complete() const override { return is_complete_; }
 
  private:
-  void Load(const std::string& file, const ingest::EventOptions& options) {
+  void Load(std::span<const std::string> files, const ingest::EventOptions& options) {
     storage::BulkSink sink(*store_);
-    const ImportTotals totals = ReadEventFiles({&file, 1}, options, sink);
+    const ImportTotals totals = ReadEventFiles(files, options, sink);
     is_complete_ = totals.ok();
     if (!is_complete_ && totals.events == 0) throw Error(ErrorKind::kBadInput, "there is nothing to query");
     sink.Finish();
@@ -103,8 +102,8 @@ std::unique_ptr<server::HttpClient> ConnectToUrl(const Arguments& arguments) {
 
 std::unique_ptr<storage::Store> OpenUnlessServed(const storage::Options& options) {
   if (std::filesystem::is_regular_file(options.directory)) {
-    throw Error(ErrorKind::kBadInput, fmt::format("--data takes a data folder, and {} is a file; `kiln query` reads "
-                                                  "files with --file",
+    throw Error(ErrorKind::kBadInput, fmt::format("--data takes a data folder, and {} is a file; `kiln query` and "
+                                                  "`kiln doctor` read files with --file",
                                                   options.directory.string()));
   }
   try {
@@ -114,9 +113,10 @@ std::unique_ptr<storage::Store> OpenUnlessServed(const storage::Options& options
   }
 }
 
-std::unique_ptr<DataSource> DataSource::Open(const Arguments& arguments) {
+std::unique_ptr<DataSource> DataSource::Open(const Arguments& arguments, std::vector<std::string> files) {
   if (arguments.Text("url")) return std::make_unique<ServerSource>(arguments);
-  if (arguments.Text("data") || arguments.Text("file")) return std::make_unique<LocalSource>(arguments);
+  if (files.empty() && arguments.Text("file")) files = {*arguments.Text("file")};
+  if (arguments.Text("data") || !files.empty()) return std::make_unique<LocalSource>(arguments, files);
   throw UsageError("give one of --url, --data or --file");
 }
 

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "cli/arguments.h"
 #include "server/http_client.h"
@@ -20,8 +22,8 @@ std::unique_ptr<storage::Store> OpenUnlessServed(const storage::Options& options
 // What --url, --data or --file names, behind the one API that all of them answer.
 class DataSource {
  public:
-  // Changes nothing that it reads.
-  static std::unique_ptr<DataSource> Open(const Arguments& arguments);
+  // Changes nothing that it reads. If there are `files`, they stand for --file.
+  static std::unique_ptr<DataSource> Open(const Arguments& arguments, std::vector<std::string> files = {});
 
   virtual ~DataSource() = default;
   // The time of a query that gives none: now for a server, and else that of the newest sample.

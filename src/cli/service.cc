@@ -13,6 +13,8 @@
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "cli/common_flags.h"
+#include "cli/doctor_flags.h"
+#include "cli/doctor_series.h"
 #include "cli/live_rules.h"
 #include "cli/own_card.h"
 #include "scrape/reports.h"
@@ -53,9 +55,11 @@ std::shared_ptr<const OwnCard> WatchOwnCard() {
 Service::Service(const Arguments& arguments, server::ApiOptions api_options)
     : options_(StoreOptionsOf(arguments)),
       api_options_(std::move(api_options)),
-      self_interval_ms_(*arguments.Duration("self-metrics-interval")) {
+      self_interval_ms_(*arguments.Duration("self-metrics-interval")),
+      doctor_interval_ms_(*arguments.Duration("doctor-interval")) {
   const std::optional<server::Address> address = server::Address::Parse(*arguments.Text("listen"));
   if (!address) arguments.Reject("listen", "an address such as 127.0.0.1:9490");
+  api_options_.doctor = DoctorSettingsOf(arguments);
   const std::optional<std::string> live_rules = arguments.Text(kLiveWindowsFlag);
   options_.live_rules = live_rules ? ReadLiveRules(*live_rules) : std::vector<storage::LiveRule>();
   const compute::Hardware hardware = compute::ChooseHardware(DeviceOf(arguments));
@@ -128,13 +132,21 @@ void Service::Consume(Streams streams) {
 void Service::Ready() {
   api_->Attach(*store_);
   if (self_interval_ms_ > 0) {
-    self_scraper_.emplace([this] { return api_->MetricsText(); }, *own_sink_, self_interval_ms_);
+    const auto fill = [this](int64_t /*time_ms*/, const std::stop_token& /*stop*/, rules::Output& output) {
+      AddOwnMetrics(api_->MetricsText(), output);
+    };
+    self_scraper_.emplace("Kiln's own metrics", fill, *own_sink_, self_interval_ms_);
+  }
+  if (doctor_interval_ms_ > 0) {
+    doctor_.emplace("the doctor's series", DoctorSeries(*store_, api_options_, doctor_interval_ms_), *own_sink_,
+                    doctor_interval_ms_);
   }
   LogInfo("listening on " + url());
 }
 
 void Service::Stop() {
   http_.reset();
+  doctor_.reset();
   self_scraper_.reset();
   consumer_.reset();
   monitoring_.reset();

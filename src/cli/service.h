@@ -5,7 +5,7 @@
 
 #include "cli/arguments.h"
 #include "cli/monitoring.h"
-#include "cli/self_scraper.h"
+#include "cli/periodic_writer.h"
 #include "cli/streams.h"
 #include "compute/accelerator.h"
 #include "server/api.h"
@@ -33,7 +33,7 @@ class Service {
   Monitoring& Monitor(MonitoringFlags flags, Configuration configuration);
   // Reads Kafka or Pulsar into the open store. Before Ready.
   void Consume(Streams streams);
-  // From now on, requests reach the store, and so do Kiln's own metrics.
+  // From now on, requests reach the store, and so do Kiln's own metrics and the doctor's series.
   void Ready();
   // Ends the requests, streams, scrapes and rules, and seals the head, so that the next start has no log to replay.
   void Stop();
@@ -42,13 +42,15 @@ class Service {
   storage::Options options_;
   server::ApiOptions api_options_;
   const int64_t self_interval_ms_;
+  const int64_t doctor_interval_ms_;
   std::optional<storage::Store> store_;
   std::optional<storage::OwnSink> own_sink_;
   std::optional<storage::OwnSink> scrape_sink_;
   std::optional<server::Api> api_;
   std::optional<Monitoring> monitoring_;
   std::optional<stream::Consumer> consumer_;
-  std::optional<SelfScraper> self_scraper_;
+  std::optional<PeriodicWriter> self_scraper_;
+  std::optional<PeriodicWriter> doctor_;
   std::optional<server::HttpServer> http_;  // Last, so that it stops first.
 };
 

@@ -231,6 +231,8 @@ bool Yaml::IsNull() const { return node_->kind == Node::Kind::kNull; }
 
 bool Yaml::IsMapping() const { return node_->kind == Node::Kind::kMapping; }
 
+bool Yaml::IsList() const { return node_->kind == Node::Kind::kList; }
+
 const std::string& Yaml::Text() const {
   if (!IsNull() && node_->kind != Node::Kind::kScalar) {
     Fail(fmt::format("expected a single value, not {}", node_->KindName()));

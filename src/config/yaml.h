@@ -28,6 +28,7 @@ class Yaml {
 
   bool IsNull() const;
   bool IsMapping() const;
+  bool IsList() const;
 
   // Any scalar, as it was written.
   const std::string& Text() const;

@@ -3,11 +3,11 @@ kiln_library(doctor
           history_reader.cc incidents.cc leaks.cc missing_gpus.cc peers.cc queries.cc series_labels.cc settings.cc
           stragglers.cc throttling.cc wording.cc workload.cc
           comparison.cc work_done.cc
-          ceilings.cc headroom.cc report.cc roofline.cc usage.cc
-  USES kiln_catalogue kiln_promql absl::btree re2::re2)
+          ceilings.cc headroom.cc report.cc roofline.cc settings_file.cc usage.cc
+  USES kiln_catalogue kiln_config kiln_promql absl::btree re2::re2)
 set_target_properties(kiln_doctor PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 
 kiln_test(doctor
-  SOURCES hardware_test.cc history_test.cc recordings_test.cc workload_test.cc
+  SOURCES hardware_test.cc history_test.cc recordings_test.cc settings_file_test.cc workload_test.cc
           report_test.cc
   USES kiln_doctor kiln_ingest kiln_promql_testing)

@@ -21,12 +21,18 @@
 #include "server/write_gate.h"
 #include "storage/store.h"
 
+namespace kiln::doctor {
+struct Settings;
+}
+
 namespace kiln::server {
 
 class Monitor;
 
 // Exports last as long as their clients take to read, so they have slots of their own.
 inline constexpr size_t kExportsAtOnceMax = 4;
+// The doctor's history of a large fleet takes most of a gigabyte.
+inline constexpr size_t kExaminationsAtOnceMax = 2;
 
 struct ApiOptions {
   Env* env = &Env::System();
@@ -40,6 +46,8 @@ struct ApiOptions {
   std::map<std::string, std::string> flags;  // For /api/v1/status/flags: names without dashes, and no secrets.
   std::optional<int64_t> retention_ms;       // For /api/v1/status/runtimeinfo.
   WriteLimits writes;
+  std::shared_ptr<const doctor::Settings> doctor;  // Null for the defaults.
+  size_t threads = 0;                              // For the doctor's rules; 0 means all cores.
   // For /api/v1/status/tuning: the store's tuner, or null; and the GPU's clock-event reasons, where they can be read.
   std::shared_ptr<tuning::Tuner> tuner;
   std::function<std::optional<uint64_t>()> clock_events = [] { return std::nullopt; };
@@ -54,6 +62,7 @@ struct Services {
   Metrics metrics;
   Slots query_slots;
   Slots export_slots{kExportsAtOnceMax};
+  Slots doctor_slots{kExaminationsAtOnceMax};
   WriteGate write_gate{options.writes};
   MetadataStore metadata;
   std::atomic<storage::Store*> store = nullptr;

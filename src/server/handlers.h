@@ -21,6 +21,9 @@ Response HandleCardinality(const Call& call);
 // From `match[]`, `start` and `end`. With no `match[]`, every series that has the label `fallback`.
 std::vector<compute::Selection> SelectionsOf(const Parameters& parameters, std::string_view fallback);
 
+// doctor_handler.cc
+Response HandleDoctor(const Call& call);
+
 // export_handler.cc
 Response HandleExport(const Call& call);
 

@@ -1,4 +1,4 @@
-#include "cli/self_scraper.h"
+#include "cli/periodic_writer.h"
 
 #include <fmt/format.h>
 
@@ -16,10 +16,10 @@
 
 namespace kiln::cli {
 
-SelfScraper::SelfScraper(std::function<std::string()> text, Sink& sink, int64_t interval_ms)
-    : text_(std::move(text)), sink_(sink), interval_ms_(interval_ms) {}
+PeriodicWriter::PeriodicWriter(std::string what, Fill fill, Sink& sink, int64_t interval_ms)
+    : what_(std::move(what)), fill_(std::move(fill)), sink_(sink), interval_ms_(interval_ms) {}
 
-void SelfScraper::Run(const std::stop_token& stop) {
+void PeriodicWriter::Run(const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any stopped;
@@ -33,18 +33,20 @@ void SelfScraper::Run(const std::stop_token& stop) {
       continue;
     }
     try {
-      Scrape(turn * interval_ms_);
+      rules::Output output(turn * interval_ms_);
+      fill_(turn * interval_ms_, stop, output);
+      output.EndOthers(earlier_);
+      if (!output.series().empty() || !earlier_.empty()) output.WriteTo(sink_);
+      earlier_ = std::move(output.series());
     } catch (const std::exception& error) {
-      warning.Log(fmt::format("cannot store Kiln's own metrics: {}", error.what()));
+      if (!stop.stop_requested()) warning.Log(fmt::format("cannot store {}: {}", what_, error.what()));
     }
   }
 }
 
-void SelfScraper::Scrape(int64_t time_ms) {
+void AddOwnMetrics(std::string_view text, rules::Output& output) {
   using Reader = ingest::ExpositionReader;
-  const std::string text = text_();
   Reader reader(text, Reader::Format::kText);
-  rules::Output output(time_ms);
   std::vector<Label> labels;
   for (Reader::Line line; (line = reader.Next()) != Reader::Line::kEnd;) {
     if (line != Reader::Line::kSample) continue;
@@ -55,9 +57,6 @@ void SelfScraper::Scrape(int64_t time_ms) {
     for (const auto& [label, value] : label_set) labels.push_back({label, value});
     output.Add(name.mapped(), labels, reader.value());
   }
-  output.EndOthers(earlier_);
-  output.WriteTo(sink_);
-  earlier_ = std::move(output.series());
 }
 
 }  // namespace kiln::cli
