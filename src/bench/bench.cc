@@ -25,7 +25,7 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 14> kSuites = {{
+constexpr std::array<Suite, 15> kSuites = {{
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
@@ -39,6 +39,7 @@ constexpr std::array<Suite, 14> kSuites = {{
     {{"bounds", "peak memory while a store takes ten times the data that fits its budgets"}, RunBounds},
     {{"binning", "the live windows' kernel, beside variants that read rows or use global atomics"}, RunBinning},
     {{"tuning", "each self-tuned knob beside its fixed settings, on a trickle and a flood"}, RunTuning},
+    {{"doctor", "all findings for a day of a fleet with planted trouble, and their precision and recall"}, RunDoctor},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
 }};
 

@@ -49,14 +49,6 @@ class CountingSink : public Sink {
   std::atomic<uint64_t> samples_ = 0;
 };
 
-storage::Options StoreOptions(storage::Options tiers, const Options& options, const std::filesystem::path& folder) {
-  tiers.directory = folder;
-  tiers.accelerator = options.hardware.accelerator;
-  tiers.threads = options.threads;
-  if (!tiers.tuner) tiers.tuner = std::make_shared<tuning::Tuner>();
-  return tiers;
-}
-
 }  // namespace
 
 TimeRange HistoryOf(int64_t length_ms) { return {kEndMs - length_ms + 1, kEndMs}; }
@@ -73,6 +65,23 @@ bool IsChosen(const Options& options, std::string_view row) {
   return options.rows.empty() || std::ranges::count(options.rows, row) > 0;
 }
 
+storage::Options StoreOptionsFor(const Options& options, storage::Options tiers, const std::filesystem::path& folder) {
+  tiers.directory = folder;
+  tiers.accelerator = options.hardware.accelerator;
+  tiers.threads = options.threads;
+  if (!tiers.tuner) tiers.tuner = std::make_shared<tuning::Tuner>();
+  return tiers;
+}
+
+void RequireFastestTier(const Options& options, const storage::Status& status) {
+  const auto samples_in = [&](compute::Tier tier) { return status.tiers[static_cast<size_t>(tier)].samples; };
+  const bool on_gpu = options.hardware.accelerator != nullptr;
+  const uint64_t slow = samples_in(compute::Tier::kCold) + (on_gpu ? samples_in(compute::Tier::kWarm) : 0);
+  if (slow == 0) return;
+  throw Error(ErrorKind::kLimitExceeded, fmt::format("{} samples do not fit in {}; lower --gpus or --history", slow,
+                                                     on_gpu ? "the GPU's memory" : "RAM"));
+}
+
 FleetStore::FleetStore(const Options& options, const sim::Fleet& fleet)
     : FleetStore(options, fleet, {.hot_age_ms = kEndMs, .warm_age_ms = kEndMs}) {}
 
@@ -81,7 +90,7 @@ FleetStore::FleetStore(const Options& options, const sim::Fleet& fleet, storage:
       fleet_(fleet),
       pool_(options.threads),
       folder_(tiers.directory.empty() ? directory_.path() : tiers.directory),
-      store_(StoreOptions(std::move(tiers), options, folder_)) {}
+      store_(StoreOptionsFor(options, std::move(tiers), folder_)) {}
 
 TimeRange FleetStore::HistoryIn(TimeRange range) const {
   const TimeRange history = fleet_.options().history;

@@ -22,6 +22,12 @@ uint64_t DirectoryBytes(const std::filesystem::path& directory);
 // Whether --rows asks for the row of that name.
 bool IsChosen(const Options& options, std::string_view row);
 
+// With the ages and budgets of `tiers`, and the hardware of `options`.
+storage::Options StoreOptionsFor(const Options& options, storage::Options tiers, const std::filesystem::path& folder);
+
+// Throws kLimitExceeded if samples have been moved off the GPU or, without one, out of RAM.
+void RequireFastestTier(const Options& options, const storage::Status& status);
+
 // A store for the history of one simulated fleet.
 class FleetStore {
  public:

@@ -68,15 +68,6 @@ size_t GpusThatFit(const Options& options, double bytes_per_gpu) {
   return std::clamp<size_t>(fit, sim::kGpusPerHost, wanted);
 }
 
-void RequireFastestTier(const Options& options, const storage::Status& status) {
-  const auto samples_in = [&](compute::Tier tier) { return status.tiers[static_cast<size_t>(tier)].samples; };
-  const bool on_gpu = options.hardware.accelerator != nullptr;
-  const uint64_t slow = samples_in(compute::Tier::kCold) + (on_gpu ? samples_in(compute::Tier::kWarm) : 0);
-  if (slow == 0) return;
-  throw Error(ErrorKind::kLimitExceeded, fmt::format("{} samples do not fit in {}; lower --gpus or --history", slow,
-                                                     on_gpu ? "the GPU's memory" : "RAM"));
-}
-
 std::string Describe(const sim::FleetOptions& fleet) {
   return fmt::format("{} GPUs x {} every {}{}", fleet.gpus,
                      FormatDuration(fleet.history.max_ms - fleet.history.min_ms + 1), FormatDuration(fleet.interval_ms),

@@ -24,6 +24,7 @@ void RunTiers(const Options& options, const AddRow& add);
 void RunBounds(const Options& options, const AddRow& add);
 void RunBinning(const Options& options, const AddRow& add);
 void RunTuning(const Options& options, const AddRow& add);
+void RunDoctor(const Options& options, const AddRow& add);
 void RunPeer(const Options& options, const AddRow& add);
 
 // What Options::rows may hold.

@@ -23,8 +23,8 @@ constexpr size_t kBatchGpus = 4096;
 
 enum class Stream : uint64_t { kSchedule, kOffset, kHost, kCard, kUuid };
 
-uint64_t SeedOf(const FleetOptions& options, Stream stream, size_t index) {
-  return Draw(Draw(options.seed, static_cast<uint64_t>(stream)), index);
+uint64_t SeedOf(uint64_t seed, Stream stream, size_t index) {
+  return Draw(Draw(seed, static_cast<uint64_t>(stream)), index);
 }
 
 // The hosts of a group lie in one region and run the same jobs.
@@ -36,7 +36,7 @@ size_t GroupOf(size_t host) {
 class ScrapeClock {
  public:
   ScrapeClock(const FleetOptions& options, size_t host)
-      : seed_(SeedOf(options, Stream::kHost, host)),
+      : seed_(SeedOf(options.seed, Stream::kHost, host)),
         interval_ms_(options.interval_ms),
         jitter_ms_(options.jitter_ms),
         phase_ms_(Uniform(seed_, 0, interval_ms_ - 1)) {}
@@ -59,35 +59,6 @@ class ScrapeClock {
   int64_t phase_ms_;
 };
 
-std::string LabelKeyOf(const FleetOptions& options, size_t gpu) {
-  const size_t host = gpu / kGpusPerHost;
-  const size_t slot = gpu % kGpusPerHost;
-  const uint64_t high = SeedOf(options, Stream::kUuid, gpu);
-  const uint64_t low = Draw(high, 0);
-  const std::string uuid = fmt::format("GPU-{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", high >> 32, (high >> 16) & 0xffff,
-                                       high & 0xffff, low >> 48, low & 0xffff'ffff'ffff);
-  const std::string host_name = HostName(host);
-  const std::string index = std::to_string(slot);
-  const std::string device = "nvidia" + index;
-  const std::string instance = host_name + ":9400";
-  const std::string bus = fmt::format("00000000:{:02X}:00.0", 0x19 + 0x1b * slot);
-  std::array<Label, 10> labels = {{
-      {"DCGM_FI_DRIVER_VERSION", "580.65.06"},
-      {"Hostname", host_name},
-      {"UUID", uuid},
-      {"device", device},
-      {"gpu", index},
-      {"instance", instance},
-      {"job", "dcgm-exporter"},
-      {"modelName", "NVIDIA H200"},
-      {"pci_bus_id", bus},
-      {"region", kRegions[host % kRegions.size()]},
-  }};
-  std::string key;
-  AppendLabelKey(labels, key);
-  return key;
-}
-
 void Check(const FleetOptions& options) {
   const auto require = [](bool condition, const char* need) {
     if (!condition) throw Error(ErrorKind::kBadInput, fmt::format("a simulated fleet needs {}", need));
@@ -105,16 +76,48 @@ void Check(const FleetOptions& options) {
 
 std::string HostName(size_t host) { return fmt::format("gpu-node-{:05}", host); }
 
+std::string LabelKeyOf(uint64_t seed, size_t gpu, std::vector<Label> labels) {
+  const size_t host = gpu / kGpusPerHost;
+  const size_t slot = gpu % kGpusPerHost;
+  const uint64_t high = SeedOf(seed, Stream::kUuid, gpu);
+  const uint64_t low = Draw(high, 0);
+  const std::string uuid = fmt::format("GPU-{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", high >> 32, (high >> 16) & 0xffff,
+                                       high & 0xffff, low >> 48, low & 0xffff'ffff'ffff);
+  const std::string host_name = HostName(host);
+  const std::string index = std::to_string(slot);
+  const std::string device = "nvidia" + index;
+  const std::string instance = host_name + ":9400";
+  const std::string bus = fmt::format("00000000:{:02X}:00.0", 0x19 + 0x1b * slot);
+  const std::array<Label, 10> usual = {{
+      {"DCGM_FI_DRIVER_VERSION", "580.65.06"},
+      {"Hostname", host_name},
+      {"UUID", uuid},
+      {"device", device},
+      {"gpu", index},
+      {"instance", instance},
+      {"job", "dcgm-exporter"},
+      {"modelName", "NVIDIA H200"},
+      {"pci_bus_id", bus},
+      {"region", kRegions[host % kRegions.size()]},
+  }};
+  for (const Label& label : usual) {
+    if (std::ranges::count(labels, label.name, &Label::name) == 0) labels.push_back(label);
+  }
+  std::string key;
+  AppendLabelKey(labels, key);
+  return key;
+}
+
 Fleet::Fleet(FleetOptions options) : options_(std::move(options)) {
   Check(options_);
   const size_t groups = CeilDiv(options_.gpus, kGpusPerHost * kHostsPerJob * kRegions.size()) * kRegions.size();
   for (size_t i = 0; i < std::min(groups, kSchedulesMax); ++i) {
-    schedules_.emplace_back(SeedOf(options_, Stream::kSchedule, i));
+    schedules_.emplace_back(SeedOf(options_.seed, Stream::kSchedule, i));
   }
 
   series_.resize(options_.metrics.size() * options_.gpus);
   for (size_t gpu = 0; gpu < options_.gpus; ++gpu) {
-    const std::string key = LabelKeyOf(options_, gpu);
+    const std::string key = LabelKeyOf(options_.seed, gpu);
     for (size_t m = 0; m < options_.metrics.size(); ++m) {
       series_[m * options_.gpus + gpu] = {std::string(MetricName(options_.metrics[m])), key, options_.history};
     }
@@ -139,9 +142,9 @@ void Fleet::Generate(size_t series, TimeRange range, Samples& samples) const {
 
   const size_t group = GroupOf(host);
   const Schedule& schedule = schedules_[group % schedules_.size()];
-  const int64_t offset_ms = Uniform(SeedOf(options_, Stream::kOffset, group), 0, schedule.length_ms());
+  const int64_t offset_ms = Uniform(SeedOf(options_.seed, Stream::kOffset, group), 0, schedule.length_ms());
   const int64_t boot_ms = options_.history.empty() ? 0 : options_.history.min_ms - kUptimeMs;
-  const Card card(SeedOf(options_, Stream::kCard, gpu), schedule, offset_ms, options_.interval_ms, boot_ms);
+  const Card card(SeedOf(options_.seed, Stream::kCard, gpu), schedule, offset_ms, options_.interval_ms, boot_ms);
   card.Read(options_.metrics[series / options_.gpus], first_tick, samples.values);
 }
 

@@ -10,6 +10,7 @@
 #include "base/time.h"
 #include "model/batch.h"
 #include "model/history.h"
+#include "model/labels.h"
 #include "model/sample.h"
 #include "sim/metric.h"
 #include "sim/schedule.h"
@@ -60,5 +61,7 @@ class Fleet : public History {
 
 // The value of the label `Hostname`.
 std::string HostName(size_t host);
+// The labels that dcgm-exporter gives a GPU. `labels` add to them, replace them or, with an empty value, remove them.
+std::string LabelKeyOf(uint64_t seed, size_t gpu, std::vector<Label> labels = {});
 
 }  // namespace kiln::sim
