@@ -23,6 +23,7 @@ struct Accuracy {
 
 // By doctor::Kind. A finding is right, and a trouble is found, if more than half of its GPUs have the other, of the same
 // kind, for more than half of its time. For a kind that need not last, any common time will do, within two minutes.
+// So it does for regressions, which are counted by the card.
 std::array<Accuracy, doctor::kKindNames.size()> Score(std::span<const doctor::Finding> findings,
                                                       std::span<const sim::Trouble> truth, int64_t min_duration_ms);
 

@@ -21,6 +21,13 @@ struct Claim {
   TimeRange times;
 };
 
+// One regression may be of a whole fleet, so each of its cards is judged.
+void AddGpu(std::vector<Claim>& claims, std::string gpu) {
+  const Claim& last = claims.back();
+  if (last.kind == doctor::Kind::kRegression && !last.gpus.empty()) claims.push_back({last.kind, {}, last.times});
+  claims.back().gpus.push_back(std::move(gpu));
+}
+
 class ClaimIndex {
  public:
   explicit ClaimIndex(std::span<const Claim> claims) {
@@ -30,14 +37,15 @@ class ClaimIndex {
   }
 
   bool BearsOut(const Claim& claim) {
-    const int64_t slack_ms = MustLast(claim.kind) ? 0 : 2 * kMinuteMs;
+    const bool is_stretch = claim.kind < doctor::Kind::kRegression;
+    const int64_t slack_ms = is_stretch ? 0 : 2 * kMinuteMs;
     const size_t agreeing = std::ranges::count_if(claim.gpus, [&](const std::string& gpu) {
       int64_t common_ms = 0;
       for (const TimeRange other : times_[{claim.kind, gpu}]) {
         common_ms += std::max<int64_t>(
             0, std::min(other.max_ms, claim.times.max_ms) - std::max(other.min_ms, claim.times.min_ms) + slack_ms);
       }
-      return common_ms > (MustLast(claim.kind) ? (claim.times.max_ms - claim.times.min_ms) / 2 : 0);
+      return common_ms > (is_stretch ? (claim.times.max_ms - claim.times.min_ms) / 2 : 0);
     });
     return 2 * agreeing > claim.gpus.size();
   }
@@ -60,7 +68,7 @@ std::array<Accuracy, doctor::kKindNames.size()> Score(std::span<const doctor::Fi
   std::vector<Claim> reported;
   for (const doctor::Finding& finding : findings) {
     reported.push_back({finding.verdict.kind, {}, finding.times});
-    for (const doctor::GpuName& gpu : finding.gpus) reported.back().gpus.push_back(gpu.host + ":" + gpu.index);
+    for (const doctor::GpuName& gpu : finding.gpus) AddGpu(reported, gpu.host + ":" + gpu.index);
   }
   std::vector<Claim> planted;
   for (const sim::Trouble& trouble : truth) {
@@ -68,7 +76,7 @@ std::array<Accuracy, doctor::kKindNames.size()> Score(std::span<const doctor::Fi
     KILN_CHECK(name != doctor::kKindNames.end());
     planted.push_back({static_cast<doctor::Kind>(name - doctor::kKindNames.begin()), {}, trouble.times});
     for (const uint32_t gpu : trouble.gpus) {
-      planted.back().gpus.push_back(fmt::format("{}:{}", sim::HostName(gpu / sim::kGpusPerHost), gpu % sim::kGpusPerHost));
+      AddGpu(planted, fmt::format("{}:{}", sim::HostName(gpu / sim::kGpusPerHost), gpu % sim::kGpusPerHost));
     }
   }
 
