@@ -8,7 +8,7 @@
 #include "bench/fleet_store.h"
 #include "bench/suites.h"
 #include "doctor/doctor.h"
-#include "doctor/finding_json.h"
+#include "doctor/report.h"
 #include "sim/troubled_fleet.h"
 
 namespace kiln::bench {
@@ -53,13 +53,6 @@ class ClaimIndex {
  private:
   std::map<std::pair<doctor::Kind, std::string>, std::vector<TimeRange>> times_;
 };
-
-std::string JsonOf(const doctor::Diagnosis& diagnosis) {
-  std::string text;
-  doctor::JsonWriter json(text);
-  json.Array("", diagnosis.findings, [&](const doctor::Finding& finding) { AddJson(json, finding); });
-  return text;
-}
 
 }  // namespace
 
@@ -121,13 +114,13 @@ void RunDoctor(const Options& options, const AddRow& add) {
   ThreadPool pool(options.threads);
   const doctor::Request request = {.scope = {story.history}};
   const doctor::Diagnosis first = Examine(store, request, pool);
-  Row all = {"", "findings", "all findings, to finished JSON", first.effort.backend, {}, first.effort.samples};
+  Row all = {"", "findings", "all findings and reports, to finished JSON", first.effort.backend, {}, first.effort.samples};
   Row reading = {"", "reading", "of that, the scans and each GPU's history", all.backend, {}, all.samples};
   Row judging = {"", "rules", "of that, the rules and regressions", "", {}, all.samples};
   for (size_t run = 0; run < options.repeats.value_or(5); ++run) {
     const Stopwatch stopwatch;
     const doctor::Diagnosis diagnosis = Examine(store, request, pool);
-    const size_t json_bytes = JsonOf(diagnosis).size();
+    const size_t json_bytes = ReportJson(diagnosis, MakeReport(diagnosis, request.settings, {}, pool)).size();
     all.seconds.push_back(stopwatch.Seconds());
     reading.seconds.push_back(diagnosis.effort.seconds);
     judging.seconds.push_back(diagnosis.seconds - diagnosis.effort.seconds);

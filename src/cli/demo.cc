@@ -16,6 +16,7 @@
 #include "cli/terminal.h"
 #include "promql/engine.h"
 #include "sim/fleet.h"
+#include "sim/troubled_fleet.h"
 
 namespace kiln::cli {
 namespace {
@@ -26,28 +27,31 @@ constexpr uint64_t kGpusPerCore = 1024;
 constexpr size_t kCoresMax = 32;
 // A sample takes under 2 bytes, so the demo leaves most of the RAM and the disk alone.
 constexpr uint64_t kRoomBytesPerSample = 8;
+// Six fields come every second, and the rest as often as Prometheus commonly scrapes.
+constexpr int64_t kSlowIntervalMs = 15 * kSecondMs;
+constexpr uint64_t kSamplesPerSecondMax = 8;
 // Tells a folder that the demo made from one with real data.
 constexpr std::string_view kMarkerFile = "DEMO";
 
 int64_t SpanMs(TimeRange range) { return range.max_ms - range.min_ms + 1; }
 
 // The fleet that the machine's cores simulate and store in a few seconds, if it has the room.
-uint64_t FittingGpus(const sim::FleetOptions& fleet, size_t threads, const std::filesystem::path& directory) {
+uint64_t FittingGpus(TimeRange history, size_t threads, const std::filesystem::path& directory) {
   const uint64_t cores = std::min({threads == 0 ? kCoresMax : threads, UsableCores(), kCoresMax});
   const uint64_t room_bytes = std::min(UsableMemoryBytes(), std::filesystem::space(directory).available);
-  const uint64_t samples_per_gpu = fleet.metrics.size() * (SpanMs(fleet.history) / fleet.interval_ms);
+  const uint64_t samples_per_gpu = kSamplesPerSecondMax * (SpanMs(history) / kSecondMs);
   const uint64_t gpus = std::min(cores * kGpusPerCore, room_bytes / kRoomBytesPerSample / samples_per_gpu);
   return std::max<uint64_t>(gpus / sim::kGpusPerHost, 1) * sim::kGpusPerHost;
 }
 
 // A fleet whose history cannot be read once the user has asked to stop, which ends a long load.
-class StoppableFleet : public sim::Fleet {
+class StoppableFleet : public sim::TroubledFleet {
  public:
-  StoppableFleet(sim::FleetOptions options, const StopSignals& stop) : Fleet(std::move(options)), stop_(stop) {}
+  StoppableFleet(const sim::StoryOptions& options, const StopSignals& stop) : TroubledFleet(options, kSecondMs, kSlowIntervalMs), stop_(stop) {}
 
   void Read(size_t series, TimeRange range, Samples& samples) const override {
     if (stop_.requested()) throw Error(ErrorKind::kUnavailable, "stopped before the history was stored");
-    Fleet::Read(series, range, samples);
+    TroubledFleet::Read(series, range, samples);
   }
 
  private:
@@ -110,10 +114,10 @@ void ShowAnswers(storage::Store& store, TimeRange history) {
   show("How many kilowatts does it draw now?", "sum(DCGM_FI_DEV_POWER_USAGE) / 1000");
 }
 
-void FeedUntilStopped(const sim::Fleet& fleet, storage::Store& store, const StopSignals& stop) {
+void FeedUntilStopped(const sim::TroubledFleet& fleet, int64_t fed_ms, storage::Store& store, const StopSignals& stop) {
   // After the machine has slept, the feed catches up a little at a time, and so can still be stopped.
   constexpr int64_t kFeedMsMax = 30 * kSecondMs;
-  for (int64_t fed_ms = fleet.options().history.max_ms; !stop.Wait(fleet.options().interval_ms);) {
+  while (!stop.Wait(kSecondMs)) {
     const int64_t until_ms = std::min(Env::System().NowMs(), fed_ms + kFeedMsMax);
     if (until_ms <= fed_ms) continue;
     fleet.Feed({fed_ms + 1, until_ms}, store);
@@ -135,12 +139,12 @@ int Demo(const Arguments& arguments) {
   storage::Store& store = data ? ClaimFolder(service, StoreOptionsOf(arguments)) : service.OpenScratch(directory);
 
   const int64_t now_ms = Env::System().NowMs();
-  sim::FleetOptions size = {
-      .history = {now_ms - history_ms.value_or((service.has_gpu() ? 6 : 2) * kHourMs) + 1, now_ms}};
-  size.gpus = gpus.value_or(FittingGpus(size, ThreadsOf(arguments), directory));
+  sim::StoryOptions size = {
+      .history = {now_ms - history_ms.value_or((service.has_gpu() ? 6 : 2) * kHourMs) + 1, now_ms}, .is_showcase = true};
+  size.gpus = gpus.value_or(FittingGpus(size.history, ThreadsOf(arguments), directory));
   const StoppableFleet fleet(size, stop);
-  LogInfo(fmt::format("simulating {} of {} GPUs, each with {} metrics every second",
-                      FormatDuration(SpanMs(size.history)), size.gpus, size.metrics.size()));
+  LogInfo(fmt::format("simulating {} of {} GPUs, each with {} metrics",
+                      FormatDuration(SpanMs(size.history)), size.gpus, sim::TroubledFleet::kFields));
   const Stopwatch loading;
   store.Load(fleet);
   store.Settle();
@@ -153,9 +157,10 @@ int Demo(const Arguments& arguments) {
   service.Ready();
   PrintResult(
       fmt::format("\nServing at {0} with a live feed, until Ctrl-C. Add it to Grafana as a Prometheus, or try:\n"
+                  "  {1} doctor --url {0}\n"
                   "  {1} query --url {0} 'topk(5, avg_over_time(DCGM_FI_DEV_GPU_TEMP[10m]))'\n",
                   service.url(), program_invocation_name));
-  FeedUntilStopped(fleet, store, stop);
+  FeedUntilStopped(fleet, now_ms, store, stop);
   if (data) service.Stop();
   return kExitDone;
 }

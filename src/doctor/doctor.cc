@@ -5,6 +5,7 @@
 
 #include "base/time.h"
 #include "doctor/blind_spots.h"
+#include "doctor/regressions.h"
 #include "doctor/series_labels.h"
 #include "promql/engine.h"
 
@@ -40,17 +41,21 @@ Episodes FindEpisodes(const Case& of, const Request& request, ThreadPool& pool) 
 Diagnosis Examine(compute::Source& source, const Request& request, ThreadPool& pool) {
   const Stopwatch stopwatch;
   Diagnosis diagnosis;
+  Regressions regressions;
   promql::OnGpuOrElseCpu([&](bool cpu_only) {
     compute::QueryLimits limits = request.limits;
     limits.cpu_only |= cpu_only;
     diagnosis.history = ReadHistory(source, request.scope, request.settings, limits, pool, diagnosis.effort);
+    diagnosis.effort.seconds = stopwatch.Seconds();
+    regressions = FindRegressions(source, request, limits, pool);
   });
-  diagnosis.effort.seconds = stopwatch.Seconds();
   const Case of = {diagnosis.history, request.settings};
   Assembly assembly = Assemble(of, FindEpisodes(of, request, pool));
   diagnosis.findings = std::move(assembly.findings);
   diagnosis.losses = std::move(assembly.losses);
   diagnosis.blind_spots = FindBlindSpots(of);
+  std::ranges::move(regressions.findings, std::back_inserter(diagnosis.findings));
+  std::ranges::move(regressions.blind_spots, std::back_inserter(diagnosis.blind_spots));
   std::ranges::stable_sort(diagnosis.findings, {}, [](const Finding& finding) {
     return std::tuple(-finding.cost, -static_cast<int>(finding.verdict.severity), finding.times.min_ms);
   });

@@ -71,8 +71,8 @@ class Results {
     times.assign(labels.size(), TimeRange::Empty());
     for (uint32_t row = 0; row < labels.size(); ++row) {
       rows_.Get(row, labels[row]);
-      if (!IsKnown(first.cells[row])) continue;
-      times[row] = {std::llround(first.cells[row] * kSecondMs), std::llround(last.cells[row] * kSecondMs)};
+      if (!IsKnown(first.Row(row)[0])) continue;
+      times[row] = {std::llround(first.Row(row)[0] * kSecondMs), std::llround(last.Row(row)[0] * kSecondMs)};
       extent.Include(times[row]);
       present.push_back(row);
     }
