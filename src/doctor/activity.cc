@@ -45,6 +45,7 @@ class Judge {
   bool WaitsForCopies() const {
     const bool computes_little = a_.engine < 0.5 || a_.sm < 0.35 || work_ < 0.15 || (!IsKnown(work_) && power_ < 0.4);
     const bool fills_link = pcie_ >= 0.15 * KnownOr(ratings_.pcie_bytes, 32e9);
+    if (a_.busy >= 10 * a_.engine && pcie_ >= limits_.link_bytes_min / 4) return true;
     return pcie_ >= limits_.link_bytes_min && computes_little && (a_.busy >= 2 * a_.engine || fills_link);
   }
 
@@ -62,13 +63,22 @@ class Judge {
            (of_most < limits_.hung_power_max && !(power_ >= limits_.hung_power_max));
   }
 
-  // The card fetches each launch from the host, and a kernel that spins is launched once.
-  bool IsFedKernels() const { return a_.pcie_received > 20e6 && a_.pipes > 0; }
+  // A kernel that spins never leaves its multiprocessor. A stream of tiny ones has gaps, computes a little, and is
+  // fetched from the host unless it is a graph.
+  bool IsFedKernels() const {
+    constexpr double kOneMultiprocessor = 1.0 / 200;
+    const bool computes = a_.pipes > 0 || a_.tensor > 0;
+    return (width_ > 0 && width_ < kOneMultiprocessor) || (computes && a_.engine < 0.99) ||
+           (a_.pipes > 0 && a_.pcie_received > 20e6);
+  }
+
+  // Each launch is about a kilobyte on the bus, so kernels of a few microseconds make this much while they run.
+  bool MayBeShortKernels() const { return !(a_.pcie_received / kernels_ < 350e6) || work_ / kernels_ < 0.02; }
 
   bool HasSmallKernels() const {
     const double work_in_kernels = work_ / kernels_;
     if (a_.busy < limits_.starved_busy_max) {
-      if (!IsKnown(width_)) return work_in_kernels < limits_.small_kernel_work_max;
+      if (!IsKnown(width_)) return work_in_kernels < limits_.small_kernel_work_max && MayBeShortKernels();
       return width_ < limits_.small_kernel_sm_max && !(work_in_kernels >= 2 * limits_.small_kernel_work_max);
     }
     // With no gap between them, kernels must be smaller yet. Copies look the same, unless they can be ruled out.

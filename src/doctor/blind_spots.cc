@@ -23,7 +23,7 @@ std::vector<Need> NeedsOf(Kind kind, bool knows_rating) {
     case Kind::kIdleHoldingMemory:
       return {busy, {kMemoryUsed}};
     case Kind::kLaunchBound:
-      return {busy, {kSm, kDram, kMemoryBusy}};
+      return {busy, {kSm}};
     case Kind::kTransferBound:
       return {busy, {kPcieReceived, kPcieSent}, {kEngine, kSm, kDram, kMemoryBusy}};
     case Kind::kCommunicationBound:

@@ -118,7 +118,7 @@ std::vector<double> Fusion::Levels(std::span<const BinnedSeries> series) const {
 // A rise is spread over the bins since the sample before it. None is counted over a time in which the GPU was away.
 std::vector<float> Fusion::Rises(const Metric& metric, std::span<const BinnedSeries> series) const {
   const std::vector<double> levels = Levels(series);
-  const uint32_t gap_max = std::max(1U, RhythmOf(levels, grid_).gap_max);
+  const uint32_t gap_max = 3 * RhythmOf(levels, grid_).spacing;
   const double bin_seconds = Seconds(grid_.bin_ms);
   const bool is_share = metric.summary == Summary::kTimeShare;
   const double scale = is_share ? metric.scale / bin_seconds : metric.scale;

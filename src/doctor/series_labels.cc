@@ -53,10 +53,11 @@ Label FirstLabel(Labels labels, const List& names, Accepts&& accepts) {
   return {};
 }
 
+bool IsZeros(std::string_view text) { return text.find_first_not_of("0-") == std::string::npos; }
+
 bool IsFilledIn(const Label& label) {
   const std::string text = absl::AsciiStrToLower(label.value);
-  return text != "n/a" && text != "[n/a]" && text != "na" && text != "none" && text != "unknown" &&
-         text.find_first_not_of("0-") != std::string::npos;
+  return text != "n/a" && text != "[n/a]" && text != "na" && text != "none" && text != "unknown" && !IsZeros(text);
 }
 
 template <typename List>
@@ -145,7 +146,7 @@ Owner LabelReader::OwnerOf(Labels labels) const {
 
 Sighting LabelReader::Read(Labels labels) const {
   const Label uuid = FirstLabel(labels, kUuidLabels, [](const Label& label) {
-    return IsFilledIn({label.name, absl::StripPrefix(label.value, "GPU-")}) && !label.value.starts_with("MIG-");
+    return (IsFilledIn(label) || IsZeros(label.value)) && !label.value.starts_with("MIG-");
   });
   const Label serial = FirstLabel(labels, kSerialLabels, IsFilledIn);
   const Label host = HostLabel(labels);
@@ -168,13 +169,16 @@ Sighting LabelReader::Read(Labels labels) const {
   const bool is_partition = slice.name.ends_with("gpu_partition_id");
   const Label key = !serial.value.empty() && (is_partition || uuid.value.empty()) ? serial : uuid;
   sighting.card_key = absl::StripPrefix(absl::AsciiStrToLower(key.value), "gpu-");
+  // A placeholder is the same for every card, so it can only stand in for an index.
+  const bool is_placeholder = !key.value.empty() && IsZeros(sighting.card_key);
+  if (is_placeholder) sighting.card_key = key.name == "uuid" || index.value.empty() ? "of " + sighting.host : "";
   if (!slice.value.empty()) {
     sighting.slice_weight = is_partition ? 1 : WeightOfProfile(ExportersLabel(labels, "GPU_I_PROFILE").value);
   }
   if (!absl::SimpleAtoi(FirstLabel(labels, kCodeLabels).value, &sighting.xid)) sighting.xid = 0;
 
   for (const Label& label :
-       key.value.empty() ? std::vector{host, index.value.empty() ? bus : index} : std::vector{key}) {
+       key.value.empty() || is_placeholder ? std::vector{host, index.value.empty() ? bus : index} : std::vector{key}) {
     if (!label.value.empty()) sighting.address.emplace_back(label.name, label.value);
   }
   return sighting;

@@ -71,7 +71,7 @@ struct Settings {
   Prices prices;
   OwnerLabels labels;
   std::vector<int> fatal_xids = {48, 64, 74, 79, 95, 119, 120, 140};
-  int64_t regression_lookback_ms = 30 * kDayMs;  // Positive.
+  int64_t regression_lookback_ms = 30 * kDayMs;      // Positive.
   std::vector<std::vector<Matcher>> watched_series;  // For regressions, beside the results of probes and runs.
 };
 

@@ -52,7 +52,7 @@ TEST_F(WorkloadTest, AGpuThatDecodesVideoOrDrawsFullPowerIsNotIdle) {
 
 TEST_F(WorkloadTest, LongWaitsBetweenBurstsAreStarvation) {
   Train(gpu, Generated(60, [](int i) { return i % 6 == 0 ? 1 : 0; }));
-  EXPECT_THAT(Findings(), ElementsAre("input_starved n1:0 0-59"));
+  EXPECT_THAT(Findings(), ElementsAre("input_starved n1:0 1-59"));
 }
 
 TEST_F(WorkloadTest, CollectivesOnFewMultiprocessorsAreCommunication) {
