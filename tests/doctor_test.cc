@@ -5,6 +5,7 @@
 
 #include "base/time.h"
 #include "harness.h"
+#include "model/sample.h"
 
 namespace kiln::end_to_end {
 namespace {
