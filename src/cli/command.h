@@ -49,6 +49,7 @@ Command PowerCommand();
 Command ImportCommand();
 Command QueryCommand();
 Command DoctorCommand();
+Command CompareCommand();
 Command ExportCommand();
 Command VerifyCommand();
 Command RestoreCommand();

@@ -14,10 +14,10 @@ int main(int argc, char** argv) {
   // A file that may not grow is then a failed write, as on a full disk, and not the end of the process.
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    const std::vector<Command> commands = {ServeCommand(),  DemoCommand(),   AgentCommand(),  ProbeCommand(),
-                                           RecordCommand(), PowerCommand(),  ImportCommand(), QueryCommand(),
-                                           DoctorCommand(), ExportCommand(), VerifyCommand(), RestoreCommand(),
-                                           BenchCommand()};
+    const std::vector<Command> commands = {ServeCommand(),   DemoCommand(),    AgentCommand(),  ProbeCommand(),
+                                           RecordCommand(),  PowerCommand(),   ImportCommand(), QueryCommand(),
+                                           DoctorCommand(),  CompareCommand(), ExportCommand(), VerifyCommand(),
+                                           RestoreCommand(), BenchCommand()};
     const Invocation invocation = ParseCommandLine(commands, std::vector<std::string>(argv + 1, argv + argc));
     if (invocation.command != nullptr) return invocation.command->run(invocation.arguments);
     PrintResult(invocation.text);

@@ -4,7 +4,7 @@ kiln_library(server
   SOURCES admin_handlers.cc api.cc compression.cc errors.cc export_handler.cc http_connection.cc http_server.cc
           metrics.cc monitor_handlers.cc parameters.cc query_handlers.cc routes.cc series_handlers.cc shedder.cc
           socket.cc status_handlers.cc tuning_status.cc version.cc write_gate.cc write_handlers.cc
-          doctor_handler.cc examination.cc
+          compare_handler.cc doctor_handler.cc examination.cc
   USES kiln_doctor kiln_columnar kiln_ingest kiln_promql kiln_promql_printer kiln_storage Boost::headers prometheus-cpp::core ZLIB::ZLIB)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 

@@ -24,6 +24,9 @@ std::vector<compute::Selection> SelectionsOf(const Parameters& parameters, std::
 // doctor_handler.cc
 Response HandleDoctor(const Call& call);
 
+// compare_handler.cc
+Response HandleCompare(const Call& call);
+
 // export_handler.cc
 Response HandleExport(const Call& call);
 

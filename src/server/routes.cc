@@ -27,6 +27,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/api/v1/format_query", kGetOrPost, Access::kRead, HandleFormatQuery},
     {"/api/v1/export", kGetOrPost, Access::kRead, HandleExport},
     {"/api/v1/doctor", kGetOrPost, Access::kRead, HandleDoctor},
+    {"/api/v1/compare", kGetOrPost, Access::kRead, HandleCompare},
     {"/api/v1/write", kPost, Access::kWrite, HandleRemoteWrite, FailRemoteWrite},
     {"/api/v1/otlp/v1/metrics", kPost, Access::kWrite, HandleOtlp, FailOtlp},
     {"/v1/metrics", kPost, Access::kWrite, HandleOtlp, FailOtlp},
