@@ -23,7 +23,9 @@ constexpr auto kTuningRows =
     std::to_array<std::string_view>({"crossover-trickle", "crossover-flood", "launch-trickle", "launch-flood",
                                      "write-trickle", "write-flood", "stream-trickle", "stream-flood"});
 
-constexpr int64_t kContestMs = 5 * kSecondMs;
+constexpr int64_t kTrickleContestMs = 4000;
+// Each turn of a flood fills its queues and drains them again, which should be a small part of it.
+constexpr int64_t kFloodContestMs = 6500;
 constexpr double kLearningShare = 0.3;
 constexpr size_t kContestRounds = 7;
 constexpr size_t kContestGpus = 8192;
@@ -45,7 +47,7 @@ class Contest {
   // Self-tuning first learns, and goes on trying other values while it is timed. All settings then take turns, so that
   // a drift of the machine hits them alike. The other knobs are held by `pins`.
   Row Hold(tuning::Tuner& tuner, tuning::Pins pins, const std::vector<uint64_t>& fixed, const Workload& work) const {
-    const double seconds = Seconds(options_.duration_ms.value_or(kContestMs));
+    const double seconds = Seconds(options_.duration_ms.value_or(is_flood_ ? kFloodContestMs : kTrickleContestMs));
     const size_t rounds = options_.repeats.value_or(kContestRounds);
     const auto run = [&](std::optional<uint64_t> value, double run_seconds) {
       pins[static_cast<size_t>(knob_)] = value;

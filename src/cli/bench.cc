@@ -62,7 +62,8 @@ Command BenchCommand() {
               {"events", "N", "Events for the suite `events`, and the most that `tiers` logs before its crash"},
               {"repeat", "N", "Timed runs of each query"},
               {"duration", "DURATION",
-               "Of each timed run of `sustained`, `peak`, `overload` and `tuning`; by default 150s, 30s, 1m and 5s"},
+               "Of each timed run of `sustained`, `peak`, `overload` and `tuning`; by default 150s, 30s, 1m and "
+               "4s (6.5s for a flood)"},
               {"victoria-metrics", "PROGRAM", "The server that the suite `peer` compares with"},
               {"loader", "PROGRAM", "Feeds the suite `peer` in place of the simulator"},
               {"format", "table|json", "How to print the results", "table"},

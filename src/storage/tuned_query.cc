@@ -1,9 +1,11 @@
 #include "storage/tuned_query.h"
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
 #include <numeric>
 
+#include "tuning/crowd.h"
 #include "tuning/tuner.h"
 
 namespace kiln::storage {
@@ -13,7 +15,11 @@ using compute::WindowFunction;
 
 static_assert(tuning::FactsOf(tuning::Knob::kLaunchWindows).pinned.max == compute::kTileStepsMax);
 
-// Roughly, on one core. Only the proportions matter, since the cost models learn the scale.
+// All stores of a process share its cores and its card.
+constinit std::atomic<uint64_t> tuned_queries_running = 0;
+constinit tuning::CardTraffic card_traffic;
+
+// Roughly, on one core. The cost models learn the scale, but a query among others is charged by these as they are.
 constexpr double kSecondsPerSeries = 200e-9;
 constexpr double kSecondsPerCell = 40e-9;
 double SecondsPerSample(WindowFunction function) {
@@ -38,15 +44,18 @@ tuning::LaunchTuner::Scan LaunchOf(size_t rows, const compute::ScanSpec& spec) {
 }  // namespace
 
 TunedQuery::~TunedQuery() {
-  if (!query_ || std::uncaught_exceptions() > 0) return;
+  if (!query_) return;
+  const uint64_t running = tuned_queries_running--;
+  if (std::uncaught_exceptions() > 0) return;
   outcome_.seconds = stopwatch_.Seconds();
-  options_.tuner->crossover.Record(*query_, outcome_);
+  options_.tuner->crossover.Record(*query_, tuning::Charged(outcome_, running));
 }
 
 bool TunedQuery::ChoosesGpu(const tuning::Crossover::Query& query) {
   if (!options_.tuner) return query.series >= options_.accelerated_series_min;
   outcome_.on_gpu = options_.tuner->crossover.ChoosesGpu(query);
   query_ = query;
+  ++tuned_queries_running;
   stopwatch_ = {};
   return outcome_.on_gpu;
 }
@@ -54,15 +63,16 @@ bool TunedQuery::ChoosesGpu(const tuning::Crossover::Query& query) {
 compute::Matrix TunedQuery::Scan(compute::Backend& backend, const compute::ScanInput& input, compute::ScanSpec spec,
                                  compute::ScanCounts& counts) {
   if (!query_) return backend.Scan(input, spec, counts);
-  tuning::LaunchTuner& tuner = options_.tuner->launch;
+  std::optional<tuning::CardVisit> visit;
+  if (backend.name() == "cuda") visit.emplace(card_traffic, options_.tuner->launch);
   const tuning::LaunchTuner::Scan launch = LaunchOf(input.series.size(), spec);
   // A function without a state always has a thread for each window.
-  if (backend.name() == "cuda" && spec.function < WindowFunction::kQuantile) spec.tile_steps = tuner.Choose(launch);
+  if (visit && spec.function < WindowFunction::kQuantile) spec.tile_steps = visit->Choose(launch);
 
   const uint64_t samples_before = SamplesOf(counts);
   const Stopwatch stopwatch;
   compute::Matrix matrix = backend.Scan(input, spec, counts);
-  tuner.Record(launch, spec.tile_steps, stopwatch.Seconds());
+  if (visit) visit->Record(launch, spec.tile_steps, stopwatch.Seconds());
 
   outcome_.steps = std::max(outcome_.steps, launch.steps);
   outcome_.work += static_cast<double>(launch.series) * (kSecondsPerSeries + kSecondsPerCell * spec.windows.steps) +

@@ -5,9 +5,12 @@
 #include <cmath>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <random>
+#include <vector>
 
 #include "base/error.h"
+#include "tuning/crowd.h"
 #include "tuning/stages.h"
 #include "tuning/tuner.h"
 
@@ -211,6 +214,153 @@ TEST(LaunchTuner, TriesNoMoreWindowsThanAScanHas) {
     tuner.Record(scan, windows, 1 / static_cast<double>(windows));
   }
   EXPECT_EQ(tuner.choice().value, 3);
+}
+
+constexpr size_t kFloodClients = 16;
+constexpr double kFloodCores = 16;
+constexpr int kFloodSeeds = 8;
+
+// A client's query. The card is shared in proportion to `width`. On the CPU, a pool helps it up to `width` threads.
+// A client that waits for the card spins, so the pool's threads take their cores from those that feed the card.
+struct Job {
+  bool on_gpu = true;
+  double seconds_left = 0;  // Of the card, or of one core.
+  double width = 1;
+  double began = 0;
+};
+
+// Clients ask for a dashboard's panels in turn, without a pause: `begin(client, panel)` gives a job, and
+// `end(client, panel, seconds)` hears its time. Returns the seconds for a dashboard, after a time to learn.
+template <typename Begin, typename End>
+double Flood(size_t panels, int seed, Begin begin, End end) {
+  constexpr size_t kLearningDashboards = 1000;
+  constexpr size_t kTimedDashboards = 500;
+  std::mt19937_64 random(seed);
+  std::lognormal_distribution<double> jitter(0, 0.15);
+  std::array<Job, kFloodClients> jobs;
+  std::array<size_t, kFloodClients> asked = {};
+  double now = 0;
+  const auto ask = [&](size_t client) {
+    jobs[client] = begin(client, (client + ++asked[client]) % panels);
+    jobs[client].seconds_left *= jitter(random);
+    jobs[client].began = now;
+  };
+  for (size_t client = 0; client < kFloodClients; ++client) ask(client);
+
+  double timed_from = 0;
+  for (size_t ended = 0; ended < (kLearningDashboards + kTimedDashboards) * panels; ++ended) {
+    if (ended == kLearningDashboards * panels) timed_from = now;
+    double card_width = 0;
+    double helpers_wanted = 0;
+    for (const Job& job : jobs) {
+      card_width += job.on_gpu ? job.width : 0;
+      helpers_wanted += job.on_gpu ? 0 : job.width - 1;
+    }
+    const double helpers = std::min(helpers_wanted, kFloodCores - 1);
+    const double thread_speed = kFloodCores / (kFloodClients + helpers);
+    const auto speed = [&](const Job& job) {
+      if (job.on_gpu) return thread_speed * job.width / card_width;
+      return thread_speed * (1 + (job.width > 1 ? helpers * (job.width - 1) / helpers_wanted : 0));
+    };
+    const auto time_left = [&](const Job& job) { return job.seconds_left / speed(job); };
+    const size_t client = std::ranges::min_element(jobs, {}, time_left) - jobs.begin();
+    const double step = time_left(jobs[client]);
+    for (Job& job : jobs) job.seconds_left -= step * speed(job);
+    now += step;
+    end(client, (client + asked[client]) % panels, now - jobs[client].began);
+    ask(client);
+  }
+  return (now - timed_from) / kTimedDashboards;
+}
+
+// A day and an hour of four sizes, at about the costs of an H200 with 16 cores. `running` is what Charged is told.
+double CrossoverFlood(int seed, std::optional<uint64_t> pin, uint64_t running) {
+  constexpr auto kSeries = std::to_array<uint64_t>({1024, 1024, 8192, 8192, 128, 128, 8, 8});
+  const auto query = [&](size_t panel) { return Crossover::Query{Kind(panel), kSeries[panel]}; };
+  const auto work = [&](size_t panel) { return static_cast<double>(kSeries[panel]) * (panel % 2 == 0 ? 46e-6 : 2e-6); };
+  Noise noise(seed);
+  Crossover crossover;
+  crossover.pin().Set(pin);
+  std::array<bool, kFloodClients> on_gpu = {};
+  const auto begin = [&](size_t client, size_t panel) {
+    on_gpu[client] = crossover.ChoosesGpu(query(panel));
+    return on_gpu[client] ? Job{true, 200e-6 + 0.0008 * work(panel)}
+                          : Job{false, 50e-6 + work(panel), std::max(work(panel) / 1e-3, 1.0)};
+  };
+  return Flood(kSeries.size(), seed, begin, [&](size_t client, size_t panel, double seconds) {
+    crossover.Record(query(panel), Charged({on_gpu[client], 12, work(panel), noise.On(seconds)}, running));
+  });
+}
+
+TEST(Crossover, LeavesTheCoresToSmallQueriesInAFlood) {
+  for (int seed = 0; seed < kFloodSeeds; ++seed) {
+    const double tuned = CrossoverFlood(seed, std::nullopt, kFloodClients);
+    for (const uint64_t pin : {0, 32, 512, 4096}) EXPECT_LT(tuned, CrossoverFlood(seed, pin, kFloodClients)) << seed;
+    EXPECT_GT(CrossoverFlood(seed, std::nullopt, 1), 1.1 * tuned) << "by each query's own time, with seed " << seed;
+  }
+}
+
+TEST(Crossover, ChargesForNoMoreCoresThanQueriesOrWork) {
+  const auto charged = [](bool on_gpu, double work, uint64_t running) {
+    return Charged({on_gpu, 12, work, 2}, running).seconds;
+  };
+  EXPECT_EQ(charged(false, 20, 1), 2);
+  EXPECT_EQ(charged(false, 20, 3), 6);
+  EXPECT_EQ(charged(false, 20, 16), 20);
+  EXPECT_EQ(charged(false, 1, 16), 2);
+  EXPECT_EQ(charged(true, 20, 16), 2);
+}
+
+// Fewer windows make more threads, which take a larger share of the card, and more of its time in all.
+double LaunchFlood(int seed, std::optional<uint64_t> pin, bool sees_others) {
+  const std::array<LaunchTuner::Scan, 2> scans = {{{Kind(), 1024, 288, 2}, {Kind(), 8192, 288, 9}}};
+  Noise noise(seed);
+  LaunchTuner tuner;
+  tuner.pin().Set(pin);
+  std::array<CardTraffic, kFloodClients> traffic;
+  std::array<std::optional<CardVisit>, kFloodClients> visits;
+  std::array<uint64_t, kFloodClients> chosen = {};
+  const auto begin = [&](size_t client, size_t panel) {
+    const LaunchTuner::Scan& scan = scans[panel];
+    chosen[client] = visits[client].emplace(traffic[sees_others ? 0 : client], tuner).Choose(scan);
+    const auto windows = static_cast<double>(chosen[client] == kWindowsBySize ? scan.windows_by_size : chosen[client]);
+    const auto series = static_cast<double>(scan.series);
+    return Job{true, 100e-6 + series * (32e-9 + 45e-9 / windows), std::sqrt(series / windows)};
+  };
+  return Flood(scans.size(), seed, begin, [&](size_t client, size_t panel, double seconds) {
+    visits[client]->Record(scans[panel], chosen[client], noise.On(seconds));
+  });
+}
+
+TEST(LaunchTuner, DoesNotCrowdOutOthersInAFlood) {
+  for (int seed = 0; seed < kFloodSeeds; ++seed) {
+    const double tuned = LaunchFlood(seed, std::nullopt, true);
+    for (const uint64_t pin : {0, 1, 2, 3, 5, 8, 12}) EXPECT_LT(tuned, 1.1 * LaunchFlood(seed, pin, true)) << seed;
+    EXPECT_GT(LaunchFlood(seed, std::nullopt, false), 1.1 * tuned) << "by each scan's own time, with seed " << seed;
+  }
+}
+
+TEST(LaunchTuner, MeasuresOnlyScansThatWereAlone) {
+  const LaunchTuner::Scan scan = {Kind(), 8192, 288, 5};
+  LaunchTuner tuner;
+  CardTraffic traffic;
+  {
+    CardVisit first(traffic, tuner);
+    EXPECT_EQ(first.Choose(scan), 5);
+    {
+      CardVisit second(traffic, tuner);
+      EXPECT_EQ(second.Choose(scan), kWindowsBySize);
+      tuner.pin().Set(3);
+      EXPECT_EQ(second.Choose(scan), 3);
+      tuner.pin().Set(std::nullopt);
+      second.Record(scan, 3, 1);
+    }
+    first.Record(scan, 5, 1);
+  }
+  EXPECT_EQ(tuner.choice().runs, 0);
+  CardVisit alone(traffic, tuner);
+  alone.Record(scan, alone.Choose(scan), 1);
+  EXPECT_EQ(tuner.choice().runs, 1);
 }
 
 TEST(BatchTuner, FollowsADiskThatSlowsDown) {
