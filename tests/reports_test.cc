@@ -23,7 +23,7 @@ class ReportsTest : public testing::Test {
     return text;
   }
 
-  Outcome Run(Words words) const {
+  Outcome OnFile(Words words) const {
     words.insert(words.end(), {"--file", file_, "--gpu-hour-price", "3.6"});
     return RunKiln(words);
   }
@@ -33,22 +33,24 @@ class ReportsTest : public testing::Test {
 };
 
 TEST_F(ReportsTest, TablesShowTheFiguresAndKeepNamesAsText) {
-  EXPECT_EQ(Run({"doctor", "--report", "job", "--limit", "1"}).output,
-            "job         GPU-hours  cost  wasted  its cost   kWh  energy cost\n"
-            "\\x1b[2J/j2       1.00  3.60      0%      0.00  0.50         0.05\n"
-            "(1 more)         1.00  3.60      0%      0.00  0.40         0.04\n"
-            "total            2.00  7.20      0%      0.00  0.90         0.09\n"
+  EXPECT_EQ(OnFile({"doctor", "--report", "tenant", "--limit", "1"}).output,
+            "tenant    GPU-hours  cost  wasted  its cost   kWh  energy cost\n"
+            "\\x1b[2J        1.00  3.60      0%      0.00  0.50         0.05\n"
+            "(1 more)       1.00  3.60      0%      0.00  0.40         0.04\n"
+            "total          2.00  7.20      0%      0.00  0.90         0.09\n"
             "Money is in USD.\n");
+  EXPECT_THAT(OnFile({"doctor", "--report", "roofline"}).output,
+              testing::ContainsRegex("red/j1 +A100 +tensor +60% +1 +187 +1,020 +184 +3.60\n"));
   // 0.4 + 0.5 * 2039 / 864 of the time.
-  EXPECT_THAT(Run({"doctor", "--card", "l40s"}).output,
-              testing::ContainsRegex("red/j1 +A100 +tensor +60% +1 +187 +1,020 +184 +3.60 +0.63x +5.69!\n"));
-  EXPECT_THAT(Run({"doctor", "--target-load", "0.4"}).output,
+  EXPECT_THAT(OnFile({"doctor", "--card", "l40s"}).output,
+              testing::ContainsRegex("red/j1 +A100 +tensor +60% +1 +187 +3.60 +0.63x +5.69!\n"));
+  EXPECT_THAT(OnFile({"doctor", "--target-load", "0.4"}).output,
               testing::ContainsRegex(" H100 +1 +0.80 +0.80 +0.80 +0.80 +2\n"));
 }
 
 TEST_F(ReportsTest, CompareGivesTheSameFromAFileAndAServer) {
   Words words = {"compare", "modelName='A100'", R"({modelName="H100"})", "--counter", "tokens_total"};
-  const std::string table = Run(words).output;
+  const std::string table = OnFile(words).output;
   EXPECT_THAT(table, testing::HasSubstr("Work is the increase of tokens_total.\n"));
   EXPECT_THAT(table, testing::ContainsRegex("work a second +100 +250 +2.500\n"));
   EXPECT_THAT(table, testing::ContainsRegex("for one watt +0.25 +0.5 +2.000\n"));
@@ -69,7 +71,7 @@ TEST_F(ReportsTest, CompareGivesTheSameFromAFileAndAServer) {
 }
 
 TEST_F(ReportsTest, CompareTakesPeriodsAndRefusesWhatMakesNoSense) {
-  EXPECT_THAT(Run({"compare", "--a-end", "1700001200", "--b-start", "1700001200", "--format", "json"}).output,
+  EXPECT_THAT(OnFile({"compare", "--a-end", "1700001200", "--b-start", "1700001200", "--format", "json"}).output,
               testing::AllOf(testing::StartsWith(R"({"work":{"kind":"flops")"),
                              testing::HasSubstr(R"("work":2,"throughput":1,)")));
   for (const Words& words : {Words{"compare"},
@@ -77,9 +79,9 @@ TEST_F(ReportsTest, CompareTakesPeriodsAndRefusesWhatMakesNoSense) {
                              {"compare", "{}", "before.csv"},
                              {"compare", "--a-start", "9", "--end", "8"},
                              {"compare", "{}", "{}", "--rate", "rate(x[1m])"}}) {
-    EXPECT_EQ(Run(words).status, 2) << testing::PrintToString(words);
+    EXPECT_EQ(OnFile(words).status, 2) << testing::PrintToString(words);
   }
-  const Outcome outcome = Run({"compare", "{}", "gpu='7'"});
+  const Outcome outcome = OnFile({"compare", "{}", "gpu='7'"});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.errors, testing::HasSubstr("side B: no GPU's series match"));
 }

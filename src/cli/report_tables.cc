@@ -1,5 +1,6 @@
 #include "cli/report_tables.h"
 
+#include <absl/strings/strip.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <simdjson.h>
@@ -118,7 +119,7 @@ std::string RooflineTable(Json root, size_t rows_max) {
     if (rows.size() > rows_max) break;
     const bool is_known = !line["reason"].is_string();
     const bool is_probed = is_known && TextOf(line["ceilings"]["basis"]) == "probe";
-    const std::string model = NameOf(TextOf(line["model"]));
+    const std::string model = NameOf(std::string(absl::StripPrefix(TextOf(line["model"]), "NVIDIA ")));
     const std::string roof = is_known ? TextOf(line["roof"]) : "";
     rows.push_back({NameOf(Joined(TextOf(line["tenant"]), TextOf(line["job"]) + TextOf(line["host"]))), model,
                     roof.empty() ? "-" : roof + (is_probed ? "*" : ""), Percent(NumberOf(line["share_of_roof"])),
@@ -132,6 +133,8 @@ std::string RooflineTable(Json root, size_t rows_max) {
       if (is_known) notes.insert(fmt::format("Some figures are rough, since {} is not collected.", TextOf(field)));
     }
   }
+  // The estimates take the room of the traffic and the intensity.
+  for (size_t i = 0; estimates && i < rows.size(); ++i) rows[i].erase(rows[i].end() - 5, rows[i].end() - 3);
   return fmt::format("{}{}Rates are means for one GPU, from its activity counters.\n{}{}", Aligned(rows, 3),
                      Omitted(list, rows_max), fmt::join(notes, "\n"), notes.empty() ? "" : "\n");
 }

@@ -264,14 +264,14 @@ TEST(HeadroomTest, ALateScrapeIsNoFallInDemandButAGpuThatLeftIs) {
 struct CompareTest : testing::Test {
   static std::vector<Matcher> Cap(const char* watts) { return {Matcher("cap", MatchOp::kEqual, watts)}; }
 
-  Comparison Run() { return Compare(*clinic.store, request, clinic.pool); }
+  Comparison Compared() { return Compare(*clinic.store, request, clinic.pool); }
   void Name(WorkKind kind, const char* series) {
     request.kind = kind;
     request.series_title = series;
     request.series = promql::ParseSelector(series);
   }
   void ExpectFailure(const char* words) {
-    EXPECT_THAT([&] { Run(); }, testing::ThrowsMessage<Error>(testing::HasSubstr(words)));
+    EXPECT_THAT([&] { Compared(); }, testing::ThrowsMessage<Error>(testing::HasSubstr(words)));
   }
   // An hour of one GPU at 400 W, and of two at 250 W.
   void PutGpus() {
@@ -290,7 +290,7 @@ TEST_F(CompareTest, ByACounterThatIsReset) {
   clinic.Put("tokens_total", {{"cap", "400"}}, Generated(61, [](int i) { return 6000 * (i <= 30 ? i : i - 30); }));
   clinic.Put("tokens_total", {{"cap", "250"}}, Generated(100, [](int i) { return 1e6 + 9000 * i; }), -20);
   Name(WorkKind::kCounter, "tokens_total");
-  const Comparison comparison = Run();
+  const Comparison comparison = Compared();
   EXPECT_THAT(comparison.sides[0].work, About(360'000));
   EXPECT_THAT(comparison.sides[1].work, About(540'000));
   EXPECT_THAT(ComparisonJson(comparison),
@@ -306,7 +306,7 @@ TEST_F(CompareTest, ByARateWithOtherLabelsAndAGap) {
   ExpectFailure("give them with --a-work");
   request.sides[0].work_selector = promql::ParseSelector(R"({run="x"})");
   request.sides[1].work_selector = promql::ParseSelector(R"({run="y"})");
-  const Comparison comparison = Run();
+  const Comparison comparison = Compared();
   EXPECT_THAT(comparison.sides[0].work, About(3 * 3600));
   EXPECT_THAT(comparison.sides[1].work, About(5 * 2400));
 }
@@ -321,13 +321,13 @@ TEST_F(CompareTest, ByFlopsUntilBothSidesHaveRuns) {
     clinic.Put("kiln_record_energy_joules", labels, Values(seconds.size(), 1000), 20);
   };
   put_runs("400", {40, 3, 50}, {0, 1, 0});
-  Comparison comparison = Run();
+  Comparison comparison = Compared();
   EXPECT_EQ(comparison.kind, WorkKind::kFlops);
   EXPECT_THAT(comparison.sides[0].work, About((249.6e12 + 1.95e12) * 3600));
   EXPECT_THAT(comparison.sides[1].work, About((187.2e12 + 1.95e12) * 7200));
 
   put_runs("250", {54}, {0});
-  comparison = Run();
+  comparison = Compared();
   EXPECT_EQ(comparison.kind, WorkKind::kRuns);
   using testing::_;
   EXPECT_THAT(comparison.sides[0], testing::FieldsAre("A", _, 2, 90, 2, About(0.05), 2000, About(0.1), _));
@@ -340,7 +340,7 @@ TEST_F(CompareTest, TwoPeriodsShareTheSampleBetweenThem) {
   clinic.PutSteady(A100At("n1", 0), 61, {{"GPU_UTIL", 100}, {"PROF_DRAM_ACTIVE", 0.3}});
   ExpectFailure("it needs DCGM_FI_PROF_PIPE_TENSOR_ACTIVE");
   clinic.Put("PROF_PIPE_TENSOR_ACTIVE", A100At("n1", 0), Runs({{30, 0.25}, {31, 0.5}}));
-  EXPECT_THAT(ComparisonJson(Run()), testing::HasSubstr(R"("throughput_per_gpu":2,"work_per_joule":null,)"));
+  EXPECT_THAT(ComparisonJson(Compared()), testing::HasSubstr(R"("throughput_per_gpu":2,"work_per_joule":null,)"));
 }
 
 TEST_F(CompareTest, SaysWhichSideIsEmpty) {

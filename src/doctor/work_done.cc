@@ -100,8 +100,8 @@ double IntegralOf(compute::Source& source, const compute::Selection& rates, cons
 }
 
 RecordedRuns ReadRuns(compute::Source& source, const compute::Selection& runs, const compute::QueryLimits& limits) {
-  constexpr std::array kSeries = {probe::kRunDurationSeries, probe::kRunStatusSeries, probe::kRunGpusSeries,
-                                  probe::kRunEnergySeries};
+  static constexpr std::array kSeries = {probe::kRunDurationSeries, probe::kRunStatusSeries, probe::kRunGpusSeries,
+                                         probe::kRunEnergySeries};
   std::vector<compute::Selection> selections(kSeries.size(), runs);
   for (size_t i = 0; i < kSeries.size(); ++i) {
     selections[i].matchers.emplace_back(std::string(kMetricNameLabel), MatchOp::kEqual, std::string(kSeries[i]));
