@@ -85,6 +85,11 @@ class Snapshot {
   // A row for each selected series, `__name__` included. Scans that do not group return these rows.
   virtual const LabelTable& Labels(size_t selection) = 0;
   virtual LabelledMatrix Scan(const ScanRequest& request) = 0;
+  // Only `rows` of a scan that does not group. It costs as much as all rows, unless CanSkipRows.
+  virtual Matrix ScanSome(const ScanRequest& request, std::span<const uint32_t> rows) {
+    return backend().Take(Scan(request).values, rows);
+  }
+  virtual bool CanSkipRows(size_t /*selection*/) const { return false; }
   // Replaces `samples` with those of one row in the selection's range, oldest first, stale markers included.
   virtual void ReadSamples(size_t selection, uint32_t row, Samples& samples) = 0;
 

@@ -4,6 +4,7 @@
 #include <absl/container/btree_set.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/time.h"
 
@@ -62,6 +63,17 @@ void ForEachCell(const BinnedSeries& series, Visit&& visit) {
   }
 }
 
+// Empty unless the series, which ascend by their ends, give one slice one value with no gap.
+Span SpanIfConstant(std::span<const BinnedSeries> series) {
+  Span span = series.back().span;
+  for (const BinnedSeries& one : series | std::views::reverse) {
+    const bool is_alike = one.first == series[0].first && one.subject->slice == series[0].subject->slice;
+    if (one.cells != nullptr || !is_alike || one.span.end < span.begin) return {};
+    span = span.Joined(one.span);
+  }
+  return span;
+}
+
 struct WeightedMeans {
   explicit WeightedMeans(uint32_t bins) : sums(bins), weights(bins) {}
 
@@ -81,8 +93,14 @@ struct WeightedMeans {
 std::vector<float> Fusion::Means(const Metric& metric, std::span<const BinnedSeries> series) const {
   std::vector<float> cells(grid_.bins, kUnknown);
   const double scale = metric.summary == Summary::kBits ? 1 : metric.scale;
-  if (series.size() == 1) {
-    ForEachCell(series.front(), [&](uint32_t bin, double value) { cells[bin] = static_cast<float>(value * scale); });
+  if (series.size() == 1 || std::ranges::all_of(series, [](const auto& one) { return one.subject->slice == 0; })) {
+    std::vector<uint32_t> counts(grid_.bins);
+    for (const BinnedSeries& one : series) {
+      ForEachCell(one, [&](uint32_t bin, double value) {
+        const auto cell = static_cast<float>(value * scale);
+        cells[bin] = ++counts[bin] == 1 ? cell : cells[bin] + (cell - cells[bin]) / static_cast<float>(counts[bin]);
+      });
+    }
     return cells;
   }
   absl::btree_map<uint32_t, std::vector<const BinnedSeries*>> by_slice;
@@ -172,10 +190,8 @@ void Fusion::Add(const Metric& metric, std::span<const BinnedSeries> series) {
   if (metric.measure == Measure::kXidCount) return AddCountedXids(metric, series);
   const Address* address = series.back().subject->address;
   const bool is_counter = metric.summary == Summary::kRise || metric.summary == Summary::kTimeShare;
-  if (series.size() == 1 && series[0].cells == nullptr && !is_counter) {
-    if (IsKnown(series[0].first))
-      Keep(metric, address, {static_cast<float>(series[0].first * metric.scale), series[0].span});
-    return;
+  if (const Span span = SpanIfConstant(series); !span.empty() && !is_counter) {
+    return Keep(metric, address, {static_cast<float>(series[0].first * metric.scale), span});
   }
   std::vector<float> cells;
   if (is_counter) {

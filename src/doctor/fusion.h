@@ -13,10 +13,10 @@ namespace kiln::doctor {
 struct BinnedSeries {
   const Subject* subject = nullptr;
   Span span;                      // From its first sample to its last.
-  const double* cells = nullptr;  // For all bins of the grid. Null if it has `first` throughout.
+  const double* cells = nullptr;  // For the bins of `span`. Null if it has `first` throughout.
   double first = kUnknown;        // Its first value, if that is valid.
 
-  double operator[](uint32_t bin) const { return cells == nullptr ? first : cells[bin]; }
+  double operator[](uint32_t bin) const { return cells == nullptr ? first : cells[bin - span.begin]; }
 };
 
 // Whether the series of this measure say when a GPU is there, and whose it is.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <tuple>
 
 #include "doctor/census.h"
 #include "doctor/fusion.h"
@@ -48,12 +49,14 @@ struct Overview {
 
 // Some of a metric's series, by bin.
 struct Binned {
-  compute::HostMatrix cells;
-  std::vector<uint32_t> row_of_series;  // kNobody for those that are not there.
+  std::vector<compute::HostMatrix> parts;
+  std::vector<const double*> cells;  // By series, from the bin of its first sample on. Null for those not there.
+};
 
-  const double* Of(size_t series) const {
-    return row_of_series[series] == kNobody ? nullptr : cells.Row(row_of_series[series]).data();
-  }
+// The function for series that hold only valid values, which is quicker, and the one for the others.
+struct Binning {
+  WindowFunction sound;
+  WindowFunction sifting;
 };
 
 class HistoryReader {
@@ -155,11 +158,9 @@ class HistoryReader {
     return rows;
   }
 
-  Binned Bin(const Metric& metric, const Overview& overview, WindowFunction function, std::span<const uint32_t> rows) {
-    Binned binned = {.row_of_series = std::vector(overview.times.size(), kNobody)};
-    if (rows.empty()) return binned;
+  compute::HostMatrix ScanBins(const Metric& metric, const Overview& overview, WindowFunction function, Span span,
+                               std::span<const uint32_t> rows) {
     const Grid& grid = history_.grid;
-    // The last bin may reach past the range, so it is scanned by itself.
     const auto scan = [&](Span bins, int64_t width_ms) {
       compute::ScanRequest request = {
           overview.selection, function, {grid.StartOf(bins.begin) + width_ms - 1, width_ms, width_ms, bins.size()}};
@@ -167,28 +168,47 @@ class HistoryReader {
         const double first = function == WindowFunction::kShareWithBits ? metric.bits : metric.valid_min;
         request.arguments.assign(bins.size(), {first, metric.valid_max});
       }
-      return snapshot_->Scan(request).values;
+      return snapshot_->ScanSome(request, rows);
     };
     compute::Backend& backend = snapshot_->backend();
-    const uint32_t last = grid.bins - 1;
-    compute::Matrix matrix;
-    if (grid.StartOf(grid.bins) - 1 <= range_.max_ms) {
-      matrix = scan({0, grid.bins}, grid.bin_ms);
-    } else {
-      matrix = scan({last, grid.bins}, range_.max_ms - grid.StartOf(last) + 1);
-      if (last > 0) matrix = backend.JoinSteps(scan({0, last}, grid.bin_ms), matrix);
+    if (grid.StartOf(span.end) - 1 <= range_.max_ms) return backend.Download(scan(span, grid.bin_ms));
+    // The last bin reaches past the range, so it is scanned by itself.
+    const uint32_t last = span.end - 1;
+    const compute::Matrix end = scan({last, span.end}, range_.max_ms - grid.StartOf(last) + 1);
+    return backend.Download(last == span.begin ? end : backend.JoinSteps(scan({span.begin, last}, grid.bin_ms), end));
+  }
+
+  // Each job begins new series, so most fill only a part of the grid. Those that fill the same quarters go together.
+  Binned Bin(const Metric& metric, const Overview& overview, Binning binning, std::span<const uint32_t> rows) {
+    const Grid& grid = history_.grid;
+    const bool can_divide = snapshot_->CanSkipRows(overview.selection);
+    const uint32_t quarter = CeilDiv(grid.bins, 4U);
+    std::map<std::tuple<bool, uint32_t, uint32_t>, std::vector<uint32_t>> groups;
+    for (const uint32_t row : rows) {
+      const Span span = grid.SpanOf(overview.times[row]);
+      const std::tuple key(IsSound(metric, overview, row), span.begin / quarter, (span.end - 1) / quarter);
+      groups[can_divide ? key : decltype(key)()].push_back(row);
     }
-    binned.cells = backend.Download(rows.size() == matrix.rows ? matrix : backend.Take(matrix, rows));
-    for (uint32_t i = 0; i < rows.size(); ++i) binned.row_of_series[rows[i]] = i;
+    Binned binned = {.cells = std::vector<const double*>(overview.times.size())};
+    for (const auto& [key, group] : groups) {
+      TimeRange times = TimeRange::Empty();
+      for (const uint32_t row : group) times.Include(overview.times[row]);
+      const Span span = grid.SpanOf(times);
+      const bool is_sound = std::ranges::all_of(group, [&](uint32_t row) { return IsSound(metric, overview, row); });
+      binned.parts.push_back(ScanBins(metric, overview, is_sound ? binning.sound : binning.sifting, span, group));
+      for (size_t i = 0; i < group.size(); ++i) {
+        binned.cells[group[i]] = &binned.parts.back().Row(i)[grid.BinOf(overview.times[group[i]].min_ms) - span.begin];
+      }
+    }
     return binned;
   }
 
-  static std::vector<WindowFunction> FunctionsFor(Summary summary, bool is_sound) {
+  static std::vector<Binning> BinningsFor(Summary summary) {
     using enum WindowFunction;
-    if (summary == Summary::kBits) return {kShareWithBits};
-    if (summary == Summary::kMean) return {is_sound ? kAvg : kMeanWithin};
-    if (summary != Summary::kCodes) return {is_sound ? kMax : kMaxWithin};
-    return is_sound ? std::vector{kMin, kMax, kLast} : std::vector{kMinWithin, kMaxWithin, kLastWithin};
+    if (summary == Summary::kBits) return {{kShareWithBits, kShareWithBits}};
+    if (summary == Summary::kMean) return {{kAvg, kMeanWithin}};
+    if (summary != Summary::kCodes) return {{kMax, kMaxWithin}};
+    return {{kMin, kMinWithin}, {kMax, kMaxWithin}, {kLast, kLastWithin}};
   }
 
   // The value that stands for all bins of a series, which then needs no scan.
@@ -201,13 +221,10 @@ class HistoryReader {
   }
 
   void Fuse(const Metric& metric, const Overview& overview) {
-    const bool is_sound = RowsWhere(overview, [&](size_t row) { return !IsSound(metric, overview, row); }).empty();
     const std::vector<uint32_t> changing =
         RowsWhere(overview, [&](size_t row) { return !IsKnown(ConstantOf(metric, overview, row)); });
     std::vector<Binned> views;
-    for (const WindowFunction function : FunctionsFor(metric.summary, is_sound)) {
-      views.push_back(Bin(metric, overview, function, changing));
-    }
+    for (const Binning binning : BinningsFor(metric.summary)) views.push_back(Bin(metric, overview, binning, changing));
     const bool is_counter = metric.summary == Summary::kRise || metric.summary == Summary::kTimeShare;
     const std::vector<double> firsts = is_counter ? OverRange(overview, WindowFunction::kFirst) : std::vector<double>();
 
@@ -222,7 +239,7 @@ class HistoryReader {
         if (!(first >= metric.valid_min && first <= metric.valid_max)) first = kUnknown;
         const Span span = history_.grid.SpanOf(overview.times[row]);
         for (const Binned& view : views)
-          series.push_back({&subjects_[overview.subjects[row]], span, view.Of(row), first});
+          series.push_back({&subjects_[overview.subjects[row]], span, view.cells[row], first});
       }
       if (series.empty()) return;
       metric.summary == Summary::kCodes ? fusions_[gpu].AddCodes(metric, series) : fusions_[gpu].Add(metric, series);
@@ -231,15 +248,17 @@ class HistoryReader {
 
   void CountSetAside(const Metric& metric, const Overview& overview) {
     const std::vector<uint32_t> rows = RowsWhere(overview, [&](size_t row) { return !IsSound(metric, overview, row); });
-    const Binned counts = Bin(metric, overview, WindowFunction::kCountOutside, rows);
+    const Binned counts = Bin(metric, overview, {WindowFunction::kCountOutside, WindowFunction::kCountOutside}, rows);
     for (const uint32_t row : rows) {
       const Subject& subject = subjects_[overview.subjects[row]];
       std::vector<SetAside>& all = history_.gpus[subject.gpu].set_aside;
-      for (uint32_t bin = 0; bin < history_.grid.bins; ++bin) {
-        if (!(counts.Of(row)[bin] > 0)) continue;
+      const Span span = history_.grid.SpanOf(overview.times[row]);
+      for (uint32_t bin = span.begin; bin < span.end; ++bin) {
+        const double count = counts.cells[row][bin - span.begin];
+        if (!(count > 0)) continue;
         if (all.empty() || all.back().origin.metric != &metric)
           all.push_back({{&metric, subject.address}, 0, {bin, bin}});
-        all.back().samples += static_cast<uint64_t>(counts.Of(row)[bin]);
+        all.back().samples += static_cast<uint64_t>(count);
         all.back().span = all.back().span.Joined({bin, bin + 1});
       }
     }

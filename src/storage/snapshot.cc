@@ -1,6 +1,7 @@
 #include "storage/snapshot.h"
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 #include <utility>
 
@@ -45,6 +46,22 @@ class StoreSnapshot : public compute::Snapshot {
     return compute::ScanRows(request, Labels(request.selection), [&](const compute::ScanSpec& spec) {
       return ScanWhereItLies(moment_.selected[request.selection], spec);
     });
+  }
+
+  Matrix ScanSome(const compute::ScanRequest& request, std::span<const uint32_t> rows) override {
+    if (!CanSkipRows(request.selection)) return Snapshot::ScanSome(request, rows);
+    const SelectedSeries& all = moment_.selected[request.selection];
+    const auto views = std::make_shared<compute::SeriesView[]>(rows.size());
+    SelectedSeries& some = subsets_.emplace_back(SelectedSeries{.range = all.range, .views = {views, views.get()}});
+    for (const uint32_t row : rows) {
+      views.get()[some.series.size()] = all.views.get()[row];
+      some.series.push_back(all.series[row]);
+    }
+    return ScanWhereItLies(some, {.function = request.function, .windows = request.windows, .arguments = request.arguments});
+  }
+
+  bool CanSkipRows(size_t selection) const override {
+    return !moment_.selected[selection].cold && moment_.selected[selection].open_patches.empty();
   }
 
   void ReadSamples(size_t selection, uint32_t row, Samples& samples) override {
@@ -209,6 +226,7 @@ class StoreSnapshot : public compute::Snapshot {
   Moment moment_;
   std::vector<std::optional<LabelTable>> labels_;  // By selection.
   std::vector<bool> verified_;                     // Asking again for each row would walk all blocks each time.
+  std::deque<SelectedSeries> subsets_;  // Finished scans point to them.
   TunedQuery tuned_;
   // Last, so that the GPU has finished before the above are let go.
   Place cpu_;
