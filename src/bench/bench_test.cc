@@ -8,9 +8,12 @@
 #include <map>
 
 #include "base/error.h"
+#include "bench/accuracy.h"
 #include "bench/fleet_store.h"
 #include "compute/emulated_accelerator.h"
+#include "doctor/doctor.h"
 #include "promql/result_json.h"
+#include "sim/troubled_fleet.h"
 
 namespace kiln::bench {
 namespace {
@@ -49,6 +52,50 @@ double FigureOf(const Row& row, std::string_view name) {
   const auto figure = std::ranges::find(row.figures, name, &Figure::name);
   KILN_CHECK(figure != row.figures.end());
   return figure->value;
+}
+
+TEST(BenchTest, ScoresAFindingByItsKindGpusAndTime) {
+  const std::vector<sim::Trouble> truth = {{"hung", {0, 1, 2}, {0, kHourMs}},
+                                           {"hung", {9}, {0, kHourMs}},
+                                           {"hung", {10}, {0, kMinuteMs}},
+                                           {"xid", {0}, {kHourMs, kHourMs}}};
+  const auto on = [](doctor::Kind kind, const std::vector<std::string>& indexes, TimeRange times) {
+    doctor::Finding finding = {.verdict = {kind}, .times = times};
+    for (const std::string& index : indexes) finding.gpus.push_back({sim::HostName(0), index});
+    return finding;
+  };
+  using enum doctor::Kind;
+  const std::vector findings = {on(kHung, {"0", "1"}, {kMinuteMs, kHourMs}), on(kHung, {"2", "3"}, {0, kHourMs}),
+                                on(kHung, {"2"}, {0, 3 * kHourMs}), on(kXid, {"0"}, {0, kMinuteMs})};
+  const auto scores = Score(findings, truth, 10 * kMinuteMs);
+  EXPECT_THAT(scores[static_cast<size_t>(kHung)], testing::FieldsAre(2, 1, 3, 1));
+  EXPECT_THAT(scores[static_cast<size_t>(kXid)], testing::FieldsAre(1, 0, 1, 0));
+}
+
+TEST(BenchTest, TheDoctorKeepsItsPrecisionAndRecall) {
+  const Results results = bench::Run({.suites = {"doctor"}, .gpus = 1000, .history_ms = 6 * kHourMs, .repeats = 1});
+  double recalls = 0;
+  for (const std::string_view kind : doctor::kKindNames) {
+    const Row& row = *std::ranges::find(results.rows, kind, &Row::name);
+    EXPECT_GE(FigureOf(row, "precision"), 0.8) << kind << ": " << row.work;
+    EXPECT_GE(FigureOf(row, "recall"), 0.3) << kind << ": " << row.work;
+    recalls += FigureOf(row, "recall");
+  }
+  EXPECT_GE(recalls / doctor::kKindNames.size(), 0.85);
+}
+
+TEST(BenchTest, TheDoctorFindsEveryKindInTheDemosFleetAndNothingElse) {
+  const sim::StoryOptions story = {.gpus = 320, .history = HistoryOf(2 * kHourMs), .is_showcase = true};
+  const sim::TroubledFleet fleet(story, kSecondMs, 15 * kSecondMs);
+  const TemporaryDirectory directory;
+  storage::Store store(StoreOptionsFor({}, {.hot_age_ms = kTimeMsMax, .warm_age_ms = kTimeMsMax}, directory.path()));
+  store.Load(fleet);
+  ThreadPool pool(2);
+  const auto scores = Score(doctor::Examine(store, {}, pool).findings, fleet.troubles(), 10 * kMinuteMs);
+  for (size_t kind = 0; kind < scores.size(); ++kind) {
+    EXPECT_GT(scores[kind].found, 0) << doctor::kKindNames[kind];
+    EXPECT_EQ(scores[kind].right, scores[kind].reported) << doctor::kKindNames[kind];
+  }
 }
 
 TEST(BenchTest, TiersReachTheColdTierOnlyWhereTheyShould) {

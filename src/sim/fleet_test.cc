@@ -10,6 +10,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "sim/random.h"
+#include "sim/troubled_fleet.h"
 #include "model/labels.h"
 
 namespace kiln::sim {
@@ -133,6 +135,20 @@ TEST(FleetTest, RefusesContradictoryOptions) {
   EXPECT_THROW(Fleet({.metrics = {Metric::kPower, Metric::kPower}}), Error);
   EXPECT_THROW(Fleet({.interval_ms = 0}), Error);
   EXPECT_THROW(Fleet({.interval_ms = 100, .jitter_ms = 50}), Error);
+}
+
+TEST(TroubledFleetTest, GivesTheSameSamplesInAnyPiecesAndCountsEnergyUpwards) {
+  const TroubledFleet fleet({.gpus = 200, .history = {0, 8 * kHourMs}}, 15 * kSecondMs, kMinuteMs);
+  Samples whole, early, late;
+  for (size_t i = 0; i < fleet.series().size(); ++i) {
+    const auto cut_ms = Uniform(Draw(3, i), 0, 8 * kHourMs);
+    fleet.Read(i, {}, whole);
+    fleet.Read(i, {.max_ms = cut_ms}, early);
+    fleet.Read(i, {.min_ms = cut_ms + 1}, late);
+    for (size_t at = 0; at < late.size(); ++at) early.Add(late.times_ms[at], late.values[at]);
+    ASSERT_TRUE(whole.times_ms == early.times_ms && whole.values == early.values) << i;
+    ASSERT_TRUE(!fleet.series()[i].metric.ends_with("CONSUMPTION") || std::ranges::is_sorted(whole.values)) << i;
+  }
 }
 
 }  // namespace
