@@ -379,6 +379,9 @@ TEST_F(BusyApiTest, TheWaitForASlotEndsWithTheTimeoutOrTheClient) {
     const Request request = {.method = "GET", .path = path, .query = "query=1", .is_abandoned = [] { return true; }};
     EXPECT_THAT(Shown(api.Handle(request)), Fails(499, "canceled", "query queue"));
   }
+  EXPECT_THAT(Shown(client.Get("/api/v1/doctor?timeout=1ms")), Fails(503, "timeout", "timed out"));
+  const Request left = {.method = "GET", .path = "/api/v1/doctor", .is_abandoned = [] { return true; }};
+  EXPECT_THAT(Shown(api.Handle(left)), Fails(499, "canceled", "canceled"));
 }
 
 TEST(StartingApi, IsHealthyButNotReady) {
