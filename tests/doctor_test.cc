@@ -85,6 +85,8 @@ TEST_F(DoctorTest, SelectsAmongSeveralFilesAndShowsLabelsAsText) {
   EXPECT_EQ(
       RunKiln({"query", std::string(std::string_view(picked.at_pointer("/findings/0/query"))), "--file", odd}).errors,
       "");
+  EXPECT_THAT(Doctor({plain, "--end", std::to_string(kLongAgoMs / kSecondMs)}),
+              testing::AllOf(HasSubstr("One snapshot of 4 GPUs"), Not(HasSubstr("anything"))));
   EXPECT_THAT(Doctor({plain, "--start", "-1h"}),
               testing::AllOf(HasSubstr("No GPU was seen"), HasSubstr("Cannot tell")));
 }
@@ -106,7 +108,8 @@ TEST_F(DoctorTest, AServerFindsTheLastDayWithGpusAndTakesSettings) {
   EXPECT_EQ(price({"--gpu-hour-price", "3", "--watch", R"(a{b="}",c=","})", "--watch", "weather"}), "3.0 EUR");
   EXPECT_EQ(price({"--doctor-settings", Save("prices:\n  currency: £\n")}), "10.0 £");
   EXPECT_THAT(Doctor({server.url()}), testing::AllOf(HasSubstr("idle  n1: 0 "), Not(HasSubstr("assumption"))));
-  EXPECT_THAT(Doctor({server.url(), "--doctor-settings", Save("min_duration: 2h")}), HasSubstr("No findings, but"));
+  EXPECT_THAT(Doctor({server.url(), "--doctor-settings", Save("min_duration: 2h")}),
+              testing::AllOf(HasSubstr("No findings, but"), HasSubstr("such as --min-duration")));
 }
 
 TEST_F(DoctorTest, NamesBadParametersAndFlags) {

@@ -35,7 +35,7 @@ void Append(Lines& lines, const Lines& more) { lines.insert(lines.end(), more.be
 std::string TextOf(Json json) { return EscapeControls(std::string_view(json)); }
 int64_t TimeMsOf(Json json) { return std::llround(double(json) * kSecondMs); }
 
-// What does not fit in `lines_max` is cut off.
+// What does not fit in `lines_max` is cut off. A tab is a space at which no line ends.
 Lines Wrapped(std::string_view text, std::string_view lead, size_t lines_max) {
   Lines lines = {std::string(lead)};
   bool is_first = true;
@@ -50,7 +50,10 @@ Lines Wrapped(std::string_view text, std::string_view lead, size_t lines_max) {
     }
     lines.back().append(word);
   }
-  for (std::string& line : lines) line = Clipped(std::move(line), kScreenColumns);
+  for (std::string& line : lines) {
+    std::ranges::replace(line, '\t', ' ');
+    line = Clipped(std::move(line), kScreenColumns);
+  }
   return lines;
 }
 
@@ -179,7 +182,19 @@ class Screen {
 
   Lines Head() const {
     const uint64_t gpus = root_["gpus"];
-    if (gpus == 0) return {fmt::format("No GPU was seen, and there are {}.", Plural(all_findings_, "finding"))};
+    if (gpus == 0) {
+      return {"No GPU was seen." +
+              (all_findings_ == 0 ? "" : ' ' + Plural(all_findings_, "finding") + " in other series.")};
+    }
+    const bool is_blind = JsonList(root_["cannot_tell"]).size() > 0;
+    const std::string found = all_findings_ > 0
+                                  ? fmt::format("{}, {} critical", Plural(all_findings_, "finding"), all_critical_)
+                              : is_blind ? "No findings, but not all could be judged"
+                                         : "No findings";
+    if (start_ms_ == end_ms_) {
+      return {fmt::format("One snapshot of {}, at {} UTC.", Plural(gpus, "GPU"), Clock(start_ms_, std::nullopt)),
+              found + '.'};
+    }
     const double cost = totals_["cost"];
     const double hours = totals_["gpu_hours"];
     const double wasted_hours = totals_["wasted_gpu_hours"];
@@ -192,11 +207,6 @@ class Screen {
                                                Money(cost), 100 * wasted_hours / hours, seen)
                                  : fmt::format("Spent {}: {}.", Money(cost), seen),
                 "", 1);
-    const bool is_blind = JsonList(root_["cannot_tell"]).size() > 0;
-    const std::string found = all_findings_ > 0
-                                  ? fmt::format("{}, {} critical", Plural(all_findings_, "finding"), all_critical_)
-                              : is_blind ? "No findings, but not all could be judged"
-                                         : "No findings";
     Append(lines, Wrapped(fmt::format("{}, from {} to {} UTC.", found, Clock(start_ms_, std::nullopt),
                                       Clock(end_ms_, start_ms_)),
                           "", 1));
@@ -257,8 +267,8 @@ class Screen {
                              [](const auto& kind) { return std::pair(kind.second.second, kind.second.first); });
     std::vector<std::string> parts;
     for (const auto& [kind, counts] : kinds) {
-      parts.push_back(fmt::format("{} {}", counts.first, kind));
-      if (counts.second > 0) parts.back() += fmt::format(" ({} critical)", counts.second);
+      parts.push_back(fmt::format("{}\t{}", counts.first, kind));
+      if (counts.second > 0) parts.back() += fmt::format("\t({}\tcritical)", counts.second);
     }
     Lines lines = {""};
     Append(lines, Wrapped(fmt::format("{} more, for {}: {}.", count, Money(cost), fmt::join(parts, ", ")), "", 4));
@@ -297,14 +307,15 @@ class Screen {
     for (const auto& [reason, group] : groups) {
       const std::string gpus =
           fmt::format(" on {}{}", group.gpus_min < group.gpus_max ? "up to " : "", Plural(group.gpus_max, "GPU"));
+      const bool is_all = uint64_t(root_["gpus"]) == 0 && group.kinds.size() > 1;
       const std::string text =
-          fmt::format("{}{}. {}", group.gpus_max == 0 ? "anything" : fmt::to_string(fmt::join(group.kinds, ", ")),
+          fmt::format("{}{}. {}", is_all ? "anything" : fmt::to_string(fmt::join(group.kinds, ", ")),
                       group.gpus_max == 0 ? "" : gpus,
                       reason.empty() ? fmt::format("Turn on {}.", fmt::join(group.fields, ", ")) : reason);
-      Append(lines, Wrapped(text, "- ", reason.empty() ? 7 : 3));
+      Append(lines, Wrapped(text, "- ", reason.empty() ? 10 : 3));
     }
-    if (std::ranges::any_of(
-            groups, [](const auto& group) { return group.first.find("least duration") != std::string::npos; })) {
+    const auto is_too_short = [](const auto& group) { return group.first.starts_with("Seen for less than"); };
+    if (start_ms_ < end_ms_ && std::ranges::any_of(groups, is_too_short)) {
       lines.emplace_back("To judge a shorter recording, give a least duration such as --min-duration 10s.");
     }
     if (!options_.findings_max) lines.resize(std::min(lines.size(), kScreenLines / 2));
