@@ -57,13 +57,24 @@ class Assembler {
       return kind == Kind::kStraggler && effect.verdict.cause == "unknown" && IsWorkload(cause.verdict.kind) &&
              cause.verdict.kind != Kind::kInputStarved;
     };
+    // The peers of a slow GPU wait for it in their collectives, and do less of everything.
+    absl::flat_hash_map<uint32_t, std::vector<Span>> held_back;
+    for (const Episode& cause : episodes_) {
+      if (cause.verdict.kind != Kind::kStraggler || cause.verdict.cause == "unknown" || !cause.slowed) continue;
+      for (const Stint& peer : *cause.slowed) held_back[peer.gpu].push_back(peer.span.Within(cause.where.span));
+    }
+    const auto waits_for_straggler = [&](const Episode& effect) {
+      const Kind kind = effect.verdict.kind;
+      const auto covers = [&](Span span) { return 2 * span.Within(effect.where.span).size() > effect.where.span.size(); };
+      return (kind == Kind::kCommunicationBound || kind == Kind::kInputStarved) &&
+             std::ranges::any_of(held_back[effect.where.gpu], covers);
+    };
     std::vector<bool> is_explained;
     for (const Episode& effect : episodes_) {
       const bool may_be = effect.verdict.kind == Kind::kInputStarved || effect.verdict.kind == Kind::kStraggler ||
                           effect.verdict.kind == Kind::kThrottled;
-      is_explained.push_back(may_be && std::ranges::any_of(EpisodesOf(effect.where.gpu), [&](const Episode& cause) {
-                               return explains(cause, effect);
-                             }));
+      const auto is_its_cause = [&](const Episode& cause) { return explains(cause, effect); };
+      is_explained.push_back(waits_for_straggler(effect) || (may_be && std::ranges::any_of(EpisodesOf(effect.where.gpu), is_its_cause)));
     }
     Episodes kept;
     for (size_t i = 0; i < episodes_.size(); ++i) {

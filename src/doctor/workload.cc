@@ -101,21 +101,32 @@ class WorkloadFinder {
   void FindSmoothed(Span span) {
     const uint32_t reach = std::max(of_.Lasting(gpu_) / 4, gpu_.spacing);
     std::vector<std::optional<Kind>> smoothed(span.end);
+    std::vector<bool> is_nearly_starved(span.end);
     uint32_t present = 0;
     for (uint32_t bin = span.begin; bin < span.end; ++bin) {
-      smoothed[bin] = KindOver(span.Within({bin - std::min(bin, reach), bin + reach + 1}));
+      const Activity activity = meter_.Over(span.Within({bin - std::min(bin, reach), bin + reach + 1}));
+      smoothed[bin] = Classify(activity, ratings_, of_.limits);
+      is_nearly_starved[bin] = !smoothed[bin] && activity.busy < (1 + of_.limits.starved_busy_max) / 2;
       if (smoothed[bin] == Kind::kIdle) smoothed[bin] = Kind::kInputStarved;  // Too short to be idle: a long wait.
       if (smoothed[bin]) present |= 1U << static_cast<int>(*smoothed[bin]);
     }
     for (const Kind kind : {Kind::kTransferBound, Kind::kCommunicationBound, Kind::kMemoryBound, Kind::kNoTensorCores,
                             Kind::kLaunchBound, Kind::kInputStarved}) {
       if ((present >> static_cast<int>(kind) & 1) == 0) continue;
-      const auto holds = [&](uint32_t bin) { return smoothed[bin] == kind; };
-      for (const Span free : RunsWhere(span, 0, [&](uint32_t bin) { return is_free_[bin]; })) {
-        for (const Span rough : RunsWhere(free, of_.Bridge(gpu_), holds)) {
-          const Span run = Sharpen(kind, rough, free, reach);
-          if (of_.Lasts(gpu_, run) && KindOver(run) == kind && IsSteady(kind, run)) Report(kind, run);
-        }
+      // Readings of a starved GPU are noisy. If it is starved on the whole, those that stray upwards do not divide that.
+      if (kind == Kind::kInputStarved) {
+        ReportRuns(kind, span, reach, [&](uint32_t bin) { return smoothed[bin] == kind || is_nearly_starved[bin]; });
+      }
+      ReportRuns(kind, span, reach, [&](uint32_t bin) { return smoothed[bin] == kind; });
+    }
+  }
+
+  template <typename Holds>
+  void ReportRuns(Kind kind, Span span, uint32_t reach, Holds&& holds) {
+    for (const Span free : RunsWhere(span, 0, [&](uint32_t bin) { return is_free_[bin]; })) {
+      for (const Span rough : RunsWhere(free, of_.Bridge(gpu_), holds)) {
+        const Span run = Sharpen(kind, rough, free, reach);
+        if (of_.Lasts(gpu_, run) && KindOver(run) == kind && IsSteady(kind, run)) Report(kind, run);
       }
     }
   }
