@@ -14,15 +14,15 @@ function(kiln_library name)
   target_link_libraries(kiln_${name} PUBLIC ${arg_USES})
 endfunction()
 
-# kiln_test(NAME SOURCES ... [USES ...]): the GoogleTest program NAME_test, built by the target `tests`.
-# Test programs run from the repository's root.
+# kiln_test(NAME [OPTIMIZED] SOURCES ... [USES ...]): the GoogleTest program NAME_test, built by the target `tests`.
+# Test programs run from the repository's root. Only one whose own code loops over much data repays being OPTIMIZED.
 add_custom_target(tests)
 include(GoogleTest)
 function(kiln_test name)
-  cmake_parse_arguments(arg "" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(arg "OPTIMIZED" "" "SOURCES;USES" ${ARGN})
   add_executable(${name}_test EXCLUDE_FROM_ALL ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
-  target_compile_options(${name}_test PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
+  target_compile_options(${name}_test PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O$<BOOL:${arg_OPTIMIZED}>>")
   add_dependencies(tests ${name}_test)
   gtest_discover_tests(${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
                        DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)

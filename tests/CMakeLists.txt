@@ -10,7 +10,7 @@ kiln_test(end_to_end
 kiln_test(import
   SOURCES cards_test.cc doctor_test.cc import_test.cc reports_test.cc
   USES kiln_columnar_testing kiln_end_to_end_testing kiln_ingest_testing kiln_net_testing kiln_nvml_testing)
-kiln_test(tiers
+kiln_test(tiers OPTIMIZED
   SOURCES backup_test.cc cold_tier_test.cc durability_test.cc live_windows_test.cc self_test.cc tiers.cc
   USES kiln_end_to_end_testing kiln_ingest_testing kiln_objects_testing)
 

@@ -3,5 +3,5 @@ kiln_library(base
   USES absl::strings absl::time fmt::fmt spdlog::spdlog Threads::Threads)
 kiln_library(base_testing SOURCES test_peers.cc USES kiln_base GTest::gtest)
 
-kiln_test(base SOURCES bytes_test.cc env_test.cc thread_pool_test.cc time_test.cc USES kiln_base)
+kiln_test(base OPTIMIZED SOURCES bytes_test.cc env_test.cc thread_pool_test.cc time_test.cc USES kiln_base)
 kiln_test(process SOURCES process_test.cc USES kiln_base)

@@ -5,4 +5,4 @@ target_compile_definitions(kiln_codec PUBLIC
   "$<$<COMPILE_LANGUAGE:CXX>:HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3|HWY_SSE4|HWY_SSE2)>")
 
 kiln_library(codec_testing SOURCES test_samples.cc USES kiln_codec)
-kiln_test(codec SOURCES codec_test.cc USES kiln_codec_testing)
+kiln_test(codec OPTIMIZED SOURCES codec_test.cc USES kiln_codec_testing)

@@ -4,4 +4,4 @@ kiln_library(columnar
   USES kiln_compute Arrow::arrow_shared Parquet::parquet_shared zstd::libzstd_shared)
 
 kiln_library(columnar_testing SOURCES testing.cc USES kiln_columnar)
-kiln_test(columnar SOURCES parquet_test.cc USES kiln_codec_testing kiln_columnar_testing)
+kiln_test(columnar OPTIMIZED SOURCES parquet_test.cc USES kiln_codec_testing kiln_columnar_testing)

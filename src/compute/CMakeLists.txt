@@ -6,6 +6,6 @@ set_source_files_properties(cuda/cuda_backend.cu simd/row_kernels.cc PROPERTIES 
 
 kiln_library(compute_testing SOURCES emulated_accelerator.cc test_hardware.cc USES kiln_compute)
 
-kiln_test(compute
+kiln_test(compute OPTIMIZED
   SOURCES backend_test.cc panes_test.cc window_states_test.cc bins/bin_ring_test.cc
   USES kiln_compute_testing)

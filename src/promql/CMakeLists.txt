@@ -11,7 +11,7 @@ kiln_test(promql
 
 add_subdirectory(testing)
 
-kiln_test(gpu_fault SOURCES gpu_fault_test.cc USES kiln_gpu_testing kiln_promql_testing)
+kiln_test(gpu_fault OPTIMIZED SOURCES gpu_fault_test.cc USES kiln_gpu_testing kiln_promql_testing)
 # This test takes all of the GPU's memory, which would move other tests' queries to the CPU.
 file(CONFIGURE OUTPUT serial.cmake CONTENT "set_tests_properties(RealGpu.FullMemoryMovesWorkToTheCpu PROPERTIES RUN_SERIAL ON)")
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/serial.cmake)

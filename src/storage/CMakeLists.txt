@@ -15,11 +15,11 @@ kiln_library(storage_model_testing
   SOURCES test_files.cc test_ledger.cc test_store.cc test_workload.cc
   USES kiln_columnar_testing kiln_compute_testing kiln_storage kiln_storage_testing GTest::gmock)
 
-kiln_test(storage
+kiln_test(storage OPTIMIZED
   SOURCES concurrency_test.cc durability_test.cc store_test.cc write_path_test.cc
   USES kiln_base_testing kiln_codec_testing kiln_storage_model_testing)
-kiln_test(storage_cold
+kiln_test(storage_cold OPTIMIZED
   SOURCES cold_test.cc damage_test.cc format_test.cc life_cycle_test.cc own_series_test.cc
   USES kiln_objects_testing kiln_storage_model_testing)
-kiln_test(storage_fault SOURCES model_test.cc test_simulation.cc USES kiln_storage_model_testing)
-kiln_test(storage_live SOURCES live/live_windows_test.cc USES kiln_storage_model_testing)
+kiln_test(storage_fault OPTIMIZED SOURCES model_test.cc test_simulation.cc USES kiln_storage_model_testing)
+kiln_test(storage_live OPTIMIZED SOURCES live/live_windows_test.cc USES kiln_storage_model_testing)

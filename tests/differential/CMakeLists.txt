@@ -1,3 +1,3 @@
-kiln_test(differential
+kiln_test(differential OPTIMIZED
   SOURCES differential_test.cc
   USES kiln_end_to_end_testing kiln_promql_printer kiln_promql_testing)

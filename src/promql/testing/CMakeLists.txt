@@ -8,6 +8,6 @@ kiln_library(promql_testing LONG_DOUBLE
           script.cc script_runner.cc series.cc store_subject.cc
   USES kiln_promql kiln_storage kiln_compute_testing kiln_storage_testing absl::time re2::re2)
 
-kiln_test(promql_store
+kiln_test(promql_store OPTIMIZED
   SOURCES ../engine_test.cc ../printer_test.cc ../property_test.cc ../script_test.cc ../tuning_test.cc
   USES kiln_objects_testing kiln_promql_printer kiln_promql_testing)
