@@ -192,8 +192,9 @@ TEST_F(CommandsTest, DemoAnswersFeedsAndCleansUp) {
   Server demo({"demo", "--gpus", "64", "--history", "10m"}, {.environment = {"TMPDIR=" + Path("tmp")}});
   ASSERT_TRUE(
       Eventually([&] { return demo.process().Output().find(" query --url " + demo.url()) != std::string::npos; }));
-  EXPECT_THAT(demo.process().Output(), AllOf(HasSubstr(" doctor --url " + demo.url()), HasSubstr(R"({region="eu-west"})"),
-                                             HasSubstr("38,400 samples scanned in")));
+  EXPECT_THAT(demo.process().Output(),
+              AllOf(HasSubstr(" doctor --url " + demo.url()), HasSubstr(R"({region="eu-west"})"),
+                    HasSubstr("38,400 samples scanned in")));
 
   // Two seconds that lie after the history hold two samples of every GPU.
   const int64_t later_ms = Env::System().NowMs() + 2 * kSecondMs;

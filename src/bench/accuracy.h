@@ -21,9 +21,9 @@ struct Accuracy {
   double Recall() const { return planted == 0 ? 1 : static_cast<double>(found) / static_cast<double>(planted); }
 };
 
-// By doctor::Kind. A finding is right, and a trouble is found, if more than half of its GPUs have the other, of the same
-// kind, for more than half of its time. For a kind that need not last, any common time will do, within two minutes.
-// So it does for regressions, which are counted by the card.
+// By doctor::Kind. A finding is right, and a trouble is found, if more than half of its GPUs have the other, of the
+// same kind, for more than half of its time. For a kind that need not last, any common time will do, within two
+// minutes. So it does for regressions, which are counted by the card.
 std::array<Accuracy, doctor::kKindNames.size()> Score(std::span<const doctor::Finding> findings,
                                                       std::span<const sim::Trouble> truth, int64_t min_duration_ms);
 

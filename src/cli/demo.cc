@@ -47,7 +47,8 @@ uint64_t FittingGpus(TimeRange history, size_t threads, const std::filesystem::p
 // A fleet whose history cannot be read once the user has asked to stop, which ends a long load.
 class StoppableFleet : public sim::TroubledFleet {
  public:
-  StoppableFleet(const sim::StoryOptions& options, const StopSignals& stop) : TroubledFleet(options, kSecondMs, kSlowIntervalMs), stop_(stop) {}
+  StoppableFleet(const sim::StoryOptions& options, const StopSignals& stop)
+      : TroubledFleet(options, kSecondMs, kSlowIntervalMs), stop_(stop) {}
 
   void Read(size_t series, TimeRange range, Samples& samples) const override {
     if (stop_.requested()) throw Error(ErrorKind::kUnavailable, "stopped before the history was stored");
@@ -140,11 +141,12 @@ int Demo(const Arguments& arguments) {
 
   const int64_t now_ms = Env::System().NowMs();
   sim::StoryOptions size = {
-      .history = {now_ms - history_ms.value_or((service.has_gpu() ? 6 : 2) * kHourMs) + 1, now_ms}, .is_showcase = true};
+      .history = {now_ms - history_ms.value_or((service.has_gpu() ? 6 : 2) * kHourMs) + 1, now_ms},
+      .is_showcase = true};
   size.gpus = gpus.value_or(FittingGpus(size.history, ThreadsOf(arguments), directory));
   const StoppableFleet fleet(size, stop);
-  LogInfo(fmt::format("simulating {} of {} GPUs, each with {} metrics",
-                      FormatDuration(SpanMs(size.history)), size.gpus, sim::TroubledFleet::kFields));
+  LogInfo(fmt::format("simulating {} of {} GPUs, each with {} metrics", FormatDuration(SpanMs(size.history)), size.gpus,
+                      sim::TroubledFleet::kFields));
   const Stopwatch loading;
   store.Load(fleet);
   store.Settle();

@@ -65,7 +65,9 @@ class Assembler {
     }
     const auto waits_for_straggler = [&](const Episode& effect) {
       const Kind kind = effect.verdict.kind;
-      const auto covers = [&](Span span) { return 2 * span.Within(effect.where.span).size() > effect.where.span.size(); };
+      const auto covers = [&](Span span) {
+        return 2 * span.Within(effect.where.span).size() > effect.where.span.size();
+      };
       return (kind == Kind::kCommunicationBound || kind == Kind::kInputStarved) &&
              std::ranges::any_of(held_back[effect.where.gpu], covers);
     };
@@ -74,7 +76,8 @@ class Assembler {
       const bool may_be = effect.verdict.kind == Kind::kInputStarved || effect.verdict.kind == Kind::kStraggler ||
                           effect.verdict.kind == Kind::kThrottled;
       const auto is_its_cause = [&](const Episode& cause) { return explains(cause, effect); };
-      is_explained.push_back(waits_for_straggler(effect) || (may_be && std::ranges::any_of(EpisodesOf(effect.where.gpu), is_its_cause)));
+      is_explained.push_back(waits_for_straggler(effect) ||
+                             (may_be && std::ranges::any_of(EpisodesOf(effect.where.gpu), is_its_cause)));
     }
     Episodes kept;
     for (size_t i = 0; i < episodes_.size(); ++i) {

@@ -192,7 +192,8 @@ class RegressionFinder {
     absl::flat_hash_map<std::string, uint32_t> by_key;
     for (const uint32_t row : statuses.present) by_key[key_of(statuses.labels[row])] = row;
     for (const uint32_t row : results.present) {
-      if (const auto found = by_key.find(key_of(results.labels[row])); found != by_key.end()) status_rows_[row] = found->second;
+      if (const auto found = by_key.find(key_of(results.labels[row])); found != by_key.end())
+        status_rows_[row] = found->second;
     }
   }
 
@@ -203,8 +204,8 @@ class RegressionFinder {
     constexpr size_t kCellsMax = 1'000'000;
     double samples_max = 0;
     for (const uint32_t row : results_.present) samples_max = std::max(samples_max, results_.counts[row]);
-    const auto bins = static_cast<uint32_t>(
-        std::clamp<size_t>(std::min(kCellsMax / results_.labels.size(), 8 * static_cast<size_t>(samples_max)), 64, 512));
+    const auto bins = static_cast<uint32_t>(std::clamp<size_t>(
+        std::min(kCellsMax / results_.labels.size(), 8 * static_cast<size_t>(samples_max)), 64, 512));
     const TimeRange extent = results_.extent;
     for (int64_t bin_ms = CeilDiv<int64_t>(extent.max_ms - extent.min_ms + 1, bins);; bin_ms /= kZoom) {
       const bool has_more = Look({extent.max_ms - (bins - 1) * bin_ms, bin_ms, bin_ms, bins}, pool);
@@ -255,9 +256,8 @@ class RegressionFinder {
       std::ranges::stable_sort(points, {}, &Point::time_ms);
       Judge(chains_[i]);
     });
-    return std::ranges::any_of(chains_, [&](const Chain& chain) {
-      return static_cast<double>(chain.views[0].size()) < SamplesIn(chain);
-    });
+    return std::ranges::any_of(
+        chains_, [&](const Chain& chain) { return static_cast<double>(chain.views[0].size()) < SamplesIn(chain); });
   }
 
   // By its finest view, which dates a step best and shows first that it is over.
@@ -328,7 +328,8 @@ class RegressionFinder {
     LabelList common = NewestLabels(*together[0]);
     for (const Chain* chain : together) {
       for (const uint32_t row : chain->rows) {
-        std::erase_if(common, [&](const Label& label) { return ValueIn(results_.labels[row], label.name) != label.value; });
+        std::erase_if(common,
+                      [&](const Label& label) { return ValueIn(results_.labels[row], label.name) != label.value; });
       }
     }
     if (gauge_.metric.empty()) return FormatSeries(common);
@@ -353,9 +354,9 @@ class RegressionFinder {
         fmt::format("{} {} by {:.0f}%, from {:.4g} to {:.4g}{}{}.", what, step.after > step.before ? "rose" : "fell",
                     100 * std::abs(step.Change()), step.before, step.after, changes.empty() ? "" : ", when ",
                     fmt::join(changes, " and "));
-    finding.verdict.action = changes.empty()
-                                 ? "No label changed with it. Look for what else did then: settings, cooling, cables or input."
-                                 : "Undo that change in one place, and measure again.";
+    finding.verdict.action =
+        changes.empty() ? "No label changed with it. Look for what else did then: settings, cooling, cables or input."
+                        : "Undo that change in one place, and measure again.";
   }
 
   const Request& request_;
@@ -394,7 +395,10 @@ Regressions FindRegressions(compute::Source& source, const Request& request, con
   };
   const auto lack = [&](std::string_view what) {
     found.blind_spots.push_back(
-        {Kind::kRegression, 0, {}, fmt::format("{} has the {} results that a comparison needs.", what, 2 * kPointsOnEachSide)});
+        {Kind::kRegression,
+         0,
+         {},
+         fmt::format("{} has the {} results that a comparison needs.", what, 2 * kPointsOnEachSide)});
   };
   bool has_compared = false;
   for (size_t i = 0; i < kGauges.size(); ++i) has_compared |= compare(i, kGauges[i]);

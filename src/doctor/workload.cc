@@ -113,7 +113,8 @@ class WorkloadFinder {
     for (const Kind kind : {Kind::kTransferBound, Kind::kCommunicationBound, Kind::kMemoryBound, Kind::kNoTensorCores,
                             Kind::kLaunchBound, Kind::kInputStarved}) {
       if ((present >> static_cast<int>(kind) & 1) == 0) continue;
-      // Readings of a starved GPU are noisy. If it is starved on the whole, those that stray upwards do not divide that.
+      // Readings of a starved GPU are noisy. If it is starved on the whole, those that stray upwards do not divide
+      // that.
       if (kind == Kind::kInputStarved) {
         ReportRuns(kind, span, reach, [&](uint32_t bin) { return smoothed[bin] == kind || is_nearly_starved[bin]; });
       }

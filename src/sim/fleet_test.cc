@@ -10,9 +10,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "model/labels.h"
 #include "sim/random.h"
 #include "sim/troubled_fleet.h"
-#include "model/labels.h"
 
 namespace kiln::sim {
 namespace {

@@ -131,7 +131,8 @@ class Author {
         continue;
       }
       const bool ends_job = fault == Fault::kLeak || fault == Fault::kHang || fault == Fault::kForgotten;
-      const int64_t until_ms = open.max_ms - (ends_job ? 0 : std::llround(Unit() * (open.max_ms - open.min_ms - length_ms)));
+      const int64_t until_ms =
+          open.max_ms - (ends_job ? 0 : std::llround(Unit() * (open.max_ms - open.min_ms - length_ms)));
       Plant(fault, gpus, {until_ms - length_ms, until_ms});
     }
   }
@@ -182,7 +183,8 @@ class Author {
     const int64_t period_ms = serves ? 10 * kMinuteMs : Length(20 * kMinuteMs, 2 * kHourMs);
     const int64_t pause_ms = Length(10 * kSecondMs, 4 * kMinuteMs);
     const bool waits_in_barrier = Chance(0.5);
-    for (int64_t at_ms = work_ms + period_ms; at_ms + period_ms < std::min(times.max_ms, end_ms_ + period_ms); at_ms += period_ms) {
+    for (int64_t at_ms = work_ms + period_ms; at_ms + period_ms < std::min(times.max_ms, end_ms_ + period_ms);
+         at_ms += period_ms) {
       if (serves) {  // Demand wanders.
         Put(gpus, {at_ms, at_ms + period_ms - 1}, Mixed(work_, Between(0.85, 1), kWaiting));
         continue;
@@ -234,8 +236,8 @@ class Author {
         return run("memory_bound", {0.96, 0.96, Between(0.01, 0.12), dram, 200 + 500 * dram, 1.2e7, 5e7, work_.nvlink});
       }
       case Fault::kNoTensorCores:
-        return run("no_tensor_cores", {0.998, 0.998, Between(0, 0.05), Between(0.08, 0.4), Strength(680, 380), 3.5e6, 8e6,
-                                       work_.nvlink / 8, 0.2});
+        return run("no_tensor_cores", {0.998, 0.998, Between(0, 0.05), Between(0.08, 0.4), Strength(680, 380), 3.5e6,
+                                       8e6, work_.nvlink / 8, 0.2});
       case Fault::kForgotten:
         return run("idle_holding_memory", kWaiting);
       case Fault::kHeat:
@@ -279,7 +281,8 @@ class Author {
     const int64_t steps = options_.is_showcase ? 100 : Length(6, 150);
     const float step_mib = std::ceil((kCardMib - used_mib_) * std::pow(10.0F, Strength(0, -1.5)) / steps) - 1;
     for (int64_t step = 0; step < steps; ++step) {
-      const int64_t at_ms = times.min_ms + std::llround((step + Between(0, 0.6)) * (times.max_ms - times.min_ms) / steps);
+      const int64_t at_ms =
+          times.min_ms + std::llround((step + Between(0, 0.6)) * (times.max_ms - times.min_ms) / steps);
       Edit(gpus, {at_ms, times.max_ms}, [&](State& state) { state.used_mib += step_mib; });
     }
     Note("memory_leak", gpus, times);

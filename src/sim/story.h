@@ -17,8 +17,8 @@ struct StoryOptions {
   size_t gpus = 64;
   TimeRange history = TimeRange::Empty();  // After it, every GPU goes on as it was at its end.
   uint64_t seed = 1;
-  // The first hosts each have one plain fault, of one kind after another, and the rest have none. Probes then lie within
-  // the history; otherwise they are daily, for a month.
+  // The first hosts each have one plain fault, of one kind after another, and the rest have none. Probes then lie
+  // within the history; otherwise they are daily, for a month.
   bool is_showcase = false;
 };
 

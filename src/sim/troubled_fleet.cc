@@ -41,7 +41,9 @@ struct Readings {
     const int64_t reach = std::llround(level * per_unit * swing);
     const int64_t most = std::llround(max * per_unit);
     if (reach == 0) return Steady(static_cast<double>(std::min(units, most)) / per_unit);
-    Each([&](int64_t, uint64_t bits) { return static_cast<double>(std::min(units + Triangular(bits, reach), most)) / per_unit; });
+    Each([&](int64_t, uint64_t bits) {
+      return static_cast<double>(std::min(units + Triangular(bits, reach), most)) / per_unit;
+    });
   }
 
   // A share near 1 has little room to stray.
@@ -69,7 +71,8 @@ struct Readings {
     // Some chips need more voltage than others.
     const double mhz = state.held_by != 0 ? state.held_mhz : 1620 + static_cast<double>(seed % 120);
     const int64_t reach = state.held_by == 2 ? 0 : 8;
-    Each([&, steps = std::llround(mhz / 15)](int64_t, uint64_t bits) { return 15 * (steps - Triangular(bits, reach)); });
+    Each(
+        [&, steps = std::llround(mhz / 15)](int64_t, uint64_t bits) { return 15 * (steps - Triangular(bits, reach)); });
   }
 
   void Energy() const {
@@ -148,9 +151,10 @@ TroubledFleet::TroubledFleet(const StoryOptions& options, int64_t interval_ms, i
     }
     for (const auto& [job, times] : by_job) {
       const Job& owner = job == State::kNoJob ? Job() : story_.jobs[job];
-      const std::string key = LabelKeyOf(
-          options.seed, gpu,
-          {{"hpc_job", owner.name}, {"tenant", owner.tenant}, {"region", kRegions[story_.regions[gpu / kGpusPerHost]]}});
+      const std::string key = LabelKeyOf(options.seed, gpu,
+                                         {{"hpc_job", owner.name},
+                                          {"tenant", owner.tenant},
+                                          {"region", kRegions[story_.regions[gpu / kGpusPerHost]]}});
       postings_.push_back({gpu, job});
       for (const Field& field : kFieldTable) series_.push_back({"DCGM_FI_" + std::string(field.name), key, times});
     }

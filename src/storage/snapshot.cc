@@ -57,7 +57,8 @@ class StoreSnapshot : public compute::Snapshot {
       views.get()[some.series.size()] = all.views.get()[row];
       some.series.push_back(all.series[row]);
     }
-    return ScanWhereItLies(some, {.function = request.function, .windows = request.windows, .arguments = request.arguments});
+    return ScanWhereItLies(some,
+                           {.function = request.function, .windows = request.windows, .arguments = request.arguments});
   }
 
   bool CanSkipRows(size_t selection) const override {
@@ -226,7 +227,7 @@ class StoreSnapshot : public compute::Snapshot {
   Moment moment_;
   std::vector<std::optional<LabelTable>> labels_;  // By selection.
   std::vector<bool> verified_;                     // Asking again for each row would walk all blocks each time.
-  std::deque<SelectedSeries> subsets_;  // Finished scans point to them.
+  std::deque<SelectedSeries> subsets_;             // Finished scans point to them.
   TunedQuery tuned_;
   // Last, so that the GPU has finished before the above are let go.
   Place cpu_;
