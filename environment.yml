@@ -42,3 +42,4 @@ dependencies:
   - clang-tools=22.1.0
   - clang-22=22.1.0  # clang-tidy's builtin headers
   - shellcheck=0.11.0
+  - nodejs=26.2.0  # builds the web page
