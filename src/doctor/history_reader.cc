@@ -220,22 +220,49 @@ class HistoryReader {
     return overview.max[row] < (metric.bits & -metric.bits) ? 0 : kUnknown;
   }
 
+  // By row. A series may have a gap in which another tells of its GPU, as the one without a pod has while a pod runs.
+  // So where a GPU's series overlap, none counts as constant unless all agree. `rows` are sorted by GPU and start.
+  std::vector<double> ConstantsOf(const Metric& metric, const Overview& overview,
+                                  std::span<const uint32_t> rows) const {
+    std::vector<double> constants(overview.times.size(), kUnknown);
+    while (!rows.empty()) {
+      double constant = ConstantOf(metric, overview, rows[0]);
+      int64_t end_ms = overview.times[rows[0]].max_ms;
+      size_t count = 1;
+      for (; count < rows.size(); ++count) {
+        const uint32_t row = rows[count];
+        if (GpuOf(overview, row) != GpuOf(overview, rows[0]) || overview.times[row].min_ms > end_ms) break;
+        end_ms = std::max(end_ms, overview.times[row].max_ms);
+        if (ConstantOf(metric, overview, row) != constant) constant = kUnknown;
+      }
+      for (const uint32_t row : rows.first(count)) constants[row] = constant;
+      rows = rows.subspan(count);
+    }
+    return constants;
+  }
+
+  uint32_t GpuOf(const Overview& overview, uint32_t row) const { return subjects_[overview.subjects[row]].gpu; }
+
   void Fuse(const Metric& metric, const Overview& overview) {
-    const std::vector<uint32_t> changing =
-        RowsWhere(overview, [&](size_t row) { return !IsKnown(ConstantOf(metric, overview, row)); });
+    std::vector<uint32_t> rows = RowsWhere(overview, [](size_t /*row*/) { return true; });
+    const auto gpu_of = [&](uint32_t row) { return GpuOf(overview, row); };
+    const auto sort_rows = [&](int64_t TimeRange::* edge) {
+      std::ranges::sort(rows, {},
+                        [&](uint32_t row) { return std::tuple(gpu_of(row), overview.times[row].*edge, row); });
+    };
+    sort_rows(&TimeRange::min_ms);
+    const std::vector<double> constants = ConstantsOf(metric, overview, rows);
+    const std::vector<uint32_t> changing = RowsWhere(overview, [&](size_t row) { return !IsKnown(constants[row]); });
     std::vector<Binned> views;
     for (const Binning binning : BinningsFor(metric.summary)) views.push_back(Bin(metric, overview, binning, changing));
     const bool is_counter = metric.summary == Summary::kRise || metric.summary == Summary::kTimeShare;
     const std::vector<double> firsts = is_counter ? OverRange(overview, WindowFunction::kFirst) : std::vector<double>();
 
-    std::vector<uint32_t> rows = RowsWhere(overview, [](size_t /*row*/) { return true; });
-    const auto gpu_of = [&](uint32_t row) { return subjects_[overview.subjects[row]].gpu; };
-    std::ranges::stable_sort(rows, {},
-                             [&](uint32_t row) { return std::pair(gpu_of(row), overview.times[row].max_ms); });
+    sort_rows(&TimeRange::max_ms);
     ForEachGpu([&](uint32_t gpu) {
       std::vector<BinnedSeries> series;
       for (const uint32_t row : std::ranges::equal_range(rows, gpu, {}, gpu_of)) {
-        double first = is_counter ? firsts[row] : ConstantOf(metric, overview, row);
+        double first = is_counter ? firsts[row] : constants[row];
         if (!(first >= metric.valid_min && first <= metric.valid_max)) first = kUnknown;
         const Span span = history_.grid.SpanOf(overview.times[row]);
         for (const Binned& view : views)

@@ -106,6 +106,21 @@ TEST_F(HistoryTest, PodsComeAndGoAndTheExportersOwnIsNobody) {
   EXPECT_THAT(OnlyGpu().tenures[1].span, FieldsAre(2, 5));
 }
 
+TEST_F(HistoryTest, ASeriesThatNeverChangesSaysNothingOfItsGaps) {
+  const TestLabels free = GpuAt("n1", 0);
+  const TestLabels taken = GpuAt("n1", 0, {{"pod", "p1"}});
+  for (const auto& [metric, idle, busy] : {std::tuple("GPU_UTIL", 0.0, 99.0), {"SM_CLOCK", 345, 1980}}) {
+    Put(metric, free, Runs({{5, idle}, {20, -1}, {5, idle}}));
+    Put(metric, taken, Values(20, busy), 5);
+  }
+  Put("PROF_DRAM_ACTIVE", free, Runs({{5, 0}, {20, -1}, {5, 0}}));
+  Put("PROF_DRAM_ACTIVE", taken, Runs({{10, 0.25}, {10, 0.5}}), 5);
+  const Gpu& seen = Examine().history.gpus.at(0);
+  EXPECT_EQ(seen[Measure::kClock].Mean({5, 25}), 1980);
+  EXPECT_EQ(seen[Measure::kClock][27], 345);
+  EXPECT_EQ(seen[Measure::kDram].Mean({5, 25}), 0.375);
+}
+
 TEST_F(HistoryTest, TimeSlicingRepeatsOneGpu) {
   for (const char* pod : {"a", "b"})
     PutSteady(GpuAt("n1", 0, {{"pod", pod}, {"vgpu", pod}}), 61, {{"POWER_USAGE", 300}, {"FB_USED", 1000}});
