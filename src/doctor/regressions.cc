@@ -22,22 +22,32 @@ struct Gauge {
   std::string_view metric;
   std::string_view what;
   Direction worse = Direction::kEither;
+  std::string_view unit;
   bool is_of_runs = false;
 };
 constexpr auto kGauges = std::to_array<Gauge>({
-    {probe::kMemoryReadSeries, "The probe's memory bandwidth", Direction::kDown},
-    {probe::kToDeviceSeries, "The probe's bandwidth to the card", Direction::kDown},
-    {probe::kToHostSeries, "The probe's bandwidth to the host", Direction::kDown},
-    {probe::kFp32Series, "The probe's FP32 speed", Direction::kDown},
-    {probe::kTensorSeries, "The probe's tensor speed", Direction::kDown},
-    {probe::kLaunchSeries, "The probe's launch latency", Direction::kUp},
-    {probe::kEnergySeries, "The probe's energy", Direction::kUp},
-    {probe::kDurationSeries, "The probe's duration", Direction::kUp},
-    {probe::kRunDurationSeries, "The duration", Direction::kUp, true},
-    {probe::kRunEnergySeries, "The energy", Direction::kUp, true},
+    {probe::kMemoryReadSeries, "The probe's memory bandwidth", Direction::kDown, "B/s"},
+    {probe::kToDeviceSeries, "The probe's bandwidth to the card", Direction::kDown, "B/s"},
+    {probe::kToHostSeries, "The probe's bandwidth to the host", Direction::kDown, "B/s"},
+    {probe::kFp32Series, "The probe's FP32 speed", Direction::kDown, "FLOP/s"},
+    {probe::kTensorSeries, "The probe's tensor speed", Direction::kDown, "FLOP/s"},
+    {probe::kLaunchSeries, "The probe's launch latency", Direction::kUp, "s"},
+    {probe::kEnergySeries, "The probe's energy", Direction::kUp, "J"},
+    {probe::kDurationSeries, "The probe's duration", Direction::kUp, "s"},
+    {probe::kRunDurationSeries, "The duration", Direction::kUp, "s", true},
+    {probe::kRunEnergySeries, "The energy", Direction::kUp, "J", true},
 });
 constexpr Gauge kWatchedGauge;
 constexpr size_t kStatusSelection = kGauges.size();  // The watched selectors follow it.
+
+// As in 4.412 TB/s. Long times and figures of no known unit get no prefix.
+std::string Quantity(double value, std::string_view unit) {
+  if (unit.empty()) return fmt::format("{:.6g}", value);
+  constexpr auto kPrefixes = std::to_array<std::string_view>({"µ", "m", "", "k", "M", "G", "T", "P"});
+  const double thousands = value == 0 ? 0 : std::floor(std::log10(std::abs(value)) / 3);
+  const int power = static_cast<int>(std::clamp(thousands, -2.0, unit == "s" ? 0.0 : 5.0));
+  return fmt::format("{:.{}g} {}{}", value / std::pow(1000.0, power), unit == "s" ? 5 : 4, kPrefixes[power + 2], unit);
+}
 
 using LabelList = std::vector<Label>;
 using LabelChanges = std::vector<std::array<std::string, 3>>;
@@ -351,9 +361,9 @@ class RegressionFinder {
       changes.push_back(fmt::format("{} went from {} to {}", name, promql::Quoted(before), promql::Quoted(after)));
     }
     finding.verdict.summary =
-        fmt::format("{} {} by {:.0f}%, from {:.4g} to {:.4g}{}{}.", what, step.after > step.before ? "rose" : "fell",
-                    100 * std::abs(step.Change()), step.before, step.after, changes.empty() ? "" : ", when ",
-                    fmt::join(changes, " and "));
+        fmt::format("{} {} by {:.0f}%, from {} to {}{}{}.", what, step.after > step.before ? "rose" : "fell",
+                    100 * std::abs(step.Change()), Quantity(step.before, gauge_.unit),
+                    Quantity(step.after, gauge_.unit), changes.empty() ? "" : ", when ", fmt::join(changes, " and "));
     finding.verdict.action =
         changes.empty() ? "No label changed with it. Look for what else did then: settings, cooling, cables or input."
                         : "Undo that change in one place, and measure again.";

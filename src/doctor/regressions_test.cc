@@ -73,6 +73,7 @@ TEST_F(RegressionsTest, JoinsCardsThatGotWorseWithOneDriver) {
   const Finding& finding = diagnosis.findings[0];
   EXPECT_THAT(finding.changed_labels, testing::ElementsAre(LabelChange{"DCGM_FI_DRIVER_VERSION", "575", "580"}));
   EXPECT_NEAR(finding.verdict.evidence["change"], -0.2, 0.01);
+  EXPECT_THAT(finding.verdict.summary, testing::ContainsRegex("from [0-9.]+ FLOP/s to [0-9.]+ FLOP/s, when"));
   EXPECT_GT(finding.verdict.evidence["confidence"], 0.999);
   EXPECT_FALSE(CannotTell(Kind::kRegression));
 

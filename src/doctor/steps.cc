@@ -129,16 +129,20 @@ std::optional<Step> FindStep(std::span<const Point> points, int64_t end_ms, Dire
         direction == (step.after > step.before ? Direction::kDown : Direction::kUp)) {
       continue;
     }
-    // A fit takes some of the noise's memory for its own, and more so of few points.
+    // A fit takes some of the noise's memory for its own, and more so of few points. The rest is known only roughly.
     const auto count = static_cast<double>(values.size());
     const double seen = JumpFit(values, split, 0).correlation;
-    const JumpFit fit(values, split, std::clamp(seen + (4 + 8 * std::max(seen, 0.0)) / count, 0.0, 0.99));
+    const double memory = seen + (4 + 8 * std::max(seen, 0.0)) / count + 1.5 / std::sqrt(count);
+    const JumpFit fit(values, split, std::clamp(memory, 0.0, 0.99));
     const auto places = static_cast<double>(points.size() - 2 * kPointsOnEachSide + 1);
     step.confidence = 1 - fit.chance * places * tries;
     const int64_t start_ms = points[begin].time_ms;
     // Otherwise most of the change is drift.
     const bool is_sudden = fit.jump / (step.after - step.before) >= 0.5;
-    if (is_sudden && step.confidence >= limits.regression_confidence_min &&
+    const auto is_new = [&](double value) { return step.IsOnNewSide(value); };
+    const bool has_stayed =
+        5 * std::ranges::count_if(values.subspan(split), is_new) >= 4 * std::ssize(values.subspan(split));
+    if (is_sudden && has_stayed && step.confidence >= limits.regression_confidence_min &&
         end_ms - start_ms >= settings.min_duration_ms && StillHolds(step, points, settings.min_duration_ms) &&
         !Recurs(step, points, start_ms)) {
       latest = step;

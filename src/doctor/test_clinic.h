@@ -76,7 +76,8 @@ struct Clinic {
     for (const Finding& finding : diagnosis.findings) {
       EXPECT_THAT(finding.verdict.summary + finding.verdict.action, testing::Not(testing::HasSubstr("nan")));
       EXPECT_FALSE(finding.verdict.summary.empty() || finding.verdict.action.empty());
-      promql::Query query = {finding.query, finding.times.min_ms - kHourMs, finding.times.max_ms + kHourMs, kMinuteMs};
+      const int64_t step_ms = std::max(kMinuteMs, (finding.times.max_ms - finding.times.min_ms) / 10'000);
+      promql::Query query = {finding.query, finding.times.min_ms - kHourMs, finding.times.max_ms + kHourMs, step_ms};
       EXPECT_FALSE(promql::Evaluate(*store, query).order.empty()) << finding.query;
     }
     return diagnosis;
