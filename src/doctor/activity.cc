@@ -36,8 +36,11 @@ class Judge {
   bool WaitsForPeers() const {
     const bool by_pcie =
         a_.engine >= 0.5 && std::min(a_.pcie_sent, a_.pcie_received) >= std::max(pcie_, limits_.link_bytes_min) / 2;
-    if (!(a_.nvlink >= limits_.link_bytes_min || by_pcie) || a_.busy < 0.5 || a_.tensor >= 0.25) return false;
-    const bool does_little = !(a_.tensor >= 0.15) && !(a_.dram >= 0.4) && !(a_.pipes >= 0.2) && !(power_ >= 0.6);
+    const bool by_nvlink = a_.nvlink >= limits_.link_bytes_min && !(pcie_ > a_.nvlink && WaitsForCopies());
+    if (!(by_nvlink || by_pcie) || a_.busy < 0.5 || a_.tensor >= 0.25) return false;
+    // While it is busy: a server's pauses between requests are no waits for peers.
+    const bool does_little = !(a_.tensor >= 0.15 * a_.busy) && !(a_.dram >= 0.4 * a_.busy) &&
+                             !(a_.pipes >= 0.2 * a_.busy) && !(power_ >= 0.6) && !ComputesWithoutTensorCores();
     return width_ < 0.5 || (does_little && (IsKnown(a_.tensor) || IsKnown(power_)));
   }
 

@@ -1,6 +1,7 @@
 #include "doctor/assembly.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -19,6 +20,8 @@ bool IsHardwareIncident(const Verdict& verdict) {
              : verdict.kind >= Kind::kXid && verdict.kind <= Kind::kMissingGpu && verdict.severity != Severity::kInfo;
 }
 
+using Together = std::vector<Episode*>;
+
 class Assembler {
  public:
   Assembler(const Case& of, Episodes episodes) : of_(of), history_(of.history), episodes_(std::move(episodes)) {
@@ -36,7 +39,7 @@ class Assembler {
         incidents_[episode.where.gpu].insert(episode.where.span.begin);
     }
     Assembly assembly = {.losses = Losses()};
-    for (std::vector<Episode*>& together : Join()) assembly.findings.push_back(FindingOf(together));
+    for (Together& together : Join()) assembly.findings.push_back(FindingOf(together));
     return assembly;
   }
 
@@ -86,75 +89,118 @@ class Assembler {
     episodes_ = std::move(kept);
   }
 
-  // The job that had the GPU then, or else its host.
-  std::string PartyOf(const Episode& episode) const {
+  Owner OwnerOf(const Episode& episode) const {
     const std::vector<uint32_t> owners = GpuOf(episode).OwnersIn(episode.where.span);
-    const Owner owner = owners.empty() ? Owner() : history_.owners[owners.front()];
+    return owners.empty() ? Owner() : history_.owners[owners.front()];
+  }
+
+  // The job that had the GPU then, or else its host. With `by_family`, pods whose names differ only in a last number,
+  // as those of a StatefulSet do, count as one job.
+  std::string PartyOf(const Episode& episode, bool by_family = false) const {
+    const Owner owner = OwnerOf(episode);
+    std::string_view job = owner.job;
+    if (by_family && job == owner.pod) job = job.substr(0, job.find_last_not_of("0123456789") + 1);
     return absl::StrCat(owner.tenant.size(), ":", owner.tenant,
-                        owner.job.empty() ? "host " + GpuOf(episode).host : "job " + owner.job);
+                        owner.job.empty() ? "host " + GpuOf(episode).host : absl::StrCat("job ", job));
   }
 
   bool IsNear(const Episode& episode, uint32_t a, uint32_t b) const {
     return std::max(a, b) - std::min(a, b) <= std::max(2U, of_.Lasting(GpuOf(episode)) / 2);
   }
 
-  // Episodes are one finding if they are of one kind, cause and party, and begin and end together. A hang goes by its
-  // start alone, and bad samples by their metric alone.
-  std::vector<std::vector<Episode*>> Join() {
-    std::map<std::tuple<std::string, Kind, std::string>, std::vector<Episode*>> alike;
-    std::vector<std::vector<Episode*>> joined;
+  // Episodes are one finding if they are of one kind, cause and party, and begin and end together.
+  std::vector<Together> Join() {
+    std::vector<Together> joined = JoinHangs();
+    absl::flat_hash_set<const Episode*> in_a_hang;
+    for (const Together& hang : joined) in_a_hang.insert(hang.begin(), hang.end());
+    std::map<std::tuple<std::string, Kind, std::string>, Together> alike;
     for (Episode& episode : episodes_) {
       const Kind kind = episode.verdict.kind;
       if (kind >= Kind::kXid && kind <= Kind::kMissingGpu) {
         joined.push_back({&episode});
-      } else {
+      } else if (!in_a_hang.contains(&episode)) {
         alike[{kind == Kind::kBadSamples ? "" : PartyOf(episode), kind, episode.verdict.cause}].push_back(&episode);
       }
     }
-    // Backwards, so that a party's hangs take their idle GPUs before those are joined.
-    for (auto entry = alike.rbegin(); entry != alike.rend(); ++entry) {
-      const auto& [party, kind, cause] = entry->first;
-      std::vector<Episode*>& episodes = entry->second;
-      std::ranges::stable_sort(episodes, {}, [](const Episode* episode) { return episode->where.span.begin; });
-      const size_t first = joined.size();
-      for (size_t open = first; Episode* episode : episodes) {
-        const auto begins_with = [&](const Episode& other) {
-          return kind == Kind::kBadSamples || IsNear(other, other.where.span.begin, episode->where.span.begin);
-        };
-        while (open < joined.size() && !begins_with(*joined[open].front())) ++open;
-        const auto same = std::find_if(joined.begin() + open, joined.end(), [&](const std::vector<Episode*>& together) {
-          return kind == Kind::kHung || kind == Kind::kBadSamples ||
-                 IsNear(*episode, together.front()->where.span.end, episode->where.span.end);
-        });
-        (same == joined.end() ? joined.emplace_back() : *same).push_back(episode);
-      }
-      for (size_t i = first; kind == Kind::kHung && i < joined.size(); ++i) {
-        for (const Kind idle : {Kind::kIdle, Kind::kIdleHoldingMemory}) {
-          if (const auto found = alike.find({party, idle, ""}); found != alike.end())
-            TakeStalled(found->second, joined[i]);
-        }
-        NameSuspects(joined[i]);
-      }
-    }
+    for (auto& [key, episodes] : alike) JoinByTime(episodes, joined);
     return joined;
   }
 
+  // Near a threshold, a job's ranks go in and out of a condition each at its own times. It is still one condition.
+  static void JoinOverlapping(const Together& by_start, std::vector<Together>& joined) {
+    for (uint32_t end = 0; Episode* episode : by_start) {
+      (episode->where.span.begin < end ? joined.back() : joined.emplace_back()).push_back(episode);
+      end = std::max(end, episode->where.span.end);
+    }
+  }
+
+  // A hang goes by its start alone, and bad samples by neither end.
+  void JoinByTime(Together& alike, std::vector<Together>& joined) const {
+    const Kind kind = alike.front()->verdict.kind;
+    std::ranges::stable_sort(alike, {}, [](const Episode* episode) { return episode->where.span.begin; });
+    if (kind >= Kind::kInputStarved && kind <= Kind::kNoTensorCores && !OwnerOf(*alike.front()).job.empty()) {
+      return JoinOverlapping(alike, joined);
+    }
+    for (size_t open = joined.size(); Episode* episode : alike) {
+      const auto begins_with = [&](const Episode& other) {
+        return kind == Kind::kBadSamples || IsNear(other, other.where.span.begin, episode->where.span.begin);
+      };
+      while (open < joined.size() && !begins_with(*joined[open].front())) ++open;
+      const auto same = std::find_if(joined.begin() + open, joined.end(), [&](const Together& together) {
+        return kind == Kind::kHung || kind == Kind::kBadSamples ||
+               IsNear(*episode, together.front()->where.span.end, episode->where.span.end);
+      });
+      (same == joined.end() ? joined.emplace_back() : *same).push_back(episode);
+    }
+  }
+
+  std::vector<Together> JoinHangs() {
+    struct Family {
+      Together spinning, idle;
+    };
+    std::map<std::string, Family> families;
+    for (Episode& episode : episodes_) {
+      const Kind kind = episode.verdict.kind;
+      if (kind != Kind::kHung && kind != Kind::kIdle && kind != Kind::kIdleHoldingMemory) continue;
+      Family& family = families[PartyOf(episode, /*by_family=*/true)];
+      (kind == Kind::kHung ? family.spinning : family.idle).push_back(&episode);
+    }
+    std::vector<Together> hangs;
+    for (auto& [name, family] : families) {
+      if (family.spinning.empty()) continue;
+      const size_t first = hangs.size();
+      JoinByTime(family.spinning, hangs);
+      for (Together& hang : std::span(hangs).subspan(first)) {
+        TakeStalled(family.idle, hang);
+        NameSuspects(hang);
+      }
+    }
+    return hangs;
+  }
+
   // A rank that never reaches a collective shows as idle, while the others spin in it.
-  void TakeStalled(std::vector<Episode*>& idle, std::vector<Episode*>& hang) const {
-    const Span span = hang.front()->where.span;
+  void TakeStalled(Together& idle, Together& hang) const {
+    const uint32_t start = hang.front()->where.span.begin;
+    const auto begins_with_it = [&](const Episode* episode) {
+      return IsNear(*episode, episode->where.span.begin, start);
+    };
+    // With no job to go by, and no start to compare, it must be the only GPU that stands out.
+    const bool one_stands_out = hang.size() >= 3 && std::ranges::count_if(idle, begins_with_it) == 1;
+    std::set<std::string> parties;
+    for (const Episode* episode : hang) parties.insert(PartyOf(*episode));
     std::erase_if(idle, [&](Episode* episode) {
-      const bool is_of_a_job = !GpuOf(*episode).OwnersIn(episode->where.span).empty();
-      const bool fell_silent = episode->where.span.begin > GpuOf(*episode).span.begin;
-      // With no job to go by, and no start to compare, it must be the host's only GPU that stands out.
-      const bool belongs = is_of_a_job || fell_silent || (hang.size() >= 3 && idle.size() == 1);
-      if (!belongs || !IsNear(*episode, episode->where.span.begin, span.begin)) return false;
+      if (!begins_with_it(episode)) return false;
+      const Gpu& gpu = GpuOf(*episode);
+      const bool is_of_the_job = !gpu.OwnersIn(episode->where.span).empty() && parties.contains(PartyOf(*episode));
+      const bool fell_silent = episode->where.span.begin > gpu.span.begin;
+      if (!is_of_the_job && !fell_silent && !one_stands_out) return false;
       hang.push_back(episode);
       return true;
     });
   }
 
   // Those with a fault of their own at the start, or else the smaller side.
-  void NameSuspects(std::vector<Episode*>& hang) {
+  void NameSuspects(Together& hang) {
     const size_t spinning =
         std::ranges::count(hang, Kind::kHung, [](const Episode* episode) { return episode->verdict.kind; });
     bool has_fault = false;
@@ -244,7 +290,9 @@ class Assembler {
         const double hours = episode->verdict.kind == Kind::kMissingGpu
                                  ? static_cast<double>(times.max_ms - times.min_ms) / kHourMs
                                  : history_.Hours(history_.gpus[stint.gpu], stint.span);
-        hours_by_gpu[stint.gpu] = std::max(hours_by_gpu[stint.gpu], hours * episode->lost);
+        // Two stragglers cost their job the same hours.
+        double& lost = hours_by_gpu[stint.gpu];
+        lost = episode->slowed ? std::max(lost, hours * episode->lost) : lost + hours * episode->lost;
       });
     }
     for (const auto& [gpu, hours] : hours_by_gpu) {
@@ -269,7 +317,7 @@ class Assembler {
     return QueryShowing(origins);
   }
 
-  Finding FindingOf(std::vector<Episode*>& together) {
+  Finding FindingOf(Together& together) {
     Finding finding = {.verdict = together.front()->verdict, .times = TimeRange::Empty()};
     finding.verdict.evidence = CombinedEvidence(together);
     const Span hang = together.front()->where.span;

@@ -52,6 +52,11 @@ TEST_F(FaultTest, AHotStragglerCostsItsWholeJob) {
   EXPECT_EQ(diagnosis.losses[2].size(), 1);
 }
 
+TEST_F(FaultTest, APowerBrakeExplainsAStraggler) {
+  Host(job, {{"SM_CLOCK", During(1690, 845)}, {"CLOCKS_EVENT_REASONS", During(4, 128)}});
+  EXPECT_THAT(Findings(), ElementsAre("straggler/hardware n1:2 20-50", "throttled/hardware n1:2 20-50"));
+}
+
 TEST_F(FaultTest, HeatIsInferredFromTheDefaultFields) {
   Host({}, {{"SM_CLOCK", During(1690, 1350)}, {"GPU_TEMP", During(65, 88)}});
   EXPECT_THAT(Findings(), ElementsAre("throttled/heat n1:2 20-50"));

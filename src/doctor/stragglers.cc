@@ -64,6 +64,7 @@ class StragglerFinder {
                         own(kTemperature) >= peers(kTemperature) + 12 ||
                         own(kMemoryTemperature) >= of_.limits.hot_memory_celsius_min;
     if (own(kHeatSlowdown) >= of_.limits.throttled_share_min || (is_slowed && is_hot)) return "heat";
+    if (own(kHardwareSlowdown) >= of_.limits.throttled_share_min) return "hardware";
     const bool is_capped = own(kCapped) >= of_.limits.throttled_share_min || own(kPower) >= 0.95 * own(kPowerLimit);
     if (own(kPowerLimit) < 0.97 * UsualPowerLimit(of_.history, peers_, gpu) || (is_slowed && is_capped))
       return "power_cap";

@@ -113,8 +113,7 @@ class WorkloadFinder {
     for (const Kind kind : {Kind::kTransferBound, Kind::kCommunicationBound, Kind::kMemoryBound, Kind::kNoTensorCores,
                             Kind::kLaunchBound, Kind::kInputStarved}) {
       if ((present >> static_cast<int>(kind) & 1) == 0) continue;
-      // Readings of a starved GPU are noisy. If it is starved on the whole, those that stray upwards do not divide
-      // that.
+      // A starved GPU's readings are noisy, so those that stray upwards do not divide a run that is starved as a whole.
       if (kind == Kind::kInputStarved) {
         ReportRuns(kind, span, reach, [&](uint32_t bin) { return smoothed[bin] == kind || is_nearly_starved[bin]; });
       }
@@ -146,11 +145,15 @@ class WorkloadFinder {
     return run;
   }
 
-  // A starved GPU works in both halves of the run. A pause beside a start-up is no such pattern.
+  // A starved GPU works in both halves of the run. A pause beside a start-up is no such pattern. And since a GPU near
+  // the threshold crosses it now and then by chance, the shorter the run, the further below it must be.
   bool IsSteady(Kind kind, Span run) const {
+    if (kind != Kind::kInputStarved) return true;
+    const double margin = 0.1 * of_.Lasting(gpu_) / run.size();
+    if (meter_.Over(run).busy >= (1 - margin) * of_.limits.starved_busy_max) return false;
     const uint32_t middle = run.begin + run.size() / 2;
     const auto works = [&](Span half) { return KindOver(half) != Kind::kIdle; };
-    return kind != Kind::kInputStarved || (works({run.begin, middle}) && works({middle, run.end}));
+    return works({run.begin, middle}) && works({middle, run.end});
   }
 
   bool HoldsMemory(uint32_t bin) const { return gpu_[Measure::kMemoryUsed][bin] >= held_mib_min_; }

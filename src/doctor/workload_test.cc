@@ -55,6 +55,12 @@ TEST_F(WorkloadTest, LongWaitsBetweenBurstsAreStarvation) {
   EXPECT_THAT(Findings(), ElementsAre("input_starved n1:0 1-59"));
 }
 
+TEST_F(WorkloadTest, JustBelowTheThresholdAGpuMustStayLongToBeStarved) {
+  Train(GpuAt("brief", 0), Runs({{50, 1}, {12, 0.68}, {50, 1}}));
+  Train(GpuAt("long", 0), Values(112, 0.68));
+  EXPECT_THAT(Findings(), ElementsAre("input_starved long:0 0-111"));
+}
+
 TEST_F(WorkloadTest, CollectivesOnFewMultiprocessorsAreCommunication) {
   PutSteady(gpu, 30,
             {{"GPU_UTIL", 100},
@@ -65,6 +71,31 @@ TEST_F(WorkloadTest, CollectivesOnFewMultiprocessorsAreCommunication) {
   Train(GpuAt("n2", 0), Values(30, 1));
   Put("NVLINK_BANDWIDTH_TOTAL", GpuAt("n2", 0), Values(30, 60000));
   EXPECT_THAT(Findings(), ElementsAre("communication_bound n1:0 0-29"));
+}
+
+TEST_F(WorkloadTest, NvlinkTrafficBesideCopiesOrAServersPausesIsNoCommunication) {
+  const auto put = [&](const char* host, double busy, double engine, double tensor, double pcie) {
+    PutSteady(GpuAt(host, 0), 30,
+              {{"GPU_UTIL", busy},
+               {"PROF_GR_ENGINE_ACTIVE", engine},
+               {"PROF_PIPE_TENSOR_ACTIVE", tensor},
+               {"PROF_DRAM_ACTIVE", 0.1},
+               {"POWER_USAGE", 300},
+               {"NVLINK_BANDWIDTH_TOTAL", 4000},
+               {"PROF_PCIE_RX_BYTES", pcie},
+               {"PROF_PCIE_TX_BYTES", pcie / 20}});
+  };
+  put("copies", 99, 0.2, 0.08, 25e9);
+  put("serves", 80, 0.8, 0.14, 2e8);
+  EXPECT_THAT(Findings(), ElementsAre("transfer_bound copies:0 0-29"));
+}
+
+TEST_F(WorkloadTest, RanksThatStarveAtOverlappingTimesAreOneFindingWithAllTheirHours) {
+  const TestLabels job = {{"hpc_job", "7"}};
+  Train(GpuAt("n1", 0, job), Runs({{10, 1}, {30, 0.3}, {30, 1}, {30, 0.3}, {10, 1}}));
+  Train(GpuAt("n1", 1, job), Runs({{25, 1}, {60, 0.3}, {25, 1}}));
+  ASSERT_THAT(Findings(), ElementsAre("input_starved n1:0,n1:1 10-100"));
+  EXPECT_NEAR(diagnosis.findings[0].lost_gpu_hours, 2 * (1 - 0.3 * 0.99), 1e-3);
 }
 
 TEST_F(WorkloadTest, AJobThatFallsToLowPowerHangsWithItsOddGpuAsSuspect) {
@@ -81,6 +112,16 @@ TEST_F(WorkloadTest, AJobThatFallsToLowPowerHangsWithItsOddGpuAsSuspect) {
     EXPECT_THAT(hang.suspects, ElementsAre(testing::Field(&GpuName::index, "5")));
     EXPECT_DOUBLE_EQ(hang.lost_gpu_hours, 2);
   }
+}
+
+TEST_F(WorkloadTest, NumberedPodsHangTogetherButIdleApart) {
+  for (int i = 0; i < 6; ++i) {
+    const TestLabels labels = GpuAt(fmt::format("n{}", i), 0, {{"pod", fmt::format("llm-{}", i)}, {"namespace", "a"}});
+    Put("GPU_UTIL", labels, i < 4 ? Runs({{20, 98}, {15, i == 2 ? 0 : 100}, {5, 98}}) : Values(40, 0));
+    Put("POWER_USAGE", labels, i < 4 ? Runs({{20, 600}, {15, 120}, {5, 600}}) : Values(40, 80));
+  }
+  ASSERT_THAT(Findings(), ElementsAre("hung n0:0,n1:0,n2:0,n3:0 20-35", "idle n4:0 0-39", "idle n5:0 0-39"));
+  EXPECT_THAT(diagnosis.findings[0].suspects, ElementsAre(testing::Field(&GpuName::host, "n2")));
 }
 
 TEST_F(WorkloadTest, PowerAndEnergyThatStandStillAreFrozenAndNotHung) {
