@@ -9,6 +9,7 @@
 #include "agent/sampler.h"
 #include "base/error.h"
 #include "catalogue/signals.h"
+#include "cli/client_flags.h"
 #include "cli/streams.h"
 #include "storage/frame.h"
 
@@ -27,15 +28,6 @@ net::Url PushUrlOf(std::string text) {
     throw UsageError("--url takes a server's URL, such as http://127.0.0.1:9490");
   }
   return *url;
-}
-
-// It is read for each request, so that it can be replaced; and now, so that a wrong path is noticed.
-net::Secret SecretFileOf(const Arguments& arguments, std::string_view flag) {
-  net::Secret secret = {.file = arguments.Text(flag).value_or("")};
-  if (secret.empty()) return secret;
-  std::string text = secret.Read();
-  if (text.empty()) throw UsageError(fmt::format("--{}: {} is empty", flag, secret.file.string()));
-  return std::filesystem::is_regular_file(secret.file) ? secret : net::Secret{.text = std::move(text)};
 }
 
 std::string HostnameIn(const agent::LabelMap& labels) {
@@ -58,10 +50,10 @@ std::filesystem::path DefaultSpoolFor(const std::string& destination) {
 }
 
 std::vector<Flag> OutletFlags() {
-  return {
+  std::vector<Flag> flags = {
       {"url", "URL", "The Kiln to push to; http://127.0.0.1:9490 unless --kafka or --listen is given", "", {"kafka"}},
-      {"bearer-token-file", "FILE", "A token for --url"},
-      {"ca-file", "FILE", "The authorities to trust for https; by default the machine's"},
+      {"bearer-token-file", "FILE", "Another name for --token-file", "", {"token-file"}},
+      {"ca-file", "FILE", "Another name for --ca-cert", "", {"ca-cert"}},
       {.name = "kafka", .value_name = "HOST:PORT", .help = "Kafka brokers to push to", .is_list = true},
       {"topic", "NAME", "The topic for --kafka"},
       {.name = "kafka-setting", .value_name = "NAME=VALUE", .help = "A setting of librdkafka", .is_list = true},
@@ -70,6 +62,9 @@ std::vector<Flag> OutletFlags() {
       {"spool-bytes", "SIZE", "Beyond this, the oldest waiting samples are dropped", "256MiB"},
       {"listen", "HOST:PORT", "Serves /metrics there, for a Prometheus to scrape"},
   };
+  const std::vector<Flag> client = ClientFlags();
+  flags.insert(flags.begin() + 1, client.begin(), client.end());
+  return flags;
 }
 
 OutletOptions::OutletOptions(const Arguments& arguments)
@@ -85,13 +80,14 @@ OutletOptions::OutletOptions(const Arguments& arguments)
   if (arguments.Text("url") || (!is_kafka && !listen)) {
     url = PushUrlOf(arguments.Text("url").value_or(server::Address().ToString()));
   }
-  RequireFor(arguments, {"bearer-token-file", "ca-file"}, url.has_value(), "--url");
+  RequireFor(arguments, {"token-file", "bearer-token-file", "ca-cert", "ca-file", "client-cert", "client-key"},
+             url.has_value(), "--url");
+  if (url) {
+    http = ClientOptionsOf(arguments, arguments.Text("bearer-token-file") ? "bearer-token-file" : "token-file",
+                           arguments.Text("ca-file") ? "ca-file" : "ca-cert");
+  }
   try {
     if (is_kafka) kafka = KafkaOptionsOf(arguments, {.topics = {*arguments.Text("topic")}});
-    http = {.tls = {.ca = SecretFileOf(arguments, "ca-file")}, .proxy = {.from_environment = true}};
-    if (net::Secret token = SecretFileOf(arguments, "bearer-token-file"); !token.empty()) {
-      http.authorization = {.credentials = std::move(token)};
-    }
   } catch (const Error& error) {
     throw UsageError(error.what());
   }

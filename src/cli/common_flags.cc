@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/time.h"
+#include "cli/access_flags.h"
 #include "cli/doctor_flags.h"
 #include "cli/live_rules.h"
 #include "net/url.h"
@@ -124,6 +125,7 @@ std::vector<Flag> ServingFlags() {
        .is_list = true},
   };
   std::ranges::move(QueryFlags(), std::back_inserter(flags));
+  std::ranges::move(AccessFlags(), std::back_inserter(flags));
   std::ranges::move(DoctorSettingsFlags(), std::back_inserter(flags));
   return flags;
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/time.h"
+#include "cli/client_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
@@ -112,6 +113,7 @@ Command CompareCommand() {
   std::ranges::copy_if(DoctorSettingsFlags(), std::back_inserter(command.flags),
                        [](const Flag& flag) { return flag.name != "watch"; });
   command.flags.insert(command.flags.end(), {MovedColdFlag(), DeviceFlag("cpu"), ThreadsFlag()});
+  std::ranges::move(ClientFlags(), std::back_inserter(command.flags));
   std::ranges::move(FileFlags(), std::back_inserter(command.flags));
   std::ranges::copy_if(QueryFlags(), std::back_inserter(command.flags),
                        [](const Flag& flag) { return flag.name == "query-memory" || flag.name == "query.timeout"; });

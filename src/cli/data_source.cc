@@ -7,6 +7,7 @@
 
 #include "base/env.h"
 #include "base/error.h"
+#include "cli/client_flags.h"
 #include "cli/common_flags.h"
 #include "cli/event_files.h"
 #include "cli/scratch_space.h"
@@ -92,8 +93,9 @@ class LocalSource : public DataSource {
 }  // namespace
 
 std::unique_ptr<server::HttpClient> ConnectToUrl(const Arguments& arguments) {
+  net::HttpOptions options = ClientOptionsOf(arguments);
   try {
-    return std::make_unique<server::HttpClient>(*arguments.Text("url"));
+    return std::make_unique<server::HttpClient>(*arguments.Text("url"), std::move(options));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kBadInput) throw;
     throw UsageError(fmt::format("--url: {}", error.what()));  // Which hides a password.

@@ -9,6 +9,7 @@
 #include "base/env.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/client_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
@@ -166,6 +167,7 @@ Command DoctorCommand() {
   };
   std::ranges::move(DoctorSettingsFlags(), std::back_inserter(command.flags));
   command.flags.insert(command.flags.end(), {MovedColdFlag(), DeviceFlag("cpu"), ThreadsFlag()});
+  std::ranges::move(ClientFlags(), std::back_inserter(command.flags));
   std::ranges::move(FileFlags(), std::back_inserter(command.flags));
   std::ranges::copy_if(QueryFlags(), std::back_inserter(command.flags),
                        [](const Flag& flag) { return flag.name == "query-memory" || flag.name == "query.timeout"; });

@@ -21,7 +21,7 @@ namespace {
 // Empty if it can be opened.
 std::string FaultOfPath(const std::string& path) {
   if (path == "-") return {};
-  const int error = access(path.c_str(), R_OK) != 0 ? errno : std::filesystem::is_directory(path) ? EISDIR : 0;
+  const int error = ::access(path.c_str(), R_OK) != 0 ? errno : std::filesystem::is_directory(path) ? EISDIR : 0;
   return error == 0 ? "" : fmt::format("cannot read {}: {}", path, std::generic_category().message(error));
 }
 

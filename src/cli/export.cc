@@ -14,6 +14,7 @@
 #include "base/time.h"
 #include "cli/answer.h"
 #include "cli/answer_format.h"
+#include "cli/client_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
@@ -116,6 +117,7 @@ Command ExportCommand() {
           },
       .run = Export,
   };
+  std::ranges::move(ClientFlags(), std::back_inserter(command.flags));
   std::ranges::move(FileFlags(), std::back_inserter(command.flags));
   return command;
 }

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/time.h"
 #include "cli/answer.h"
+#include "cli/client_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
@@ -195,6 +196,7 @@ Command ImportCommand() {
           },
       .run = Import,
   };
+  std::ranges::move(ClientFlags(), std::back_inserter(command.flags));
   std::ranges::move(FileFlags(), std::back_inserter(command.flags));
   std::ranges::move(PrometheusFlags(), std::back_inserter(command.flags));
   return command;

@@ -88,7 +88,9 @@ std::string Monitoring::RulesJson(const rules::RuleFilter& filter) const {
   return rules::RulesJson(rules_.status(), filter);
 }
 
-std::string Monitoring::AlertsJson() const { return rules::AlertsJson(rules_.status()); }
+std::string Monitoring::AlertsJson(std::span<const Matcher> matchers) const {
+  return rules::AlertsJson(rules_.status(), matchers);
+}
 
 std::string Monitoring::AlertmanagersJson() const { return notifier_.AlertmanagersJson(); }
 

@@ -29,7 +29,7 @@ class Monitoring : public server::Monitor {
                                  int64_t limit) const override;
   std::string ScrapePoolsJson() const override;
   std::string RulesJson(const rules::RuleFilter& filter) const override;
-  std::string AlertsJson() const override;
+  std::string AlertsJson(std::span<const Matcher> matchers) const override;
   std::string AlertmanagersJson() const override;
   std::string MetricsText() const override;
 

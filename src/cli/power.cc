@@ -9,6 +9,7 @@
 #include "base/time.h"
 #include "catalogue/signals.h"
 #include "cli/card_flags.h"
+#include "cli/client_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/event_files.h"
@@ -189,6 +190,7 @@ Command PowerCommand() {
       .run = Power,
   };
   std::ranges::move(PowerFlags(), std::back_inserter(command.flags));
+  std::ranges::move(ClientFlags(), std::back_inserter(command.flags));
   std::ranges::move(FileFlags(), std::back_inserter(command.flags));
   return command;
 }

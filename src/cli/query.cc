@@ -11,6 +11,7 @@
 #include "base/time.h"
 #include "cli/answer.h"
 #include "cli/answer_format.h"
+#include "cli/client_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
@@ -120,6 +121,7 @@ Command QueryCommand() {
           },
       .run = Query,
   };
+  std::ranges::move(ClientFlags(), std::back_inserter(command.flags));
   std::ranges::move(FileFlags(), std::back_inserter(command.flags));
   std::ranges::move(QueryFlags(), std::back_inserter(command.flags));
   return command;

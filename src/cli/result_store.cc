@@ -2,8 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "base/error.h"
 #include "cli/agent_outlet.h"
+#include "cli/client_flags.h"
 #include "cli/common_flags.h"
 #include "cli/data_source.h"
 #include "cli/terminal.h"
@@ -23,6 +27,7 @@ std::vector<Flag> ResultStoreFlags() {
       {"data", "DIR", "A data folder that no server has open; it is created if need be"},
       MovedColdFlag(),
   };
+  std::ranges::move(ClientFlags(), std::back_inserter(flags));
   for (const Flag& flag : OutletFlags()) {
     if (flag.name == "bearer-token-file" || flag.name == "ca-file" || flag.name.starts_with("spool")) {
       flags.push_back(flag);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/access_flags.h"
 #include "cli/agent_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
@@ -48,7 +49,8 @@ int Serve(const Arguments& arguments) {
 
 Command ServeCommand() {
   std::vector<Flag> flags = ServingFlags();
-  flags.insert(flags.begin(), {"data", "DIR", "The data folder, which is created if need be", "kiln-data"});
+  flags.insert(flags.begin(),
+               {"data", "DIR", "The data folder, which is created if need be", std::string(kDefaultDataFolder)});
   std::ranges::move(MonitoringFlagList(), std::back_inserter(flags));
   std::ranges::move(StreamFlags(), std::back_inserter(flags));
   flags.push_back({"agent", "", "Also reads this machine's GPUs, as kiln agent does"});

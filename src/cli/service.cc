@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/thread_pool.h"
+#include "cli/access_flags.h"
 #include "cli/common_flags.h"
 #include "cli/doctor_flags.h"
 #include "cli/doctor_series.h"
@@ -33,11 +34,11 @@ void RaiseFileLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-std::string UrlForOthers(server::Address address) {
+std::string AddressForOthers(server::Address address) {
   std::array<char, HOST_NAME_MAX + 1> name = {};
   const bool is_wildcard = address.host.empty() || address.host == "0.0.0.0" || address.host == "::";
   if (is_wildcard && gethostname(name.data(), HOST_NAME_MAX) == 0) address.host = name.data();
-  return "http://" + address.ToString();
+  return address.ToString();
 }
 
 // Null if NVML does not show it.
@@ -59,6 +60,8 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
       doctor_interval_ms_(*arguments.Duration("doctor-interval")) {
   const std::optional<server::Address> address = server::Address::Parse(*arguments.Text("listen"));
   if (!address) arguments.Reject("listen", "an address such as 127.0.0.1:9490");
+  tls_ = TlsOf(arguments);
+  api_options_.guard = GuardOptionsOf(arguments, *address);
   api_options_.doctor = DoctorSettingsOf(arguments);
   const std::optional<std::string> live_rules = arguments.Text(kLiveWindowsFlag);
   options_.live_rules = live_rules ? ReadLiveRules(*live_rules) : std::vector<storage::LiveRule>();
@@ -77,7 +80,7 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
   try {
     http_.emplace(
         *address, [this](const server::Request& request) { return api_->Handle(request); }, server::HttpLimits(),
-        &*api_);
+        &*api_, tls_.get());
   } catch (const Error& error) {
     throw Error(error.kind(), fmt::format("{}; choose another address with --listen", error.what()));
   }
@@ -105,7 +108,7 @@ Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration)
   rules::Options options = {.source = &*store_,
                             .sink = &*own_sink_,
                             .state_directory = options_.directory / "alerts",
-                            .external_url = flags.external_url.value_or(UrlForOthers(http_->address())),
+                            .external_url = flags.external_url.value_or(scheme() + AddressForOthers(http_->address())),
                             .resend_delay_ms = flags.resend_delay_ms,
                             .outage_tolerance_ms = flags.outage_tolerance_ms};
   options.query.lookback_ms = api_options_.lookback_ms;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,7 @@
 #include "compute/accelerator.h"
 #include "server/api.h"
 #include "server/http_server.h"
+#include "server/tls.h"
 #include "storage/own_sink.h"
 #include "storage/store.h"
 
@@ -23,7 +25,7 @@ class Service {
   Service(const Arguments& arguments, server::ApiOptions api_options);
 
   bool has_gpu() const { return options_.accelerator != nullptr; }
-  std::string url() const { return "http://" + http_->address().ToString(); }
+  std::string url() const { return scheme() + http_->address().ToString(); }
 
   // Opens the folder and replays its log.
   storage::Store& Open(const std::filesystem::path& directory);
@@ -39,10 +41,13 @@ class Service {
   void Stop();
 
  private:
+  std::string scheme() const { return tls_ ? "https://" : "http://"; }
+
   storage::Options options_;
   server::ApiOptions api_options_;
   const int64_t self_interval_ms_;
   const int64_t doctor_interval_ms_;
+  std::unique_ptr<server::TlsCredentials> tls_;
   std::optional<storage::Store> store_;
   std::optional<storage::OwnSink> own_sink_;
   std::optional<storage::OwnSink> scrape_sink_;

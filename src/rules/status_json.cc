@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "config/relabel.h"
+#include "model/labels.h"
 #include "promql/number_format.h"
 #include "promql/text.h"
 #include "rules/templates/format.h"
@@ -25,14 +26,23 @@ std::string TimingFields(const Timing& timing) {
                      timing.started_at_ms ? FormatRfc3339(*timing.started_at_ms) : "0001-01-01T00:00:00Z");
 }
 
-void AddAlerts(const Alerts& alerts, std::vector<std::string>& items) {
+bool SeriesPasses(const LabelSet& labels, std::string_view state, std::span<const Matcher> matchers) {
+  return std::ranges::all_of(matchers, [&](const Matcher& matcher) {
+    if (matcher.name() == kMetricNameLabel) return matcher.Matches("ALERTS");
+    return matcher.Matches(matcher.name() == "alertstate" ? state : config::ValueOf(labels, matcher.name()));
+  });
+}
+
+void AddAlerts(const Alerts& alerts, std::span<const Matcher> matchers, std::vector<std::string>& items) {
   for (const auto& [labels, alert] : alerts) {
+    const std::string_view state = alert.firing() ? "firing" : "pending";
+    if (!SeriesPasses(labels, state, matchers)) continue;
     const std::optional<int64_t> kept_since_ms = alert.keep_firing_since_ms;
-    items.push_back(fmt::format(
-        R"({{"labels":{},"annotations":{},"state":"{}","activeAt":"{}",{}"value":"{}"}})", LabelsJson(labels),
-        LabelsJson(alert.finding.annotations), alert.firing() ? "firing" : "pending", FormatRfc3339(alert.active_at_ms),
-        kept_since_ms ? fmt::format(R"("keepFiringSince":"{}",)", FormatRfc3339(*kept_since_ms)) : "",
-        templates::FormatFloat(alert.finding.value, 'e', -1)));
+    items.push_back(
+        fmt::format(R"({{"labels":{},"annotations":{},"state":"{}","activeAt":"{}",{}"value":"{}"}})",
+                    LabelsJson(labels), LabelsJson(alert.finding.annotations), state, FormatRfc3339(alert.active_at_ms),
+                    kept_since_ms ? fmt::format(R"("keepFiringSince":"{}",)", FormatRfc3339(*kept_since_ms)) : "",
+                    templates::FormatFloat(alert.finding.value, 'e', -1)));
   }
 }
 
@@ -51,7 +61,7 @@ std::string RuleJson(const RuleDefinition& rule, const RuleStatus& status, bool 
   LabelSet annotations;
   for (const auto& [name, source] : rule.annotations) annotations.emplace(name, source.text());
   std::vector<std::string> alerts;
-  if (!exclude_alerts) AddAlerts(status.alerts, alerts);
+  if (!exclude_alerts) AddAlerts(status.alerts, {}, alerts);
   const bool fires = std::ranges::any_of(status.alerts, [](const auto& entry) { return entry.second.firing(); });
   const std::string_view quiet_state = status.alerts.empty() ? "inactive" : "pending";
   return fmt::format(R"({{"state":"{}",{},"duration":{},"keepFiringFor":{},"labels":{},"annotations":{},"alerts":{},)"
@@ -111,10 +121,10 @@ std::string RulesJson(const Status& status, const RuleFilter& filter) {
   return fmt::format(R"({{"groups":[{}]{}}})", fmt::join(groups, ","), next_token);
 }
 
-std::string AlertsJson(const Status& status) {
+std::string AlertsJson(const Status& status, std::span<const Matcher> matchers) {
   std::vector<std::string> alerts;
   for (const auto& group : status) {
-    for (const RuleStatus& rule : group->rules) AddAlerts(rule.alerts, alerts);
+    for (const RuleStatus& rule : group->rules) AddAlerts(rule.alerts, matchers, alerts);
   }
   return fmt::format(R"({{"alerts":[{}]}})", fmt::join(alerts, ","));
 }

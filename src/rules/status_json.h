@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "rules/rule_filter.h"
@@ -10,6 +11,7 @@ namespace kiln::rules {
 
 // Throws kBadInput if no group has the token.
 std::string RulesJson(const Status& status, const RuleFilter& filter);
-std::string AlertsJson(const Status& status);
+// The alerts whose series in ALERTS passes all `matchers`.
+std::string AlertsJson(const Status& status, std::span<const Matcher> matchers);
 
 }  // namespace kiln::rules

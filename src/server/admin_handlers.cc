@@ -12,7 +12,7 @@
 namespace kiln::server {
 
 Response HandleFlush(const Call& call) {
-  call.store().Flush();
+  call.WholeStore().Flush();
   return {.status = 204};
 }
 
@@ -28,12 +28,13 @@ Response HandleDeleteSeries(const Call& call) {
     std::vector<Matcher> matchers = Parameters::Blaming("match[]", [&] { return promql::ParseAnySelector(selector); });
     if (!matchers.empty()) selections.push_back({std::move(matchers), range});
   }
-  storage::Store& store = call.store();
+  call.RequireReady();
   if (range.empty() || selections.empty()) return {.status = 204};
-  store.Delete(selections);
-  LogInfo(fmt::format("deleted the samples of {}{} from {} to {}",
+  call.Delete(selections);
+  LogInfo(fmt::format("deleted the samples of {}{}{} from {} to {}",
                       promql::Quoted(selectors.front().substr(0, kLoggedBytesMax)),
                       selectors.size() > 1 ? fmt::format(" and {} more", selectors.size() - 1) : "",
+                      call.matchers().empty() ? "" : " within " + call.token()->selector,
                       range.min_ms == -kTimeMsMax ? "the start" : FormatRfc3339(range.min_ms),
                       range.max_ms == kTimeMsMax ? "the end" : FormatRfc3339(range.max_ms)));
   return {.status = 204};
@@ -42,7 +43,7 @@ Response HandleDeleteSeries(const Call& call) {
 // A snapshot always has the head, so `skip_head` is only checked.
 Response HandleSnapshot(const Call& call) {
   Parameters::OfUrlAndForm(call.request).Boolean("skip_head");
-  return SuccessResponse(fmt::format(R"({{"name":{}}})", promql::Quoted(call.store().Backup())));
+  return SuccessResponse(fmt::format(R"({{"name":{}}})", promql::Quoted(call.WholeStore().Backup())));
 }
 
 }  // namespace kiln::server

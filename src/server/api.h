@@ -10,12 +10,14 @@
 #include <string>
 #include <utility>
 
+#include "access/fair_queue.h"
+#include "access/scoped_metadata.h"
 #include "base/env.h"
-#include "base/slots.h"
 #include "base/time.h"
 #include "ingest/limits.h"
 #include "model/metadata.h"
 #include "promql/engine.h"
+#include "server/guard.h"
 #include "server/http_message.h"
 #include "server/metrics.h"
 #include "server/write_gate.h"
@@ -27,7 +29,10 @@ struct Settings;
 
 namespace kiln::server {
 
+class Call;
 class Monitor;
+struct Route;
+struct RouteMatch;
 
 // Exports last as long as their clients take to read, so they have slots of their own.
 inline constexpr size_t kExportsAtOnceMax = 4;
@@ -46,6 +51,7 @@ struct ApiOptions {
   std::map<std::string, std::string> flags;  // For /api/v1/status/flags: names without dashes, and no secrets.
   std::optional<int64_t> retention_ms;       // For /api/v1/status/runtimeinfo.
   WriteLimits writes;
+  GuardOptions guard;
   std::shared_ptr<const doctor::Settings> doctor;  // Null for the defaults.
   size_t threads = 0;                              // For the doctor's rules; 0 means all cores.
   // For /api/v1/status/tuning: the store's tuner, or null; and the GPU's clock-event reasons, where they can be read.
@@ -60,12 +66,12 @@ struct Services {
 
   const ApiOptions options;
   Metrics metrics;
-  Slots query_slots;
-  Slots export_slots{kExportsAtOnceMax};
-  Slots doctor_slots{kExaminationsAtOnceMax};
+  access::FairQueue query_slots;
+  access::FairQueue export_slots{kExportsAtOnceMax};
+  access::FairQueue doctor_slots{kExaminationsAtOnceMax};
   WriteGate write_gate{options.writes};
-  MetadataStore metadata;
-  std::atomic<storage::Store*> store = nullptr;
+  Guard guard{options.guard, *options.env};
+  access::ScopedMetadata metadata;
   std::atomic<Monitor*> monitor = nullptr;
   std::atomic<int64_t> subquery_step_ms = kMinuteMs;
 
@@ -73,6 +79,12 @@ struct Services {
   std::atomic<int64_t> configured_ms = started_ms;
   std::atomic<bool> last_reload_succeeded = true;
   std::atomic<int64_t> next_loss_warning_ms = 0;
+
+ private:
+  friend class Api;
+  friend class Call;
+
+  std::atomic<storage::Store*> store_ = nullptr;
 };
 
 // Kiln's HTTP API, apart from any socket. Thread-safe.
@@ -81,7 +93,7 @@ class Api : public WriteScreen {
   explicit Api(ApiOptions options) : services_(std::move(options)) {}
 
   // Until this is called, routes that need the store answer 503. `store` must outlive every later request.
-  void Attach(storage::Store& store) { services_.store = &store; }
+  void Attach(storage::Store& store) { services_.store_ = &store; }
   // Until this is called, there are no targets, rules or alerts to show. `monitor` must outlive every later request.
   void Attach(Monitor& monitor) { services_.monitor = &monitor; }
 
@@ -90,7 +102,7 @@ class Api : public WriteScreen {
   // For /api/v1/status/runtimeinfo, after each attempt to load the configuration.
   void NoteReload(bool succeeded);
   // What /api/v1/metadata shows.
-  MetadataStore& metadata() { return services_.metadata; }
+  MetadataStore& metadata() { return services_.metadata.For(nullptr); }
   Metrics& metrics() { return services_.metrics; }
   // What /metrics shows, once the store is attached.
   std::string MetricsText();
@@ -98,11 +110,16 @@ class Api : public WriteScreen {
   // A failure is an answer too.
   Response Handle(const Request& request);
 
+  std::optional<Response> Deny(const Request& head) override;
   bool IsWrite(const Request& head) const override;
   bool IsOverloaded() const override { return services_.write_gate.IsOverloaded(); }
   Response TurnAway(const Request& head, std::string_view cause) override;
 
  private:
+  Response Dispatch(const RouteMatch& match, const Request& request);
+  static Response WriteInTurn(const Route& route, Call& call);
+  void Count(const Route* route, int status);
+
   Services services_;
 };
 

@@ -313,7 +313,7 @@ TEST_F(ApiTest, UnknownRoutesAndMethodsAreJsonErrors) {
     EXPECT_THAT(Shown(response), Fails(405, "bad_data", route.pattern));
     EXPECT_EQ(FindField(response.headers, "Allow"), route.methods);
     // A link or an image on any page can cause a GET.
-    EXPECT_EQ(route.Allows("GET"), route.access == Access::kProbe || route.access == Access::kRead) << route.pattern;
+    EXPECT_EQ(route.Allows("GET"), !Changes(route.access)) << route.pattern;
   }
 }
 
@@ -325,11 +325,11 @@ TEST_F(ApiTest, AForeignPageMayNotWriteOrAdminister) {
                  .status == 403;
     };
     SCOPED_TRACE(route.pattern);
-    const bool changes = route.access == Access::kWrite || route.access == Access::kAdmin;
+    const bool changes = Changes(route.access);
     EXPECT_EQ(is_forbidden("https://pages.example", "127.0.0.1:9490"), changes);
     EXPECT_EQ(is_forbidden("null", "127.0.0.1:9490"), changes);
     EXPECT_EQ(is_forbidden("http://127.0.0.1:3000", "127.0.0.1:9490"), changes);
-    EXPECT_EQ(is_forbidden("http://rebound.example:9490", "rebound.example:9490"), changes);
+    EXPECT_EQ(is_forbidden("http://rebound.example:9490", "rebound.example:9490"), route.access != Access::kProbe);
     EXPECT_FALSE(is_forbidden("http://localhost:9490", "localhost:9490"));
   }
 }

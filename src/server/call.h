@@ -1,11 +1,18 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "access/fair_queue.h"
+#include "access/narrowing.h"
 #include "base/error.h"
 #include "base/time.h"
+#include "server/access_class.h"
 #include "server/api.h"
 #include "server/errors.h"
 #include "server/http_message.h"
@@ -13,35 +20,49 @@
 
 namespace kiln::server {
 
-// What a route's handler gets.
-struct Call {
+// What a route's handler gets, and its only way to the store. That is narrowed to the caller's token. All that needs
+// the store throws Refusal while the server is starting. Not thread-safe, but its source is.
+class Call {
+ public:
+  // `token` is null if the request needs none.
+  Call(const Request& asked, Services& shared, Access access, std::shared_ptr<const access::Token> token = nullptr)
+      : request(asked), services(shared), access_(access), token_(std::move(token)) {}
+
   const Request& request;
-  std::string_view segment;  // What stands for the `*` of the route's pattern.
   Services& services;
-  Shedder* shedder = nullptr;  // Of a write.
+  std::string_view segment;          // What stands for the `*` of the route's pattern.
+  const Shedder* shedder = nullptr;  // Of a write.
 
-  // What a write's decoder is to write to, so that its samples reach `destination` unless they are shed.
-  Sink& Shedding(Sink& destination) const { return shedder->Before(destination); }
+  const access::Token* token() const { return token_.get(); }
+  // Those of the token.
+  std::span<const Matcher> matchers() const;
 
-  // Throws Refusal while the server is starting.
-  storage::Store& store() const {
-    storage::Store* const attached = services.store;
-    if (attached == nullptr) throw Refusal(503, "Kiln is starting");
-    return *attached;
-  }
+  void RequireReady() const { store(); }
+  compute::Source& source() const { return narrowed(); }
+  // From the source's oldest sample to its newest; and the same without Kiln's own series.
+  TimeRange StoredTimes() const;
+  TimeRange UserTimes() const;
 
-  // Throws kTimeout if none is free in time, and kCanceled if the client leaves first.
-  Slots::Held AwaitQuerySlot(int64_t timeout_ms) const {
-    const Stopwatch waiting;
-    return services.query_slots.Take([&] {
-      if (request.is_abandoned && request.is_abandoned()) {
-        throw Error(ErrorKind::kCanceled, "query was canceled in query queue");
-      }
-      if (waiting.Seconds() * kSecondMs >= static_cast<double>(timeout_ms)) {
-        throw Error(ErrorKind::kTimeout, "query timed out in query queue");
-      }
-    });
-  }
+  // Each of these throws kInternal on a route of another Access, whoever calls.
+  Sink& sink() const;                                                 // kWrite
+  void Delete(std::span<const compute::Selection> selections) const;  // kDelete
+  storage::Store& WholeStore() const;                                 // kInspect, kAdmin
+
+  // Waits in the token's turn, calling `check()` now and then. Throws Refusal if the token has too many waiting.
+  access::FairQueue::Held AwaitSlot(access::FairQueue& queue, const std::function<void()>& check) const;
+  // Also throws kTimeout if none is free in time, and kCanceled if the client leaves first.
+  access::FairQueue::Held AwaitQuerySlot(int64_t timeout_ms) const;
+
+ private:
+  friend class Api;
+
+  storage::Store& store() const;
+  access::NarrowedSource& narrowed() const;
+
+  Access access_;
+  std::shared_ptr<const access::Token> token_;
+  mutable std::optional<access::NarrowedSource> source_;
+  Sink* sink_ = nullptr;
 };
 
 // The API's success body around `data`, which is JSON.

@@ -60,10 +60,10 @@ Response HandleCompare(const Call& call) {
   }
   ReadWork(parameters, request);
 
-  storage::Store& store = call.store();
+  compute::Source& source = call.source();
   Examination examination(call, parameters);
   request.limits = examination.limits();
-  return SuccessResponse(doctor::ComparisonJson(doctor::Compare(store, request, examination.pool())));
+  return SuccessResponse(doctor::ComparisonJson(doctor::Compare(source, request, examination.pool())));
 }
 
 }  // namespace kiln::server

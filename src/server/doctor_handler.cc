@@ -39,12 +39,12 @@ TimeRange DayUpTo(int64_t end_ms) { return {end_ms - kDefaultExaminedMs, end_ms}
 
 // The last day in which the selected GPUs reported. Other series may have gone on for long since, so it is looked for
 // in ever longer stretches, and lastly after the present.
-doctor::Diagnosis ExamineLatestDay(storage::Store& store, int64_t now_ms, doctor::Request& request, ThreadPool& pool) {
+doctor::Diagnosis ExamineLatestDay(const Call& call, int64_t now_ms, doctor::Request& request, ThreadPool& pool) {
   const auto examine = [&](TimeRange range) {
     request.scope.range = range;
-    return doctor::Examine(store, request, pool);
+    return doctor::Examine(call.source(), request, pool);
   };
-  const TimeRange stored = store.status().user_times;
+  const TimeRange stored = call.UserTimes();
   const int64_t end_ms = stored.empty() ? now_ms : std::min(stored.max_ms, now_ms);
   doctor::Diagnosis latest = examine(DayUpTo(end_ms));
   if (!latest.history.gpus.empty() || stored.empty()) return latest;
@@ -82,12 +82,12 @@ Response HandleDoctor(const Call& call) {
   doctor::Request request = {{range, GpuSelectorOf(parameters)}, SettingsOf(call, parameters)};
   doctor::ReportOptions options = ReportOptionsOf(parameters);
 
-  storage::Store& store = call.store();
+  compute::Source& source = call.source();
   Examination examination(call, parameters);
   request.limits = examination.limits();
-  const doctor::Diagnosis diagnosis = start_ms || end_ms ? doctor::Examine(store, request, examination.pool())
-                                                         : ExamineLatestDay(store, now_ms, request, examination.pool());
-  options.probes = doctor::ReadProbes(store, request);
+  const doctor::Diagnosis diagnosis = start_ms || end_ms ? doctor::Examine(source, request, examination.pool())
+                                                         : ExamineLatestDay(call, now_ms, request, examination.pool());
+  options.probes = doctor::ReadProbes(source, request);
   const doctor::Report report = doctor::MakeReport(diagnosis, request.settings, options, examination.pool());
   return SuccessResponse(doctor::ReportJson(diagnosis, report));
 }

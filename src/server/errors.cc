@@ -12,6 +12,8 @@ namespace {
 
 std::string_view ErrorType(const Failure& failure) {
   switch (failure.status) {
+    case 401:
+      return "unauthorized";
     case 403:
       return "forbidden";
     case 404:
@@ -20,6 +22,8 @@ std::string_view ErrorType(const Failure& failure) {
       return "timeout";
     case 422:
       return "execution";
+    case 429:
+      return "too_many_requests";
     case 499:
       return "canceled";
     case 500:
@@ -57,7 +61,8 @@ Failure CurrentFailure(bool is_write) {
   try {
     throw;
   } catch (const Refusal& refusal) {
-    return {refusal.status(), refusal.what()};
+    return {
+        .status = refusal.status(), .message = refusal.what(), .retry_after_seconds = refusal.retry_after_seconds()};
   } catch (const Error& error) {
     return {StatusOf(error.kind(), is_write), error.what(), error.kind() == ErrorKind::kTimeout};
   } catch (const std::bad_alloc&) {

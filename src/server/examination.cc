@@ -54,8 +54,8 @@ Examination::Examination(const Call& call, const Parameters& parameters)
 // Those that wait for their turn hold no query's slot.
 Examination::Examination(const Call& call, int64_t timeout_ms)
     : limits_{call.services.options.query_memory_bytes_max, Interrupt(timeout_ms, call.request.is_abandoned)},
-      turn_(call.services.doctor_slots.Take([this] { limits_.interrupt.Check(); })),
-      query_slot_(call.services.query_slots.Take([this] { limits_.interrupt.Check(); })),
+      turn_(call.AwaitSlot(call.services.doctor_slots, [this] { limits_.interrupt.Check(); })),
+      query_slot_(call.AwaitSlot(call.services.query_slots, [this] { limits_.interrupt.Check(); })),
       pool_(call.services.options.threads) {}
 
 }  // namespace kiln::server

@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/slots.h"
+#include "access/fair_queue.h"
 #include "base/thread_pool.h"
 #include "doctor/doctor.h"
 #include "server/call.h"
@@ -28,8 +28,8 @@ class Examination {
   Examination(const Call& call, int64_t timeout_ms);
 
   const compute::QueryLimits limits_;
-  const Slots::Held turn_;
-  const Slots::Held query_slot_;
+  const access::FairQueue::Held turn_;
+  const access::FairQueue::Held query_slot_;
   ThreadPool pool_;
 };
 

@@ -11,7 +11,7 @@ namespace kiln::server {
 namespace {
 
 struct RunningExport {
-  Slots::Held slot;
+  access::FairQueue::Held slot;
   columnar::Export samples;
 };
 
@@ -25,14 +25,15 @@ Response HandleExport(const Call& call) {
     Parameters::Reject("end", "end timestamp must not be before start time");
   }
   const std::vector<compute::Selection> selections = SelectionsOf(parameters, kMetricNameLabel);
-  storage::Store& store = call.store();
+  compute::Source& source = call.source();
 
-  Slots::Held slot = call.services.export_slots.Take(
-      [] { throw Refusal(503, fmt::format("{} exports are running; try again later", kExportsAtOnceMax)); });
+  access::FairQueue& slots = call.services.export_slots;
+  access::FairQueue::Held slot = call.AwaitSlot(
+      slots, [&] { throw Refusal(503, fmt::format("{} exports are running; try again later", slots.line().held)); });
   const compute::QueryLimits limits = {.memory_bytes_max = call.services.options.query_memory_bytes_max,
                                        .interrupt = Interrupt(0, call.request.is_abandoned)};
   const auto running = std::make_shared<RunningExport>(
-      RunningExport{std::move(slot), columnar::Export(store, selections, store.status().times, limits)});
+      RunningExport{std::move(slot), columnar::Export(source, selections, call.StoredTimes(), limits)});
   return {.content_type = std::string(format->media_type),
           .headers = {{"Content-Disposition", fmt::format("attachment; filename=\"kiln.{}\"", format->name)}},
           .stream = [running, format](const BodyOutput& output) { running->samples.Write(*format, output); }};

@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "base/error.h"
 #include "net/transfer.h"
 
 namespace kiln::server {
 
-HttpClient::HttpClient(std::string_view base_url)
-    : base_url_(base_url),
-      options_(std::make_shared<net::HttpOptions>(net::HttpOptions{.proxy = {.from_environment = true}})),
-      transfer_(std::make_unique<net::Transfer>()) {
+HttpClient::HttpClient(std::string_view base_url, net::HttpOptions options)
+    : base_url_(base_url), transfer_(std::make_unique<net::Transfer>()) {
   if (base_url_.find("://") == std::string::npos) base_url_.insert(0, "http://");
   while (base_url_.ends_with('/')) base_url_.pop_back();
   const std::optional<net::Url> url = net::Url::Parse(base_url_);
@@ -19,6 +19,8 @@ HttpClient::HttpClient(std::string_view base_url)
                 fmt::format("'{}' is not a server's URL, such as http://127.0.0.1:9490", net::HidePassword(base_url)));
   }
   peer_ = fmt::format("{}://{}", url->scheme, url->Authority());
+  options.proxy = {.from_environment = true};
+  options_ = std::make_shared<const net::HttpOptions>(std::move(options));
 }
 
 HttpClient::~HttpClient() = default;
@@ -41,9 +43,13 @@ HttpClient::Reply HttpClient::Post(std::string_view target, std::string_view bod
 
 HttpClient::Reply HttpClient::Perform(std::string_view target, std::optional<std::string_view> body,
                                       const Fields& headers, const BodyOutput& output) {
+  Fields sent = headers;
+  if (const auto& token = options_->authorization; token && !FindField(headers, "Authorization")) {
+    sent.emplace_back("Authorization", fmt::format("{} {}", token->type, token->credentials.Read()));
+  }
   transfer_->Prepare({.url = fmt::format("{}{}", base_url_, target),
                       .options = options_,
-                      .headers = headers,
+                      .headers = std::move(sent),
                       .reply_bytes_max = UINT64_MAX,
                       .accept_gzip = false},
                      body);

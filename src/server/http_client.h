@@ -23,8 +23,8 @@ class HttpClient {
   using Reply = Response;  // With all of its headers, named in lower case.
 
   // `base_url` is like "http://127.0.0.1:9490", and may end in a path. Without a scheme it is http. Throws kBadInput if
-  // it is not an http or https URL.
-  explicit HttpClient(std::string_view base_url);
+  // it is not an http or https URL. Of `options`, the token and the settings of TLS count.
+  explicit HttpClient(std::string_view base_url, net::HttpOptions options = {});
   ~HttpClient();
 
   // `path` starts with a slash.

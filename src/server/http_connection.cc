@@ -29,7 +29,7 @@ constexpr int64_t kHalfClosedGraceMs = 250;
 constexpr uint64_t kBodyReserveBytesMax = 16 << 20;
 constexpr int kRetryAfterSeconds = 1;
 
-// Ends a write whose body has not all been read.
+// Ends a request whose body has not all been read.
 struct TurnedAway : std::exception {
   explicit TurnedAway(Response given) : answer(std::move(given)) {}
   Response answer;
@@ -46,7 +46,7 @@ std::string HeadOf(const Response& response, std::string_view connection) {
   if (response.stream) add("Transfer-Encoding", "chunked");
   if (!response.stream && response.status != 204) add("Content-Length", response.body.size());
   if (!connection.empty()) add("Connection", connection);
-  if (response.status == 503) add("Retry-After", kRetryAfterSeconds);
+  if (response.status == 503 && !FindField(response.headers, "Retry-After")) add("Retry-After", kRetryAfterSeconds);
   for (auto [name, value] : response.headers) {
     std::ranges::replace_if(value, absl::ascii_iscntrl, ' ');
     add(name, value);
@@ -225,6 +225,7 @@ void HttpConnection::ReadRequest(Parser& parser) {
 
 void HttpConnection::Screen(Parser& parser) {
   const Request& head = parser.request();
+  if (auto denial = parser.is_done() ? std::nullopt : screen_->Deny(head)) throw TurnedAway(std::move(*denial));
   const bool was_writer = is_writer_;
   const size_t writers = SetWriter(screen_->IsWrite(head));
   if (!is_writer_) return;

@@ -51,10 +51,13 @@ struct Response {
   std::function<void(const BodyOutput&)> stream;
 };
 
-// Lets a server turn a write away before it reads the body. `head` is the request without that. Thread-safe.
+// Lets a server turn a stranger or a write away before it reads the body. `head` is the request without that.
+// Thread-safe.
 class WriteScreen {
  public:
   virtual ~WriteScreen() = default;
+  // The answer, if the sender may not make this request.
+  virtual std::optional<Response> Deny(const Request& head) = 0;
   virtual bool IsWrite(const Request& head) const = 0;
   virtual bool IsOverloaded() const = 0;
   // The 503 for a write.

@@ -17,10 +17,12 @@ constexpr std::chrono::milliseconds kAcceptRetryDelay(20);
 
 }  // namespace
 
-HttpServer::HttpServer(const Address& address, Handler handler, const HttpLimits& limits, WriteScreen* screen)
+HttpServer::HttpServer(const Address& address, Handler handler, const HttpLimits& limits, WriteScreen* screen,
+                       TlsCredentials* tls)
     : handler_(std::move(handler)),
       limits_(limits),
       screen_(screen),
+      tls_(tls),
       listener_(Socket::Listen(address)),
       address_{address.host, listener_.LocalPort()},
       acceptor_([this] { AcceptClients(); }) {}
@@ -43,6 +45,7 @@ void HttpServer::AcceptClients() {
   while (!stopping_) {
     try {
       if (std::optional<Socket> socket = listener_.Accept()) {
+        if (tls_ != nullptr) socket->Secure(*tls_);
         Admit(std::move(*socket));
       } else if (!stopping_) {
         std::this_thread::sleep_for(kAcceptRetryDelay);  // Out of descriptors, until a client leaves.

@@ -17,8 +17,9 @@ namespace kiln::server {
 // threads; and writers that wait for the disk share its syncs, without keeping a query from running.
 class HttpServer {
  public:
-  // Serves from now on. Borrows `screen`, which may be null. Throws kUnavailable if it cannot listen.
-  HttpServer(const Address& address, Handler handler, const HttpLimits& limits = {}, WriteScreen* screen = nullptr);
+  // Serves from now on. Borrows `screen` and `tls`, which may be null. Throws kUnavailable if it cannot listen.
+  HttpServer(const Address& address, Handler handler, const HttpLimits& limits = {}, WriteScreen* screen = nullptr,
+             TlsCredentials* tls = nullptr);
   ~HttpServer() { Stop(); }
 
   // With the real port, if 0 was asked for.
@@ -42,6 +43,7 @@ class HttpServer {
   const Handler handler_;
   const HttpLimits limits_;
   WriteScreen* const screen_;
+  TlsCredentials* const tls_;
   const Socket listener_;
   Address address_;
   HttpLoad load_;

@@ -14,7 +14,7 @@ namespace {
 
 // Null if the server has none. While it is starting this throws, since "no alerts" would be a wrong answer.
 Monitor* MonitorOf(const Call& call) {
-  call.store();
+  call.WholeStore();
   return call.services.monitor;
 }
 
@@ -80,8 +80,9 @@ Response HandleRules(const Call& call) {
 }
 
 Response HandleAlerts(const Call& call) {
-  const Monitor* const monitor = MonitorOf(call);
-  return SuccessResponse(monitor != nullptr ? monitor->AlertsJson() : R"({"alerts":[]})");
+  call.RequireReady();
+  const Monitor* const monitor = call.services.monitor;
+  return SuccessResponse(monitor != nullptr ? monitor->AlertsJson(call.matchers()) : R"({"alerts":[]})");
 }
 
 Response HandleAlertmanagers(const Call& call) {

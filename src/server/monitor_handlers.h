@@ -31,7 +31,7 @@ class Monitor {
                                          int64_t limit) const = 0;
   virtual std::string ScrapePoolsJson() const = 0;
   virtual std::string RulesJson(const rules::RuleFilter& filter) const = 0;
-  virtual std::string AlertsJson() const = 0;
+  virtual std::string AlertsJson(std::span<const Matcher> matchers) const = 0;
   virtual std::string AlertmanagersJson() const = 0;
 };
 

@@ -38,10 +38,10 @@ Response Answer(const Call& call, const Parameters& parameters, promql::Query qu
   const promql::JsonOptions json = {.stats = parameters.Text("stats").has_value(), .limit = parameters.Limit()};
 
   const Stopwatch waiting;
-  const Slots::Held slot = call.AwaitQuerySlot(timeout_ms);
+  const auto slot = call.AwaitQuerySlot(timeout_ms);
   query.timeout_ms = timeout_ms - static_cast<int64_t>(waiting.Seconds() * kSecondMs);
   if (query.timeout_ms <= 0) throw Error(ErrorKind::kTimeout, "query timed out in query queue");
-  const promql::Result result = Parameters::Blaming("query", [&] { return promql::Evaluate(call.store(), query); });
+  const promql::Result result = Parameters::Blaming("query", [&] { return promql::Evaluate(call.source(), query); });
   call.services.metrics.CountQuery(result.stats);
   return {200, std::string(kJsonType), promql::ResultJson(result, json)};
 }

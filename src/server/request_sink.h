@@ -15,14 +15,14 @@ namespace kiln::server {
 // Not thread-safe.
 class RequestSink : public Sink {
  public:
-  // Borrows `destination`. Throws kBadInput if the key is too long.
-  RequestSink(const Request& request, DeliverySink& destination) : destination_(destination) {
+  // Borrows `destination`. Each `sender` has keys of its own. Throws kBadInput if the key is too long.
+  RequestSink(const Request& request, std::string_view sender, DeliverySink& destination) : destination_(destination) {
     constexpr size_t kKeyBytesMax = 255;
     const std::string_view key = request.Header("idempotency-key");
     if (key.size() > kKeyBytesMax) {
       throw Error(ErrorKind::kBadInput, fmt::format("an Idempotency-Key may have at most {} bytes", kKeyBytesMax));
     }
-    if (!key.empty()) deliveries_.streams.Add(key);
+    if (!key.empty()) deliveries_.streams.Add(sender.empty() ? std::string(key) : fmt::format("{}\n{}", sender, key));
   }
 
   void Write(const Batch& batch) override {

@@ -4,12 +4,10 @@
 #include <span>
 #include <string_view>
 
+#include "server/access_class.h"
 #include "server/call.h"
 
 namespace kiln::server {
-
-// What a route lets a client do. A probe shows nothing that is stored.
-enum class Access { kProbe, kRead, kWrite, kAdmin };
 
 struct Route {
   std::string_view pattern;  // A path, in which one `*` may stand for a segment.

@@ -29,9 +29,9 @@ namespace {
 struct LookUp {
   LookUp(const Call& call, const std::vector<compute::Selection>& selections)
       : slot(call.AwaitQuerySlot(call.services.options.query_timeout_ms)),
-        table(selections.front().range.empty() ? LabelTable() : call.store().Series(selections)) {}
+        table(selections.front().range.empty() ? LabelTable() : call.source().Series(selections)) {}
 
-  Slots::Held slot;
+  access::FairQueue::Held slot;
   LabelTable table;
 };
 
@@ -123,8 +123,11 @@ Response HandleMetadata(const Call& call) {
   const Parameters parameters = Parameters::OfUrl(call.request);
   int64_t families_left = parameters.Integer("limit").value_or(-1);
   const int64_t per_family = parameters.Integer("limit_per_metric").value_or(0);
+  // Narrowing it takes a look-up.
+  const auto slot = call.matchers().empty() ? nullptr : call.AwaitQuerySlot(call.services.options.query_timeout_ms);
   std::string data = "{";
-  for (auto& [family, entries] : call.services.metadata.List(parameters.Text("metric").value_or(""))) {
+  for (auto& [family, entries] :
+       call.services.metadata.List(call.token(), call.source(), parameters.Text("metric").value_or(""))) {
     if (families_left == 0) break;
     if (families_left > 0) --families_left;
     if (per_family > 0) entries.resize(std::min<size_t>(entries.size(), per_family));
@@ -169,7 +172,7 @@ Response HandleCardinality(const Call& call) {
     values_by_label.Add(values, [&] { return name; });
     bytes_by_label.Add(bytes, [&] { return name; });
   }
-  const TimeRange times = call.store().status().times;
+  const TimeRange times = call.StoredTimes();
   return SuccessResponse(
       fmt::format(R"({{"headStats":{{"numSeries":{},"numLabelPairs":{},"chunkCount":0,"minTime":{},"maxTime":{}}},)"
                   R"("seriesCountByMetricName":{},"labelValueCountByLabelName":{},"memoryInBytesByLabelName":{},)"

@@ -2,13 +2,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace kiln::server {
+
+class TlsCredentials;
+class TlsSession;
 
 struct Address {
   std::string host = "127.0.0.1";  // A name or a number; an IPv6 number has no brackets.
@@ -17,6 +20,8 @@ struct Address {
   // "host:port", "[::1]:port", or ":port" for every IPv4 interface. Empty if malformed.
   static std::optional<Address> Parse(std::string_view text);
   std::string ToString() const;
+  // Whether only this machine could reach a server there. Throws as Socket::Listen does.
+  bool IsLoopback() const;
 };
 
 // A blocking TCP socket. One thread uses it, but any may call the Shut methods to wake that one.
@@ -26,12 +31,14 @@ class Socket {
   static Socket Listen(const Address& address);
   static Socket Connect(const Address& address);
 
-  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  Socket(Socket&& other) noexcept;
   ~Socket();
 
   uint16_t LocalPort() const;
   // Empty on failure, which is what ShutDown causes.
   std::optional<Socket> Accept() const;
+  // Makes an accepted socket speak TLS. Borrows `credentials`.
+  void Secure(TlsCredentials& credentials);
 
   // For each wait of Receive and Send.
   void SetTimeout(int64_t timeout_ms) const;
@@ -53,11 +60,12 @@ class Socket {
   void ShutDown() const;
 
  private:
-  explicit Socket(int descriptor) : descriptor_(descriptor) {}
+  explicit Socket(int descriptor);
   template <typename Attach>
   static Socket Open(const Address& address, std::string_view action, Attach attach);
 
   int descriptor_;
+  std::unique_ptr<TlsSession> tls_;
 };
 
 }  // namespace kiln::server

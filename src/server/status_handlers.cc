@@ -25,7 +25,7 @@ const tuning::Tuner& TunerOf(const Call& call) {
 }  // namespace
 
 Response HandleTiers(const Call& call) {
-  const storage::Status status = call.store().status();
+  const storage::Status status = call.WholeStore().status();
   std::vector<std::string> tiers(compute::kTiers);
   for (size_t i = 0; i < tiers.size(); ++i) {
     tiers[i] = fmt::format(R"("{}":{{"samples":{},"bytes":{}}})", compute::kTierNames[i], status.tiers[i].samples,
@@ -73,13 +73,14 @@ Response HandleRuntimeInfo(const Call& call) {
 
 Response HandleMetrics(const Call& call) {
   return {200, "text/plain; version=0.0.4; charset=utf-8",
-          call.services.metrics.Text(call.store().status(), call.services.write_gate.line(),
+          call.services.metrics.Text(call.WholeStore().status(), call.services.write_gate.line(),
                                      call.services.query_slots.line()) +
-              TuningMetricsText(TunerOf(call), tuning::ProcessLoads()) + MonitorMetricsText(call)};
+              TuningMetricsText(TunerOf(call), tuning::ProcessLoads()) + call.services.guard.MetricsText() +
+              MonitorMetricsText(call)};
 }
 
 Response HandleReady(const Call& call) {
-  call.store();
+  call.RequireReady();
   return {200, std::string(kTextType), "Kiln is ready.\n"};
 }
 

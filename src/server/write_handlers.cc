@@ -13,7 +13,6 @@
 #include "promql/result_json.h"
 #include "server/handlers.h"
 #include "server/parameters.h"
-#include "server/request_sink.h"
 
 namespace kiln::server {
 namespace {
@@ -84,7 +83,8 @@ Response OtlpResponse(int status, OtlpEncoding encoding, std::string body) {
 // InfluxDB's clients look for the cause in `error`, or since version 2 in `message`.
 Response WithInfluxCause(Response response, std::string_view cause) {
   response.body.back() = ',';
-  response.body += fmt::format(R"("code":"{}","message":)", response.status == 403   ? "forbidden"
+  response.body += fmt::format(R"("code":"{}","message":)", response.status == 401   ? "unauthorized"
+                                                            : response.status == 403 ? "forbidden"
                                                             : response.status < 500  ? "invalid"
                                                             : response.status == 503 ? "unavailable"
                                                                                      : "internal error");
@@ -107,8 +107,9 @@ ingest::EventFormat CheckEventHeaders(const Request& request) {
 
 ingest::PushOptions PushOptionsOf(const Call& call) {
   const ApiOptions& api = call.services.options;
-  return {
-      .decoded_bytes_max = api.decoded_bytes_max, .metadata = &call.services.metadata, .lookback_ms = api.lookback_ms};
+  return {.decoded_bytes_max = api.decoded_bytes_max,
+          .metadata = &call.services.metadata.For(call.token()),
+          .lookback_ms = api.lookback_ms};
 }
 
 // Many senders never show what a success says, so the log does, now and then.
@@ -161,9 +162,7 @@ Response HandleRemoteWrite(const Call& call) {
     throw Refusal(415,
                   fmt::format("cannot read Content-Encoding {}; remote write is compressed with snappy", encoding));
   }
-  RequestSink sink(call.request, call.store());
-  ingest::Report report =
-      ingest::DecodeRemoteWrite(call.request.body, *version, call.Shedding(sink), PushOptionsOf(call));
+  ingest::Report report = ingest::DecodeRemoteWrite(call.request.body, *version, call.sink(), PushOptionsOf(call));
   if (report.skipped_histograms > 0) WarnOfLoss(call, "remote write", report);
   if (version == RemoteWriteVersion::kOne) return Acknowledge(call, "remote_write", report, Verdict(report));
 
@@ -177,7 +176,7 @@ Response HandleRemoteWrite(const Call& call) {
 
 Response FailRemoteWrite(const Request& request, const Failure& failure) {
   if (RemoteWriteVersionOf(request) == RemoteWriteVersion::kOne) return ErrorResponse(failure);
-  return WithWrittenHeaders(ErrorResponse(failure), 0);
+  return WithWrittenHeaders(ErrorResponse(failure), failure.stored_samples);
 }
 
 Response HandleOtlp(const Call& call) {
@@ -187,9 +186,7 @@ Response HandleOtlp(const Call& call) {
                                    kProtobufType, kJsonType));
   }
   CheckPlainOrGzip(call.request);
-  RequestSink sink(call.request, call.store());
-  const ingest::Report report =
-      ingest::DecodeOtlp(call.request.body, *encoding, call.Shedding(sink), PushOptionsOf(call));
+  const ingest::Report report = ingest::DecodeOtlp(call.request.body, *encoding, call.sink(), PushOptionsOf(call));
   call.services.metrics.CountIngest("otlp", report);
   if (!report.ok() || report.skipped_histograms > 0) WarnOfLoss(call, "OTLP", report);
   return OtlpResponse(200, *encoding, ingest::OtlpSuccessBody(report, *encoding));
@@ -208,9 +205,8 @@ Response HandleLineProtocol(const Call& call) {
   const ingest::LineProtocolOptions protocol = {.unit_ns = *unit_ns,
                                                 .now_ms = call.services.options.env->NowMs(),
                                                 .database = parameters.Text("db").value_or("")};
-  RequestSink sink(call.request, call.store());
   const ingest::Report report =
-      ingest::DecodeLineProtocol(call.request.body, protocol, call.Shedding(sink), PushOptionsOf(call));
+      ingest::DecodeLineProtocol(call.request.body, protocol, call.sink(), PushOptionsOf(call));
   if (report.ok()) return Acknowledge(call, "influx", report, Verdict(report));
   const std::string message = "partial write: " + report.Summary();  // InfluxDB's words, which clients look for.
   return Acknowledge(call, "influx", report, WithInfluxCause(Rejection(report, message), message));
@@ -221,7 +217,7 @@ Response FailLineProtocol(const Request& /*request*/, const Failure& failure) {
 }
 
 Response HandlePing(const Call& call) {
-  call.store();
+  call.RequireReady();
   return {.status = 204, .headers = {{"X-Influxdb-Version", std::string(kInfluxVersion)}}};
 }
 
@@ -238,9 +234,7 @@ Response HandleEvents(const Call& call) {
         return std::vector<std::string>(values.begin(), values.end());
       },
       options);
-  RequestSink sink(call.request, call.store());
-  const ingest::Report report =
-      ingest::DecodeEvents(call.request.body, options, call.Shedding(sink), api.decoded_bytes_max);
+  const ingest::Report report = ingest::DecodeEvents(call.request.body, options, call.sink(), api.decoded_bytes_max);
   return Acknowledge(call, "events", report, Verdict(report));
 }
 

@@ -1,0 +1,57 @@
+#include "server/call.h"
+
+#include <cstdint>
+
+namespace kiln::server {
+
+std::span<const Matcher> Call::matchers() const { return token_ ? token_->matchers : std::span<const Matcher>(); }
+
+storage::Store& Call::store() const {
+  storage::Store* const attached = services.store_;
+  if (attached == nullptr) throw Refusal(503, "Kiln is starting");
+  return *attached;
+}
+
+access::NarrowedSource& Call::narrowed() const {
+  KILN_CHECK(access_ != Access::kProbe && access_ != Access::kWrite);
+  return source_ ? *source_ : source_.emplace(store(), matchers());
+}
+
+TimeRange Call::StoredTimes() const { return narrowed().TimesWithin(store().status().times); }
+TimeRange Call::UserTimes() const { return narrowed().TimesWithin(store().status().user_times); }
+
+Sink& Call::sink() const {
+  KILN_CHECK(sink_ != nullptr);
+  return *sink_;
+}
+
+void Call::Delete(std::span<const compute::Selection> selections) const {
+  KILN_CHECK(access_ == Access::kDelete);
+  store().Delete(narrowed().Narrow(selections));
+}
+
+storage::Store& Call::WholeStore() const {
+  KILN_CHECK(IsOfWholeServer(access_) && matchers().empty());
+  return store();
+}
+
+access::FairQueue::Held Call::AwaitSlot(access::FairQueue& queue, const std::function<void()>& check) const {
+  if (!token_) return queue.Take("", SIZE_MAX, check);
+  access::FairQueue::Held slot = queue.Take(token_->name, services.options.guard.limits.queued_max, check);
+  if (!slot) services.guard.RefuseFullQueue(*token_);
+  return slot;
+}
+
+access::FairQueue::Held Call::AwaitQuerySlot(int64_t timeout_ms) const {
+  const Stopwatch waiting;
+  return AwaitSlot(services.query_slots, [&] {
+    if (request.is_abandoned && request.is_abandoned()) {
+      throw Error(ErrorKind::kCanceled, "query was canceled in query queue");
+    }
+    if (waiting.Seconds() * kSecondMs >= static_cast<double>(timeout_ms)) {
+      throw Error(ErrorKind::kTimeout, "query timed out in query queue");
+    }
+  });
+}
+
+}  // namespace kiln::server
