@@ -5,7 +5,7 @@ set_source_files_properties(harness.cc PROPERTIES COMPILE_DEFINITIONS KILN_PROGR
 
 kiln_test(end_to_end
   SOURCES bench_test.cc commands_test.cc export_test.cc life_cycle_test.cc opentelemetry_test.cc prometheus_test.cc
-          recording_test.cc same_api_test.cc agent_test.cc
+          recording_test.cc same_api_test.cc agent_test.cc access_test.cc
   USES kiln_columnar_testing kiln_end_to_end_testing kiln_ingest_testing kiln_net_testing kiln_nvml_testing)
 kiln_test(import
   SOURCES cards_test.cc doctor_test.cc import_test.cc reports_test.cc

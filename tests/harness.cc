@@ -42,7 +42,7 @@ void Server::Start() {
   }
   process_.emplace(words, options_);
   const auto listens = [this] {
-    return RE2::PartialMatch(process_->Errors(), R"(listening on http://(\S+)\n)", &address_);
+    return RE2::PartialMatch(process_->Errors(), R"(listening on (https?://)(\S+)\n)", &scheme_, &address_);
   };
   Eventually([&] { return listens() || !process_->Running(); });
   if (!listens()) throw Error(ErrorKind::kInternal, "kiln did not start: " + process_->Errors());

@@ -43,7 +43,7 @@ class Server {
 
   ChildProcess& process() { return *process_; }
   server::HttpClient& client() { return *client_; }
-  std::string url() const { return "http://" + address_; }
+  std::string url() const { return scheme_ + address_; }
   const std::string& address() const { return address_; }
   // Of the first constructor.
   std::string folder() const { return directory_.path() / "data"; }
@@ -55,6 +55,7 @@ class Server {
   Words launcher_;
   Words arguments_;
   ChildProcess::Options options_;
+  std::string scheme_;
   std::string address_ = "127.0.0.1:0";
   std::optional<ChildProcess> process_;
   std::optional<server::HttpClient> client_;

@@ -17,5 +17,5 @@ add_executable(kiln main.cc)
 target_link_libraries(kiln PRIVATE kiln_cli)
 
 kiln_test(cli SOURCES answer_format_test.cc arguments_test.cc command_line_test.cc doctor_screen_test.cc own_card_test.cc
-                       probe_results_test.cc
+                       probe_results_test.cc access_flags_test.cc
   USES kiln_base_testing kiln_cli kiln_nvml_testing)
