@@ -97,18 +97,19 @@ class TenantsServer {
   std::string Answer(std::string_view path, const Fields& parameters, const std::string& secret = "") {
     static const RE2 kTimings(R"re("(seconds|evalTotalTime|execTotalTime)":[^,}]*)re");
     const Request request = {"GET", std::string(path), EncodeForm(parameters), {{"authorization", "Bearer " + secret}}};
-  const Response response = api_.Handle(request);
-  std::string text = Shown(response);
-  if (response.stream) response.stream([&](std::string_view bytes) { text += bytes; });
-  RE2::GlobalReplace(&text, kTimings, "");
-  return text;
-}
+    const Response response = api_.Handle(request);
+    std::string text = Shown(response);
+    if (response.stream) response.stream([&](std::string_view bytes) { text += bytes; });
+    RE2::GlobalReplace(&text, kTimings, "");
+    return text;
+  }
 
-private : storage::FaultyEnv env_;
-storage::Options options_ = {
-    .directory = "/data", .env = &env_, .threads = 1, .partitions = 2, .works_in_background = false};
-std::optional<storage::Store> store_;
-Api api_;
+ private:
+  storage::FaultyEnv env_;
+  storage::Options options_ = {
+      .directory = "/data", .env = &env_, .threads = 1, .partitions = 2, .works_in_background = false};
+  std::optional<storage::Store> store_;
+  Api api_;
 };
 
 // Empty if there is none. Where a store cuts its pages depends on all its series, and so do the last digits of a sum.

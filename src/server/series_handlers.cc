@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <set>
+#include <tuple>
 #include <vector>
 
 #include "base/error.h"
@@ -48,7 +49,7 @@ Response ArrayResponse(const std::vector<Item>& items, size_t limit, Append appe
   return SuccessResponse(array, count < items.size());
 }
 
-// The `limit` largest counts, the first among equals first, without holding the others.
+// The `limit` largest counts, equal ones by name, without holding the others.
 class TopCounts {
  public:
   explicit TopCounts(size_t limit) : limit_(limit) {}
@@ -56,8 +57,8 @@ class TopCounts {
   // `name()` is called only if the count ranks so far.
   template <typename Name>
   void Add(uint64_t count, Name name) {
-    if (top_.size() == limit_ && count <= top_.rbegin()->first) return;
-    top_.emplace(count, name());
+    if (top_.size() == limit_ && count < top_.rbegin()->count) return;
+    top_.insert({count, std::string(name())});
     if (top_.size() > limit_) top_.erase(std::prev(top_.end()));
   }
 
@@ -70,8 +71,15 @@ class TopCounts {
   }
 
  private:
+  struct Entry {
+    uint64_t count;
+    std::string name;
+
+    bool operator<(const Entry& other) const { return std::tie(other.count, name) < std::tie(count, other.name); }
+  };
+
   size_t limit_;
-  std::multimap<uint64_t, std::string, std::greater<>> top_;
+  std::multiset<Entry> top_;
 };
 
 }  // namespace
