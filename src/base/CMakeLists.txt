@@ -1,5 +1,5 @@
 kiln_library(base
-  SOURCES env.cc error.cc escapes.cc interrupt.cc log.cc process.cc thread_pool.cc time.cc
+  SOURCES env.cc error.cc escapes.cc interrupt.cc limits.cc log.cc process.cc thread_pool.cc time.cc
   USES absl::strings absl::time fmt::fmt spdlog::spdlog Threads::Threads)
 kiln_library(base_testing SOURCES test_peers.cc USES kiln_base GTest::gtest)
 

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace kiln {
 namespace {
@@ -27,6 +28,7 @@ struct Interrupt::State {
   std::mutex asking;
   std::atomic<int64_t> next_ask_ms = 0;
   std::atomic<bool> abandoned = false;
+  std::atomic<bool> has_timed_out = false;  // Many threads may find that, and it counts once.
 };
 
 Interrupt::Interrupt(int64_t timeout_ms, std::function<bool()> is_abandoned)
@@ -37,7 +39,8 @@ void Interrupt::Check() const {
   State& state = *state_;
   const int64_t now_ms = CoarseNowMs();
   if (state.timeout_ms > 0 && now_ms - state.start_ms >= state.timeout_ms) {
-    throw Error(ErrorKind::kTimeout, "query timed out in expression evaluation");
+    throw Error(ErrorKind::kTimeout, "query timed out in expression evaluation; ask for less, or " +
+                                         NoteRefusal(Limit::kQueryMs, state.has_timed_out.exchange(true) ? 0 : 1));
   }
   if (state.is_abandoned && now_ms >= state.next_ask_ms) {
     if (const std::unique_lock lock(state.asking, std::try_to_lock); lock) {

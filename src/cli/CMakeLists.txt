@@ -1,7 +1,7 @@
 kiln_library(cli LONG_DOUBLE
   SOURCES answer.cc answer_format.cc arguments.cc bench.cc command_line.cc common_flags.cc config_file.cc
           configuration.cc data_source.cc demo.cc event_files.cc export.cc import.cc import_prometheus.cc
-          live_rules.cc monitoring.cc output_file.cc progress_bar.cc tally.cc query.cc restore.cc scratch_space.cc
+          limit_flags.cc live_rules.cc monitoring.cc output_file.cc progress_bar.cc tally.cc query.cc restore.cc scratch_space.cc
           serve.cc service.cc signal_watcher.cc stop_signals.cc streams.cc terminal.cc verify.cc
           agent.cc agent_flags.cc agent_outlet.cc
           own_card.cc plan_tree.cc agent_chores.cc card_flags.cc energy_meter.cc foreground.cc power.cc

@@ -17,8 +17,14 @@ namespace kiln::cli {
 namespace {
 
 constexpr uint64_t kSpoolBytesMin = 1 << 20;
-constexpr server::HttpLimits kOutletHttpLimits = {
-    .connections_max = 32, .header_bytes_max = 16 << 10, .body_bytes_max = 4 << 10, .stop_grace_ms = kSecondMs};
+
+server::HttpLimits OutletHttpLimits() {
+  return {.connections_max = 32,
+          .header_bytes_max = 16 << 10,
+          .body_bytes_max = 4 << 10,
+          .stop_grace_ms = kSecondMs,
+          .has_flags = false};
+}
 
 // A bad value is not repeated, as it may hold a secret.
 net::Url PushUrlOf(std::string text) {
@@ -102,7 +108,7 @@ AgentOutlet::AgentOutlet(const OutletOptions& options, agent::LabelMap labels) :
   }
   if (options.listen) {
     latest_.emplace();
-    http_.emplace(*options.listen, [this](const auto& request) { return Handle(request); }, kOutletHttpLimits);
+    http_.emplace(*options.listen, [this](const auto& request) { return Handle(request); }, OutletHttpLimits());
     LogInfo("listening on http://" + http_->address().ToString());
   }
   if (destination_) {

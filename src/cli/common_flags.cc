@@ -8,10 +8,12 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/time.h"
 #include "cli/access_flags.h"
 #include "cli/doctor_flags.h"
+#include "cli/limit_flags.h"
 #include "cli/live_rules.h"
 #include "net/url.h"
 #include "objects/object_store.h"
@@ -22,7 +24,6 @@ namespace kiln::cli {
 namespace {
 
 constexpr uint64_t kThreadsMax = 1024;
-constexpr uint64_t kQueriesAtOnceMax = 10'000;
 constexpr std::string_view kExperimentalFunctions = "promql-experimental-functions";
 
 // A bare number is refused: others take it for days or months, and as seconds it would delete nearly everything.
@@ -81,9 +82,7 @@ Flag MovedColdFlag() {
 
 std::vector<Flag> QueryFlags() {
   const server::ApiOptions defaults;
-  return {
-      {"query-memory", "SIZE", "The most memory for one query's matrices; by default a share of the back end's"},
-      {"query.timeout", "DURATION", "The longest that a query may take", FormatDuration(defaults.query_timeout_ms)},
+  std::vector<Flag> flags = {
       {"query.lookback-delta", "DURATION", "How far an instant selector looks back for a sample",
        FormatDuration(defaults.lookback_ms)},
       {.name = "enable-feature",
@@ -91,6 +90,8 @@ std::vector<Flag> QueryFlags() {
        .help = fmt::format("Turns on {}", kExperimentalFunctions),
        .is_list = true},
   };
+  std::ranges::move(QueryLimitFlags(), std::back_inserter(flags));
+  return flags;
 }
 
 std::vector<Flag> ServingFlags() {
@@ -114,8 +115,6 @@ std::vector<Flag> ServingFlags() {
        .value_name = "all|KNOB[=N],...",
        .help = "Holds knobs that Kiln would tune itself; /api/v1/status/tuning lists them",
        .is_list = true},
-      {"query.max-concurrency", "N", "How many queries run at once; further ones wait",
-       std::to_string(server::ApiOptions().queries_at_once_max)},
       {"self-metrics-interval", "DURATION", "How often to store Kiln's own /metrics, with job=\"kiln\"; 0 for never",
        "10s"},
       {"doctor-interval", "DURATION", "How often to store the doctor's findings as series; 0 for never", "1m"},
@@ -126,6 +125,7 @@ std::vector<Flag> ServingFlags() {
   };
   std::ranges::move(QueryFlags(), std::back_inserter(flags));
   std::ranges::move(AccessFlags(), std::back_inserter(flags));
+  std::ranges::move(ServerLimitFlags(), std::back_inserter(flags));
   std::ranges::move(DoctorSettingsFlags(), std::back_inserter(flags));
   return flags;
 }
@@ -141,11 +141,7 @@ size_t ThreadsOf(const Arguments& arguments) { return arguments.Count("threads",
 server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
   server::ApiOptions options;
   options.tuner = std::make_shared<tuning::Tuner>(PinsOf(arguments));
-  options.query_memory_bytes_max = arguments.Bytes("query-memory").value_or(0);
-  options.query_timeout_ms = arguments.PositiveDuration("query.timeout").value_or(options.query_timeout_ms);
   options.lookback_ms = arguments.PositiveDuration("query.lookback-delta").value_or(options.lookback_ms);
-  options.queries_at_once_max =
-      arguments.Count("query.max-concurrency", 1, kQueriesAtOnceMax).value_or(options.queries_at_once_max);
   options.retention_ms = RetentionOf(arguments);
   options.threads = ThreadsOf(arguments);
   for (const std::string& pattern : arguments.List("shed")) {
@@ -176,6 +172,7 @@ server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
 storage::Options StoreOptionsOf(const Arguments& arguments) {
   storage::Options options;
   options.directory = arguments.Text("data").value_or("");
+  options.serves_clients = arguments.Text(FactsOf(Limit::kActiveSeries).flag).has_value();
   options.threads = ThreadsOf(arguments);
   options.partitions = arguments.Count("partitions", 1, storage::kPartitionsMax).value_or(options.partitions);
   options.hot_age_ms = arguments.Duration("hot-age").value_or(options.hot_age_ms);

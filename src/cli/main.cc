@@ -6,6 +6,7 @@
 
 #include "base/allocator.h"
 #include "cli/command_line.h"
+#include "cli/limit_flags.h"
 #include "cli/terminal.h"
 
 int main(int argc, char** argv) {
@@ -19,6 +20,7 @@ int main(int argc, char** argv) {
                                            DoctorCommand(),  CompareCommand(), ExportCommand(), VerifyCommand(),
                                            RestoreCommand(), TokenCommand(),   BenchCommand()};
     const Invocation invocation = ParseCommandLine(commands, std::vector<std::string>(argv + 1, argv + argc));
+    ApplyLimitFlags(invocation.arguments);
     if (invocation.command != nullptr) return invocation.command->run(invocation.arguments);
     PrintResult(invocation.text);
     return kExitDone;

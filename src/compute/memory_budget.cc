@@ -6,6 +6,7 @@
 
 #include "base/env.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "gpu/device.h"
 
 namespace kiln::compute {
@@ -38,11 +39,12 @@ std::shared_ptr<MemoryBudget::Charged> MemoryBudget::NewCharge(uint64_t bytes) {
   if (held > bytes_max_) {
     throw Error(ErrorKind::kLimitExceeded,
                 fmt::format("query needs at least {} bytes of memory, limit is {}; select fewer series, use a longer "
-                            "step or raise --query-memory",
-                            held, bytes_max_));
+                            "step or {}",
+                            held, bytes_max_, NoteRefusal(Limit::kQueryMemoryBytes)));
   }
   // A query has two budgets in RAM, and alone it may fill both.
   if (is_shared && held > kAlwaysGrantedBytes && *kInRam / 2 > std::max(kRamBytesMax / 2, bytes_max_)) {
+    NoteRefusal(Limit::kQueryMemoryBytes);
     throw Error(ErrorKind::kLimitExceeded,
                 "the queries now running would together need over half of the RAM; try again, or lower --query-memory "
                 "or --query.max-concurrency");

@@ -2,7 +2,11 @@
 
 namespace kiln::index {
 
-void IndexedLabel::Add(uint32_t set, std::string_view value) {
+size_t IndexedLabel::Add(uint32_t set, std::string_view value) {
+  constexpr size_t kLabelBytes = 512;
+  constexpr size_t kValueBytes = 100;  // Its string, its postings and its place in the table.
+  constexpr size_t kPostingBytes = 2;
+  size_t bytes = kPostingBytes + (pages_.empty() ? kLabelBytes : 0);
   uint32_t code = 0;
   if (const auto found = code_of_.find(value); found != code_of_.end()) {
     code = found->second;
@@ -13,14 +17,19 @@ void IndexedLabel::Add(uint32_t set, std::string_view value) {
     code = dictionary_->Add(value);
     code_of_.emplace((*dictionary_)[code], code);
     postings_.push_back({set, nullptr});
+    bytes += kValueBytes + value.size();
   }
   if (pages_.empty()) first_page_ = set / kPageSets;
   pages_.resize(set / kPageSets - first_page_ + 1);
-  if (!pages_.back()) pages_.back() = std::make_unique<Page>();
+  if (!pages_.back()) {
+    pages_.back() = std::make_unique<Page>();
+    bytes += sizeof(Page);
+  }
   (*pages_.back())[set % kPageSets] = code;
+  return bytes;
 }
 
-void IndexedLabel::Filter(const Matcher& matcher, roaring::Roaring& sets) const {
+void IndexedLabel::Filter(const Matcher& matcher, roaring::Roaring& sets, MatchPacer& pacer) const {
   // Sets without the label have no postings, so list the values that the matcher treats unlike the empty one.
   const bool accepts_missing = matcher.Matches("");
   std::vector<uint32_t> codes;
@@ -30,11 +39,11 @@ void IndexedLabel::Filter(const Matcher& matcher, roaring::Roaring& sets) const 
   } else if (matcher.op() == MatchOp::kRegex && matcher.value() == ".*") {
     return;
   } else if (sets.cardinality() < dictionary_->size()) {
-    FilterOneByOne(matcher, sets);
+    FilterOneByOne(matcher, sets, pacer);
     return;
   } else {
-    for (uint32_t code = 1; code < dictionary_->size(); ++code) {
-      if (matcher.Matches((*dictionary_)[code]) != accepts_missing) codes.push_back(code);
+    for (uint32_t code = 1, end = dictionary_->size(); code < end; ++code) {
+      if (pacer.Matches(matcher, (*dictionary_)[code]) != accepts_missing) codes.push_back(code);
     }
   }
   if (accepts_missing) {
@@ -59,12 +68,12 @@ roaring::Roaring IndexedLabel::SetsWith(const std::vector<uint32_t>& codes) cons
   return roaring::Roaring::fastunion(bitmaps.size(), bitmaps.data());
 }
 
-void IndexedLabel::FilterOneByOne(const Matcher& matcher, roaring::Roaring& sets) const {
+void IndexedLabel::FilterOneByOne(const Matcher& matcher, roaring::Roaring& sets, MatchPacer& pacer) const {
   absl::flat_hash_map<uint32_t, bool> accepted;
   roaring::Roaring kept;
   for (const uint32_t set : sets) {
     const auto [verdict, is_new] = accepted.try_emplace(CodeOf(set));
-    if (is_new) verdict->second = matcher.Matches((*dictionary_)[verdict->first]);
+    if (is_new) verdict->second = pacer.Matches(matcher, (*dictionary_)[verdict->first]);
     if (verdict->second) kept.add(set);
   }
   sets = std::move(kept);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "index/match_pacer.h"
 #include "model/dictionary.h"
 #include "model/matcher.h"
 
@@ -17,8 +18,8 @@ namespace kiln::index {
 // One label over all label sets: the value of each set, and the sets with each value. Not thread-safe.
 class IndexedLabel {
  public:
-  // Sets are added in ascending order, and `value` is not empty.
-  void Add(uint32_t set, std::string_view value);
+  // Sets are added in ascending order, and `value` is not empty. Returns about the bytes by which it grew.
+  size_t Add(uint32_t set, std::string_view value);
 
   // 0 if the set lacks the label.
   uint32_t CodeOf(uint32_t set) const {
@@ -28,7 +29,7 @@ class IndexedLabel {
   std::shared_ptr<const Dictionary> dictionary() const { return dictionary_; }
 
   // Leaves in `sets` only those that `matcher` accepts. A regex runs at most once for each distinct value.
-  void Filter(const Matcher& matcher, roaring::Roaring& sets) const;
+  void Filter(const Matcher& matcher, roaring::Roaring& sets, MatchPacer& pacer) const;
 
  private:
   static constexpr uint32_t kPageSets = 256;
@@ -41,7 +42,7 @@ class IndexedLabel {
   };
 
   roaring::Roaring SetsWith(const std::vector<uint32_t>& codes) const;
-  void FilterOneByOne(const Matcher& matcher, roaring::Roaring& sets) const;
+  void FilterOneByOne(const Matcher& matcher, roaring::Roaring& sets, MatchPacer& pacer) const;
 
   std::shared_ptr<Dictionary> dictionary_ = std::make_shared<Dictionary>();
   absl::flat_hash_map<std::string_view, uint32_t> code_of_;

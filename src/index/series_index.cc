@@ -5,6 +5,7 @@
 #include <absl/container/node_hash_map.h>
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <utility>
 
@@ -14,6 +15,12 @@
 
 namespace kiln::index {
 namespace {
+
+// What an entry takes beside its text: its string or key, its lists, and its place in a table that is half full.
+constexpr uint64_t kMetricEntryBytes = 160;
+constexpr uint64_t kLabelSetEntryBytes = 100;
+constexpr uint64_t kSeriesEntryBytes = 48;
+constexpr uint64_t kLabelOfMetricBytes = 32;
 
 uint64_t Packed(SeriesKey key) { return (uint64_t{key.metric} << 32) | key.label_set; }
 
@@ -90,12 +97,13 @@ struct SeriesIndex::Tables {
     absl::flat_hash_set<std::string_view> label_names;
   };
 
-  std::vector<uint32_t> MatchMetrics(std::span<const Matcher> matchers) const;
+  std::vector<uint32_t> MatchMetrics(std::span<const Matcher> matchers, MatchPacer& pacer) const;
   void AddSeriesIn(uint32_t metric, const roaring::Roaring& sets, std::vector<uint32_t>& selected) const;
 
   StableVector<SeriesKey> series;
   StableVector<std::string> label_keys;
   std::shared_ptr<Dictionary> metric_names = std::make_shared<Dictionary>();
+  std::atomic<uint64_t> bytes = 0;
 
   mutable SharedMutex mutex;  // Guards the rest, and adding to the above.
   absl::flat_hash_map<std::string_view, uint32_t> metric_of;
@@ -113,6 +121,7 @@ std::vector<uint32_t> SeriesIndex::AddMetrics(const StringList& names) {
     const uint32_t metric = t.metric_names->Add(names[i]);
     t.metric_of.emplace(MetricName(metric), metric);
     t.metrics.emplace_back();
+    t.bytes += kMetricEntryBytes + names[i].size();
     return metric;
   };
   return Intern(t.mutex, t.metric_of, FindMetrics(names), [&](size_t i) { return names[i]; }, insert);
@@ -123,7 +132,9 @@ std::vector<uint32_t> SeriesIndex::AddLabelSets(const StringList& label_keys) {
   const auto insert = [&](size_t i) {
     const uint32_t set = t.label_keys.Add(std::string(label_keys[i]));
     t.label_set_of.emplace(LabelKey(set), set);
-    ForEachLabel(LabelKey(set), [&](Label label) { t.labels[label.name].Add(set, label.value); });
+    uint64_t bytes = kLabelSetEntryBytes + label_keys[i].size();
+    ForEachLabel(LabelKey(set), [&](Label label) { bytes += t.labels[label.name].Add(set, label.value); });
+    t.bytes += bytes;
     return set;
   };
   return Intern(t.mutex, t.label_set_of, FindLabelSets(label_keys), [&](size_t i) { return label_keys[i]; }, insert);
@@ -136,7 +147,9 @@ std::vector<uint32_t> SeriesIndex::AddSeries(std::span<const SeriesKey> keys) {
     t.series_of.emplace(Packed(keys[i]), series);
     Tables::Metric& metric = t.metrics[keys[i].metric];
     metric.series.push_back(series);
+    const size_t names_before = metric.label_names.size();
     ForEachLabel(LabelKey(keys[i].label_set), [&](Label label) { metric.label_names.insert(label.name); });
+    t.bytes += kSeriesEntryBytes + (metric.label_names.size() - names_before) * kLabelOfMetricBytes;
     return series;
   };
   return Intern(t.mutex, t.series_of, FindSeries(keys), [&](size_t i) { return Packed(keys[i]); }, insert);
@@ -190,8 +203,16 @@ uint32_t SeriesIndex::series_count() const { return tables_->series.size(); }
 SeriesKey SeriesIndex::KeyOf(uint32_t series) const { return tables_->series[series]; }
 std::string_view SeriesIndex::MetricName(uint32_t metric) const { return (*tables_->metric_names)[metric]; }
 std::string_view SeriesIndex::LabelKey(uint32_t label_set) const { return tables_->label_keys[label_set]; }
+uint64_t SeriesIndex::bytes() const { return tables_->bytes; }
 
-std::vector<uint32_t> SeriesIndex::Tables::MatchMetrics(std::span<const Matcher> matchers) const {
+size_t SeriesIndex::CountValues(std::string_view name) const {
+  if (name == kMetricNameLabel) return tables_->metric_names->size() - 1;
+  const std::shared_lock lock(tables_->mutex);
+  const auto label = tables_->labels.find(name);
+  return label == tables_->labels.end() ? 0 : label->second.dictionary()->size() - 1;
+}
+
+std::vector<uint32_t> SeriesIndex::Tables::MatchMetrics(std::span<const Matcher> matchers, MatchPacer& pacer) const {
   uint32_t begin = 1;
   uint32_t end = metric_names->size();
   for (const Matcher& matcher : matchers) {
@@ -204,7 +225,7 @@ std::vector<uint32_t> SeriesIndex::Tables::MatchMetrics(std::span<const Matcher>
   std::vector<uint32_t> matched;
   for (uint32_t metric = begin; metric < end; ++metric) {
     const auto accepts = [&](const Matcher& m) {
-      return m.name() != kMetricNameLabel || m.Matches((*metric_names)[metric]);
+      return m.name() != kMetricNameLabel || pacer.Matches(m, (*metric_names)[metric]);
     };
     if (std::ranges::all_of(matchers, accepts)) matched.push_back(metric);
   }
@@ -231,12 +252,13 @@ void SeriesIndex::Tables::AddSeriesIn(uint32_t metric, const roaring::Roaring& s
   }
 }
 
-std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers) const {
+std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers, const Interrupt& interrupt) const {
   const Tables& t = *tables_;
   std::vector<uint32_t> selected;
   {
-    const std::shared_lock lock(t.mutex);
-    const std::vector<uint32_t> metrics = t.MatchMetrics(matchers);
+    std::shared_lock lock(t.mutex);
+    MatchPacer pacer(lock, interrupt);
+    const std::vector<uint32_t> metrics = t.MatchMetrics(matchers, pacer);
     if (metrics.empty()) return {};
     roaring::Roaring sets;
     sets.addRange(0, t.label_keys.size());
@@ -245,7 +267,7 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers) con
       for (const Matcher& matcher : matchers) {
         if (matcher.name() == kMetricNameLabel || (matcher.op() == MatchOp::kEqual) != equalities) continue;
         if (const auto label = t.labels.find(matcher.name()); label != t.labels.end()) {
-          label->second.Filter(matcher, sets);
+          label->second.Filter(matcher, sets, pacer);
         } else if (!matcher.Matches("")) {
           return {};
         }

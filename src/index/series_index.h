@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "model/batch.h"
 #include "model/label_table.h"
 #include "model/matcher.h"
@@ -51,8 +52,13 @@ class SeriesIndex {
   std::string_view MetricName(uint32_t metric) const;
   std::string_view LabelKey(uint32_t label_set) const;
 
-  // The series that pass every matcher, ascending.
-  std::vector<uint32_t> Select(std::span<const Matcher> matchers) const;
+  // About the RAM that it takes.
+  uint64_t bytes() const;
+  // Of a label, which may be `__name__`.
+  size_t CountValues(std::string_view name) const;
+
+  // The series that pass every matcher, ascending. Some that are added meanwhile may be among them.
+  std::vector<uint32_t> Select(std::span<const Matcher> matchers, const Interrupt& interrupt = {}) const;
   // A row for each of `series`. The table keeps the index alive.
   LabelTable Labels(std::span<const uint32_t> series) const;
 

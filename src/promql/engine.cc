@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "gpu/device.h"
 #include "gpu/trace.h"
+#include "model/all_rows.h"
 #include "promql/clauses.h"
 #include "promql/evaluator.h"
 #include "promql/host_budget.h"
@@ -52,25 +53,65 @@ void SetScalar(Scalar scalar, Result& result) {
   result.order = {0};
 }
 
-void SetVector(const Context& context, Vector vector, Result& result) {
+uint64_t CountPoints(compute::Backend& backend, const compute::Matrix& values) {
+  uint64_t points = 0;
+  for (const double count : AggregateAll(backend, values, compute::Aggregation::kCount)) {
+    if (!compute::IsAbsent(count)) points += static_cast<uint64_t>(count);
+  }
+  return points;
+}
+
+// Where the answer is one scan's rows, a part of them can show that it is too large, without a matrix for all. Rows may
+// be sparse, so their number alone cannot.
+void RefuseLargeAnswerEarly(const Context& context, const Plan& plan) {
+  constexpr uint64_t kTileCells = 1 << 22;
+  const auto* scan = plan.operations.size() == 1 ? std::get_if<ScanOp>(plan.operations.data()) : nullptr;
+  if (scan == nullptr || scan->aggregate || scan->subquery || scan->is_pinned) return;
+  const uint64_t rows = context.snapshot.Labels(scan->request.selection).rows();
+  const uint64_t steps = scan->steps.count;
+  if (rows * steps <= kTileCells || !context.snapshot.CanSkipRows(scan->request.selection)) return;
+  std::vector<uint32_t> tile;
+  uint64_t points = 0;
+  // For as long as the whole would be too large if the rest were like what has been seen.
+  for (uint64_t seen = 0, likely = rows * steps; seen < rows && !context.budget.HasRoomFor(likely * kJsonBytesPerPoint);
+       likely = points / seen * rows) {
+    tile.resize(std::clamp<uint64_t>(kTileCells / steps, 1, rows - seen));
+    std::iota(tile.begin(), tile.end(), static_cast<uint32_t>(seen));
+    seen += tile.size();
+    points += CountPoints(context.backend, context.snapshot.ScanSome(scan->request, tile));
+    context.budget.Check(points * kJsonBytesPerPoint, "the answer");
+  }
+}
+
+// The first `count` rows that the answer would show.
+Vector FirstRows(compute::Backend& backend, const Vector& vector, size_t count, bool sorts) {
+  std::vector<uint32_t> rows = backend.RowsWithValues(vector.values);
+  if (sorts) {
+    std::vector<uint32_t> sorted = LabelRows(vector.labels.Take(rows)).SortedRows();
+    for (uint32_t& position : sorted) position = rows[position];
+    rows = std::move(sorted);
+  }
+  rows.resize(std::min(rows.size(), count));
+  return TakeRows(backend, vector, std::move(rows));
+}
+
+void SetVector(const Context& context, Vector vector, size_t series_max, Result& result) {
   const gpu::Trace trace("fetch and order the answer");
+  const bool sorts = !vector.ranked || result.type != ResultType::kVector;
+  if (series_max != 0 && vector.rows() > series_max) vector = FirstRows(context.backend, vector, series_max, sorts);
   const auto cells = [&] { return vector.rows() * vector.values.steps; };
   // Most answers would fit even with every cell filled, and then need not be counted.
   const bool fits_whole = context.budget.HasRoomFor(2 * cells() * kJsonBytesPerPoint);
   uint64_t points = cells();
   if (!fits_whole) {
     vector = WithoutAbsentRows(context.backend, vector);
-    points = 0;
-    for (const double count : AggregateAll(context.backend, vector.values, compute::Aggregation::kCount)) {
-      if (!compute::IsAbsent(count)) points += static_cast<uint64_t>(count);
-    }
+    points = CountPoints(context.backend, vector.values);
     context.budget.Check(points * kJsonBytesPerPoint, "the answer");
   }
   context.budget.Hold(cells() * sizeof(double), "the answer");
   result.values = context.backend.Download(vector.values);
   result.labels = vector.labels;
-  SetOrder(RowsWithValues(result.values), points, !vector.ranked || result.type != ResultType::kVector, context.budget,
-           result);
+  SetOrder(RowsWithValues(result.values), points, sorts, context.budget, result);
 }
 
 Samples WithoutStaleMarkers(const Samples& samples) {
@@ -83,7 +124,7 @@ Samples WithoutStaleMarkers(const Samples& samples) {
   return kept;
 }
 
-void SetRawSamples(const Context& context, Result& result) {
+void SetRawSamples(const Context& context, size_t series_max, Result& result) {
   const gpu::Trace trace("read samples");
   constexpr uint64_t kBytesPerSample = sizeof(int64_t) + sizeof(double);
   constexpr uint64_t kUnheldBytesMax = 1 << 20;
@@ -92,7 +133,9 @@ void SetRawSamples(const Context& context, Result& result) {
   uint64_t points = 0;
   uint64_t unheld_bytes = 0;
   Samples stored;
-  for (uint32_t row = 0; row < labels.rows(); ++row) {
+  const bool is_cut = series_max != 0 && labels.rows() > series_max;
+  for (const uint32_t row : is_cut ? LabelRows(labels).SortedRows() : AllRows(labels.rows())) {
+    if (is_cut && rows.size() == series_max) break;
     context.interrupt.Check();
     context.snapshot.ReadSamples(0, row, stored);
     if (std::ranges::all_of(stored.values, IsStale)) continue;
@@ -157,9 +200,11 @@ Result EvaluateOnce(compute::Source& source, const Query& query, const Interrupt
   } else if (type == ValueType::kScalar) {
     SetScalar(std::get<Scalar>(RunOperations(context, plan, explainer ? &*explainer : nullptr)), result);
   } else if (!plan.operations.empty()) {
-    SetVector(context, std::get<Vector>(RunOperations(context, plan, explainer ? &*explainer : nullptr)), result);
+    if (query.series_max == 0) RefuseLargeAnswerEarly(context, plan);
+    SetVector(context, std::get<Vector>(RunOperations(context, plan, explainer ? &*explainer : nullptr)),
+              query.series_max, result);
   } else if (std::holds_alternative<Selector>(plan.root->node)) {
-    SetRawSamples(context, result);
+    SetRawSamples(context, query.series_max, result);
   }
   result.warnings = plan.annotations.warnings.Texts();
   result.infos = plan.annotations.infos.Texts();

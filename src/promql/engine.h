@@ -29,6 +29,7 @@ struct Query {
   int64_t subquery_step_ms = kMinuteMs;  // For a subquery that gives none.
   Features features;
   bool explains = false;  // Fills the result's `explanation`.
+  size_t series_max = 0;  // The answer keeps only its first so many series, and only those take memory. 0 is all.
 
   int64_t timeout_ms = 0;  // Past it, the query ends with kTimeout. 0 is no limit.
   // Asked every few milliseconds, by one thread at a time. Once it says yes, the query ends with kCanceled.
@@ -89,6 +90,9 @@ Result Evaluate(compute::Source& source, const Query& query);
 void OnGpuOrElseCpu(const std::function<void(bool cpu_only)>& work);
 // How often that has happened in this process.
 uint64_t QueriesMovedToCpu();
+
+// Throws kBadInput if a range query of so many intervals between its steps is past the limit.
+void CheckResolution(int64_t intervals);
 
 // The type of a query's result as an instant query. Throws kBadInput, naming the place, if it is malformed.
 ResultType CheckQuery(std::string_view text, const Features& features);

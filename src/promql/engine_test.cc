@@ -5,10 +5,10 @@
 #include <gtest/gtest.h>
 
 #include "base/expect_error.h"
+#include "base/limits.h"
 #include "promql/result_json.h"
 #include "promql/testing/series.h"
 #include "promql/testing/test_store.h"
-#include "promql/type_check.h"
 
 namespace kiln::promql {
 namespace {
@@ -105,14 +105,15 @@ TEST_F(Engine, RefusesBeforeItReads) {
 }
 
 TEST_F(Engine, EvaluatesTheLongestChains) {
+  const uint64_t height = LimitOf(Limit::kQueryChain) + 1;
   Write("a", {{"l", "x"}}, 0, 1, 1);
   for (const std::string term : {"+1", "+a", "+on(l)group_left(m)a"}) {
     std::string text = "a";
-    for (uint32_t i = 1; i < kHeightMax; ++i) text += term;
+    for (uint32_t i = 1; i < height; ++i) text += term;
     const std::vector<Series> answer = SeriesOf(Evaluate(*store_, {text}));
     ASSERT_EQ(answer.size(), 1);
     EXPECT_EQ(Describe(answer[0].labels), R"({l="x"})");
-    EXPECT_THAT(answer[0].samples.values, ElementsAre(kHeightMax));
+    EXPECT_THAT(answer[0].samples.values, ElementsAre(height));
   }
 }
 

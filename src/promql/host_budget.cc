@@ -4,6 +4,7 @@
 
 #include "base/env.h"
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace kiln::promql {
 namespace {
@@ -20,10 +21,10 @@ HostBudget::HostBudget(uint64_t bytes_max)
 
 void HostBudget::Check(uint64_t bytes, std::string_view what) const {
   if (HasRoomFor(bytes)) return;
-  throw Error(ErrorKind::kLimitExceeded,
-              fmt::format("{} would pass the query's memory budget of {} bytes; select fewer series or less time, or "
-                          "raise --query-memory",
-                          what, budget_.bytes_max()));
+  throw Error(
+      ErrorKind::kLimitExceeded,
+      fmt::format("{} would pass the query's memory budget of {} bytes; select fewer series or less time, or {}", what,
+                  budget_.bytes_max(), NoteRefusal(Limit::kQueryMemoryBytes)));
 }
 
 void HostBudget::Hold(uint64_t bytes, std::string_view what) {

@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "promql/literals.h"
 #include "promql/text.h"
 
@@ -124,9 +125,9 @@ bool Token::Is(std::string_view spelling) const {
 }
 
 TokenStream::TokenStream(std::string_view text) {
-  if (text.size() > kQueryBytesMax) {
-    throw Error(ErrorKind::kBadInput,
-                fmt::format("query is too long: {} bytes, and the limit is {}", text.size(), kQueryBytesMax));
+  if (const uint64_t max = LimitOf(Limit::kQueryBytes); text.size() > max) {
+    throw Error(ErrorKind::kBadInput, fmt::format("query is too long: {} bytes, and the limit is {}; {}", text.size(),
+                                                  max, NoteRefusal(Limit::kQueryBytes)));
   }
   Lexer lexer(text);
   do {
@@ -164,14 +165,16 @@ void TokenStream::FailUnexpected(std::string_view context, std::string_view expe
 
 void TokenStream::ChargeRegex(Place place, int instructions) {
   regex_instructions_ += instructions;
-  if (regex_instructions_ <= kRegexInstructionsMax) return;
-  FailParse(place,
-            fmt::format("regexes are too complex: the limit is {} compiled instructions", kRegexInstructionsMax));
+  const uint64_t max = LimitOf(Limit::kQueryRegexSize);
+  if (regex_instructions_ <= max) return;
+  FailParse(place, fmt::format("regexes are too complex: the limit is {} compiled instructions; {}", max,
+                               NoteRefusal(Limit::kQueryRegexSize)));
 }
 
 TokenStream::Level::Level(TokenStream& tokens) : tokens_(tokens) {
-  if (tokens.nesting_ == kNestingMax) {
-    FailParse(tokens.Peek().place, fmt::format("expression is nested too deeply: the limit is {} levels", kNestingMax));
+  if (const uint64_t max = LimitOf(Limit::kQueryDepth); tokens.nesting_ >= max) {
+    FailParse(tokens.Peek().place, fmt::format("expression is nested too deeply: the limit is {} levels; {}", max,
+                                               NoteRefusal(Limit::kQueryDepth)));
   }
   ++tokens.nesting_;
 }

@@ -10,12 +10,6 @@
 
 namespace kiln::promql {
 
-inline constexpr size_t kQueryBytesMax = 64 << 10;
-// How far parentheses, calls, signs and `^` may nest. It bounds the parser's stack.
-inline constexpr uint32_t kNestingMax = 256;
-// For all of a query's regexes. A list of alternatives takes about one for each byte, but `\pL{100}` takes 120,000.
-inline constexpr int kRegexInstructionsMax = 1'000'000;
-
 // Keywords are words like any other, because most of them may also be names.
 enum class TokenKind : uint8_t { kEnd, kWord, kNumber, kDuration, kString, kSymbol };
 
@@ -46,7 +40,7 @@ class TokenStream {
   // Blames the next token: "unexpected <token> in <context>, expected <expected>". Either part may be empty.
   [[noreturn]] void FailUnexpected(std::string_view context = {}, std::string_view expected = {}) const;
 
-  // Counts a compiled regex toward kRegexInstructionsMax.
+  // Counts a compiled regex toward the limit for all of a query's.
   void ChargeRegex(Place place, int instructions);
 
   // A parser holds one for each level that it recurses.
@@ -65,7 +59,7 @@ class TokenStream {
   std::vector<Token> tokens_;
   size_t next_ = 0;
   uint32_t nesting_ = 0;
-  int regex_instructions_ = 0;
+  uint64_t regex_instructions_ = 0;
 };
 
 }  // namespace kiln::promql

@@ -264,6 +264,9 @@ TEST(Parser, ErrorsPointAtThePlace) {
 }
 
 TEST(Parser, BoundsLengthAndDepth) {
+  constexpr size_t kQueryBytesMax = 64 << 10;
+  constexpr uint32_t kNestingMax = 256;
+  constexpr uint32_t kHeightMax = 2048;
   EXPECT_EQ(Parse('"' + std::string(kQueryBytesMax - 2, 'a') + '"')->type, ValueType::kString);
   EXPECT_THAT(ParseError(std::string(kQueryBytesMax, ' ') + '1'), HasSubstr("query is too long"));
 

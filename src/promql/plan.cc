@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "promql/builtins.h"
 #include "promql/parser.h"
 
@@ -15,11 +16,6 @@ namespace {
 using compute::kQueryMsMax;
 using compute::Steps;
 using compute::WindowFunction;
-
-constexpr int64_t kIntervalsMax = 11'000;
-// Each costs a look-up in the index, and a list of series for as long as the query runs.
-constexpr size_t kSelectorsMax = 2048;
-constexpr int64_t kSubqueryStepsMax = 100'000'000;
 
 [[noreturn]] void Fail(const std::string& message) { throw Error(ErrorKind::kBadInput, message); }
 
@@ -37,9 +33,7 @@ Steps StepsOf(const Query& query) {
   }
   CheckInRange(*query.step_ms, "step");
   const int64_t intervals = (query.end_ms - query.start_ms) / *query.step_ms;
-  if (intervals > kIntervalsMax) {
-    Fail("exceeded maximum resolution of 11,000 points per timeseries. Try decreasing the query resolution (?step=XX)");
-  }
+  CheckResolution(intervals);
   return {query.start_ms, *query.step_ms, static_cast<uint32_t>(intervals + 1)};
 }
 
@@ -191,8 +185,9 @@ class Planner {
       return scan;
     }
     const auto& selector = std::get<Selector>(expr.node);
-    if (plan_.selections.size() == kSelectorsMax) {
-      FailParse(expr.place, fmt::format("query has too many selectors: the limit is {}", kSelectorsMax));
+    if (const uint64_t max = LimitOf(Limit::kQuerySelectors); plan_.selections.size() >= max) {
+      FailParse(expr.place, fmt::format("query has too many selectors: the limit is {}; {}", max,
+                                        NoteRefusal(Limit::kQuerySelectors)));
     }
     const int64_t range_ms = selector.range ? selector.range->ResolvePositiveMs(plan_.span) : lookback_ms_;
     ScanOp scan = PlaceWindows(expr.place, selector.time, range_ms, steps);
@@ -226,11 +221,11 @@ class Planner {
     const int64_t step_ms = subquery.step ? subquery.step->ResolvePositiveMs(plan_.span) : subquery_step_ms_;
     const int64_t first = FloorDiv(extent.min_ms - 1, step_ms) + 1;
     const int64_t count = FloorDiv(extent.max_ms, step_ms) - first + 1;
-    if (count > kSubqueryStepsMax) {
-      throw Error(ErrorKind::kLimitExceeded,
-                  fmt::format("{}:{}: a subquery of {} steps is past the limit of {}, whatever --query-memory is; give "
-                              "it a longer step",
-                              subquery.bracket.line, subquery.bracket.column, count, kSubqueryStepsMax));
+    if (const uint64_t max = LimitOf(Limit::kSubquerySteps); std::cmp_greater(count, max)) {
+      throw Error(
+          ErrorKind::kLimitExceeded,
+          fmt::format("{}:{}: a subquery of {} steps is past the limit of {}; give it a longer step, or {}",
+                      subquery.bracket.line, subquery.bracket.column, count, max, NoteRefusal(Limit::kSubquerySteps)));
     }
     plan_.steps_max = std::max<uint64_t>(plan_.steps_max, count);
     const Steps steps = {first * step_ms, step_ms, static_cast<uint32_t>(count)};
@@ -247,6 +242,15 @@ class Planner {
 };
 
 }  // namespace
+
+void CheckResolution(int64_t intervals) {
+  const uint64_t max = LimitOf(Limit::kQuerySteps);
+  if (std::cmp_less_equal(intervals, max)) return;
+  // Prometheus's words, which clients look for.
+  Fail(fmt::format(
+      "exceeded maximum resolution of {} points per timeseries. Try decreasing the query resolution (?step=XX), or {}",
+      fmt::group_digits(max), NoteRefusal(Limit::kQuerySteps)));
+}
 
 void CheckSupported(const Expr& expr) {
   const auto fail_modifier = [](Place place, std::string_view keyword) {

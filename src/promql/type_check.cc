@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "promql/text.h"
 
 namespace kiln::promql {
@@ -70,8 +71,9 @@ class TypeChecker {
 
   void AddOperand(const Expr& operand) {
     CheckSelective(operand);
-    if (operand.height == kHeightMax) {
-      Fail(fmt::format("expression chains too many operations: the limit is {}", kHeightMax - 1));
+    if (const uint64_t max = LimitOf(Limit::kQueryChain); operand.height > max) {
+      Fail(fmt::format("expression chains too many operations: the limit is {}; {}", max,
+                       NoteRefusal(Limit::kQueryChain)));
     }
     expr_.height = std::max(expr_.height, operand.height + 1);
   }

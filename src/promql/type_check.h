@@ -1,15 +1,11 @@
 #pragma once
 
-#include <cstdint>
-
 #include "promql/ast.h"
 
 namespace kiln::promql {
 
-// Bounds the stack of whatever walks a tree. `a + b + c` is three high.
-inline constexpr uint32_t kHeightMax = 2048;
-
-// Gives a node its type and height. Throws kBadInput, naming the place, if its operands do not suit it.
+// Gives a node its type and height: `a + b + c` is three high. Throws kBadInput, naming the place, if its operands do
+// not suit it.
 ExprPtr MakeExpr(Place place, Expr::Node&& node);
 
 // Throws kBadInput if `expr` is a selector that would pick every series. MakeExpr checks this of each operand, since

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "model/partial_write.h"
 #include "promql/text.h"
 #include "rules/evaluation.h"
 #include "rules/templates/functions.h"
@@ -104,7 +105,12 @@ void Group::EvaluateRule(size_t position, int64_t time_ms, const Settings& setti
     CheckLimit(*definition_, std::ssize(output.series()), "series");
   }
   output.EndOthers(state.series);
-  output.WriteTo(*options_.sink);
+  try {
+    output.WriteTo(*options_.sink);
+  } catch (const PartialWrite&) {
+    state.series = std::move(output.series());  // Those that were stored need their stale markers some day.
+    throw;
+  }
   state.series = std::move(output.series());
 }
 
@@ -118,6 +124,8 @@ void Group::EndOrphans(int64_t time_ms) {
     output.EndOthers(state_.orphans);
     output.WriteTo(*options_.sink);
     state_.orphans.clear();
+  } catch (const PartialWrite&) {
+    state_.orphans.clear();  // A series that was never let in needs no end.
   } catch (const std::exception& error) {
     LogWarning(fmt::format("cannot end the series of rules that left {}: {}", Describe(*definition_), error.what()));
   }

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/log.h"
+#include "model/partial_write.h"
 
 namespace kiln::scrape {
 namespace {
@@ -23,6 +24,7 @@ void GatheringWriter::Add(const std::function<void(Batch&, LiveSeries&)>& append
     throw;
   }
   waiting_.callbacks.push_back(std::move(written));
+  waiting_.event_ends.push_back(waiting_.batch.events());
   if (waiting_.callbacks.size() == 1 || waiting_.batch.samples() >= kWaitingSamplesMax) has_work_.notify_one();
 }
 
@@ -42,16 +44,24 @@ void GatheringWriter::Run(const std::stop_token& stop) {
 
 void GatheringWriter::Write(Load& load) {
   std::string error;
+  std::vector<std::string> refusals(load.callbacks.size());
   try {
     if (load.batch.samples() > 0) sink_.Write(load.batch);
+  } catch (const PartialWrite& partial) {
+    size_t scrape = 0;
+    for (const PartialWrite::Loss& loss : partial.losses) {
+      while (scrape + 1 < refusals.size() && load.event_ends[scrape] <= loss.event) ++scrape;
+      if (refusals[scrape].empty()) refusals[scrape] = "some samples were not stored: " + partial.causes[loss.cause];
+    }
   } catch (const std::exception& failure) {
     error = std::string("cannot store scraped samples: ") + failure.what();
   }
   if (error != last_error_) error.empty() ? LogInfo("scraped samples are being stored again") : LogError(error);
   last_error_ = error;
-  for (const auto& written : load.callbacks) written(error);
+  for (size_t i = 0; i < refusals.size(); ++i) load.callbacks[i](error.empty() ? refusals[i] : error);
   load.batch.Clear();
   load.callbacks.clear();
+  load.event_ends.clear();
 }
 
 }  // namespace kiln::scrape

@@ -23,7 +23,7 @@ class GatheringWriter {
   ~GatheringWriter() = default;
 
   // Waits until there is room, and calls `append` with no other at work. `written` is called later on the writer's
-  // thread, with the sink's error or an empty one.
+  // thread, with the sink's error or an empty one. Where limits keep samples out, only their scrapes get an error.
   void Add(const std::function<void(Batch&, LiveSeries&)>& append,
            std::function<void(const std::string& error)> written);
 
@@ -31,6 +31,7 @@ class GatheringWriter {
   struct Load {
     Batch batch;
     std::vector<std::function<void(const std::string&)>> callbacks;
+    std::vector<size_t> event_ends;  // Of each callback's scrape.
   };
 
   void Run(const std::stop_token& stop);

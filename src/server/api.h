@@ -13,8 +13,8 @@
 #include "access/fair_queue.h"
 #include "access/scoped_metadata.h"
 #include "base/env.h"
+#include "base/limits.h"
 #include "base/time.h"
-#include "ingest/limits.h"
 #include "model/metadata.h"
 #include "promql/engine.h"
 #include "server/guard.h"
@@ -41,13 +41,13 @@ inline constexpr size_t kExaminationsAtOnceMax = 2;
 
 struct ApiOptions {
   Env* env = &Env::System();
-  const gpu::Device* gpu = nullptr;     // Borrowed, for /metrics.
-  uint64_t query_memory_bytes_max = 0;  // As promql::Query takes it.
-  size_t queries_at_once_max = 20;      // Further ones wait.
-  uint64_t decoded_bytes_max = ingest::kDecodedBytesMaxDefault;
+  const gpu::Device* gpu = nullptr;                                     // Borrowed, for /metrics.
+  uint64_t query_memory_bytes_max = LimitOf(Limit::kQueryMemoryBytes);  // As promql::Query takes it.
+  size_t queries_at_once_max = LimitOf(Limit::kQueriesAtOnce);          // Further ones wait.
+  uint64_t decoded_bytes_max = LimitOf(Limit::kDecodedBytes);
   promql::Features features;
-  int64_t query_timeout_ms = 2 * kMinuteMs;  // A request may ask for less.
-  int64_t lookback_ms = 5 * kMinuteMs;       // Unless a request gives its own.
+  int64_t query_timeout_ms = LimitMsOf(Limit::kQueryMs);  // A request may ask for less.
+  int64_t lookback_ms = 5 * kMinuteMs;                    // Unless a request gives its own.
   std::map<std::string, std::string> flags;  // For /api/v1/status/flags: names without dashes, and no secrets.
   std::optional<int64_t> retention_ms;       // For /api/v1/status/runtimeinfo.
   WriteLimits writes;

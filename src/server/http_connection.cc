@@ -19,6 +19,7 @@ namespace {
 
 namespace http = boost::beast::http;
 using boost::beast::error_code;
+using std::chrono::milliseconds;
 using BeastText = boost::beast::string_view;
 
 constexpr size_t kBufferBytes = 64 << 10;
@@ -27,6 +28,8 @@ constexpr int64_t kLingerMs = 2 * kSecondMs;
 constexpr int64_t kHalfClosedGraceMs = 250;
 // Content-Length is only a claim, so no more than this is set aside before the bytes arrive.
 constexpr uint64_t kBodyReserveBytesMax = 16 << 20;
+// An answer is sent in pieces, after each of which its client's pace is judged.
+constexpr size_t kSentPieceBytes = 256 << 10;
 constexpr int kRetryAfterSeconds = 1;
 
 // Ends a request whose body has not all been read.
@@ -84,11 +87,12 @@ class HttpConnection::Parser : public http::basic_parser<true> {
     const size_t used = put(boost::asio::const_buffer(bytes.data(), bytes.size()), error);
     if (error == http::error::header_limit) {
       throw Refusal(431,
-                    fmt::format("the request's URL and headers are longer than {} bytes; send a long query by POST",
-                                limits_.header_bytes_max));
+                    fmt::format("the request's URL and headers are longer than {} bytes; send a long query by POST{}",
+                                limits_.header_bytes_max, limits_.OrFlag(Limit::kHeaderBytes)));
     }
     if (error == http::error::body_limit) {
-      throw Refusal(413, fmt::format("the request's body is longer than {} bytes; split it", limits_.body_bytes_max));
+      throw Refusal(413, fmt::format("the request's body is longer than {} bytes; split it{}", limits_.body_bytes_max,
+                                     limits_.OrFlag(Limit::kBodyBytes)));
     }
     if (error && error != http::error::need_more) throw Refusal(400, "malformed HTTP request: " + error.message());
     return used;
@@ -98,8 +102,8 @@ class HttpConnection::Parser : public http::basic_parser<true> {
   void CheckWriteBodies(uint64_t bytes) const {
     if (bytes <= limits_.write_bodies_bytes_max()) return;
     throw TurnedAway(write_screen_->TurnAway(
-        request_,
-        fmt::format("the writes in progress would hold more than {} bytes", limits_.write_bodies_bytes_max())));
+        request_, fmt::format("the writes in progress would hold more than {} bytes (send less at once{})",
+                              limits_.write_bodies_bytes_max(), limits_.OrFlag(Limit::kBufferedBytes))));
   }
 
   void on_request_impl(http::verb, BeastText method, BeastText target, int version, error_code&) override {
@@ -123,8 +127,8 @@ class HttpConnection::Parser : public http::basic_parser<true> {
     const uint64_t held_bytes = load_.bodies_bytes += bytes.size();
     if (write_screen_ != nullptr) CheckWriteBodies(load_.write_bodies_bytes += bytes.size());
     if (held_bytes > limits_.all_bodies_bytes_max) {
-      throw Refusal(503, fmt::format("the requests in progress hold more than {} bytes; try again",
-                                     limits_.all_bodies_bytes_max));
+      throw Refusal(503, fmt::format("the requests in progress hold more than {} bytes; try again{}",
+                                     limits_.all_bodies_bytes_max, limits_.OrFlag(Limit::kBufferedBytes)));
     }
     request_.body.append(bytes);
     return bytes.size();
@@ -148,8 +152,13 @@ class HttpConnection::Parser : public http::basic_parser<true> {
 };
 
 HttpConnection::HttpConnection(Socket socket, const HttpLimits& limits, HttpLoad& load, WriteScreen* screen)
-    : socket_(std::move(socket)), limits_(limits), load_(load), screen_(screen), buffer_(kBufferBytes) {
-  socket_.SetTimeout(limits.silence_ms_max);
+    : socket_(std::move(socket)),
+      limits_(limits),
+      load_(load),
+      screen_(screen),
+      buffer_(kBufferBytes),
+      pace_(limits.bytes_per_second_min) {
+  socket_.SetTimeout(std::min(limits.silence_ms_max, limits.lag_ms_max));
 }
 
 void HttpConnection::Serve(const Handler& handler) {
@@ -191,15 +200,54 @@ void HttpConnection::Finish() {
   if (idle_) socket_.ShutReading();
 }
 
+bool HttpConnection::MakeWay(Clock::time_point seen) {
+  if (!dispensable_from_.compare_exchange_strong(seen, Clock::time_point::max())) return false;
+  Abort();
+  return true;
+}
+
 bool HttpConnection::AwaitRequest() {
   idle_ = true;
-  for (; !finishing_ && (begin_ < end_ || Fill().value_or(0) > 0); ++begin_) {
+  awaiting_head_since_ = Clock::now();
+  for (; !finishing_ && (begin_ < end_ || AwaitInput()); ++begin_) {
     // Some clients send a line break after a body.
     if (buffer_[begin_] == '\r' || buffer_[begin_] == '\n') continue;
     idle_ = false;
+    pace_.Reset();
     return true;
   }
   return false;
+}
+
+bool HttpConnection::AwaitInput() {
+  while (Clock::now() - awaiting_head_since_ < milliseconds(limits_.silence_ms_max)) {
+    const std::optional<size_t> received = Fill(awaiting_head_since_ + milliseconds(limits_.crowded_wait_ms));
+    if (received) return *received > 0;
+  }
+  NoteRefusal(Limit::kIdleMs);
+  return false;
+}
+
+void HttpConnection::AwaitMoreOfRequest(bool has_head) {
+  const Stopwatch waiting;
+  const std::optional<size_t> received =
+      Fill(has_head ? DispensableByLag() : awaiting_head_since_ + milliseconds(limits_.crowded_wait_ms));
+  if (!received) {
+    const bool is_lag_shorter = limits_.lag_ms_max <= limits_.silence_ms_max;
+    throw Refusal(408, fmt::format("the request stalled for {}; send it without a pause{}",
+                                   FormatDuration(is_lag_shorter ? limits_.lag_ms_max : limits_.silence_ms_max),
+                                   limits_.OrFlag(is_lag_shorter ? Limit::kClientWaitMs : Limit::kIdleMs)));
+  }
+  // A request that the server itself cut short is worth sending again.
+  if (*received == 0) throw finishing_ ? Refusal(503, "Kiln is stopping") : Refusal(400, "the request ends too early");
+  pace_.Add(waiting.Seconds(), *received);
+  if (pace_.lag_ms() <= limits_.lag_ms_max) return;
+  throw Refusal(408, fmt::format("the request comes at less than {} bytes a second; send it faster{}",
+                                 limits_.bytes_per_second_min, limits_.OrFlag(Limit::kClientBytesPerSecond)));
+}
+
+HttpConnection::Clock::time_point HttpConnection::DispensableByLag() const {
+  return Clock::now() + milliseconds(limits_.crowded_lag_ms() - pace_.lag_ms());
 }
 
 void HttpConnection::ReadRequest(Parser& parser) {
@@ -212,14 +260,9 @@ void HttpConnection::ReadRequest(Parser& parser) {
     if (used > 0) continue;
     if (parser.is_header_done() && !std::exchange(may_continue, true) && !parser.is_http_1_0() &&
         absl::EqualsIgnoreCase(parser.request().Header("expect"), "100-continue")) {
-      socket_.Send("HTTP/1.1 100 Continue\r\n\r\n");
+      Transmit("HTTP/1.1 100 Continue\r\n\r\n");
     }
-    const std::optional<size_t> received = Fill();
-    if (!received) throw Refusal(408, "the request stalled for " + FormatDuration(limits_.silence_ms_max));
-    // A request that the server itself cut short is worth sending again.
-    if (*received == 0) {
-      throw finishing_ ? Refusal(503, "Kiln is stopping") : Refusal(400, "the request ends too early");
-    }
+    AwaitMoreOfRequest(parser.is_header_done());
   }
 }
 
@@ -231,9 +274,13 @@ void HttpConnection::Screen(Parser& parser) {
   if (!is_writer_) return;
   if (!was_writer && writers > limits_.writers_max()) {
     SetWriter(false);
-    throw TurnedAway(screen_->TurnAway(head, fmt::format("{} connections are writing", limits_.writers_max())));
+    throw TurnedAway(screen_->TurnAway(head, fmt::format("{} connections are writing (use fewer{})",
+                                                         limits_.writers_max(), limits_.OrFlag(Limit::kConnections))));
   }
-  if (screen_->IsOverloaded()) throw TurnedAway(screen_->TurnAway(head, "writes come faster than it can store them"));
+  if (screen_->IsOverloaded()) {
+    throw TurnedAway(screen_->TurnAway(head, fmt::format("writes come faster than it can store them (slow down{})",
+                                                         limits_.OrFlag(Limit::kWriteWaitMs))));
+  }
   parser.CountAsWrite(*screen_);
 }
 
@@ -251,21 +298,46 @@ bool HttpConnection::ClientHasLeft(const Stopwatch& handling) const {
   return !finishing_ && unparsed.find_first_not_of("\r\n") == std::string_view::npos;
 }
 
-std::optional<size_t> HttpConnection::Fill() {
+std::optional<size_t> HttpConnection::Fill(Clock::time_point dispensable_from) {
   if (begin_ > 0) std::copy(buffer_.data() + begin_, buffer_.data() + end_, buffer_.data());
   end_ -= std::exchange(begin_, 0);
   if (end_ == buffer_.size()) {
     if (end_ > limits_.header_bytes_max) throw Refusal(400, "malformed HTTP request: a chunk's header is too long");
     buffer_.resize(2 * end_);
   }
+  dispensable_from_ = dispensable_from;
   const std::optional<size_t> received = socket_.Receive(std::span(buffer_).subspan(end_));
+  dispensable_from_ = Clock::time_point::max();
   end_ += received.value_or(0);
   return received;
 }
 
+// False if the client has gone, or reads too slowly.
+bool HttpConnection::Transmit(std::string_view first, std::string_view second) {
+  do {
+    const std::string_view piece = second.substr(0, kSentPieceBytes);
+    second.remove_prefix(piece.size());
+    const Stopwatch waiting;
+    dispensable_from_ = DispensableByLag();
+    const bool is_sent = socket_.Send(first, piece);
+    dispensable_from_ = Clock::time_point::max();
+    pace_.Add(waiting.Seconds(), is_sent ? std::exchange(first, {}).size() + piece.size() : 0);
+    // The kernel's time-out may end a tick early.
+    const bool has_stalled = !is_sent && pace_.lag_ms() >= limits_.lag_ms_max - limits_.lag_ms_max / 10;
+    if (has_stalled) NoteRefusal(Limit::kClientWaitMs);
+    if (!is_sent) return false;
+    if (pace_.lag_ms() > limits_.lag_ms_max) {
+      NoteRefusal(Limit::kClientBytesPerSecond);
+      return false;
+    }
+  } while (!second.empty());
+  return true;
+}
+
 bool HttpConnection::Send(const Response& response, bool with_body, std::string_view connection) {
+  pace_.Reset();
   if (response.stream && with_body) return SendStream(response, connection);
-  return socket_.Send(HeadOf(response, connection), with_body ? std::string_view(response.body) : "");
+  return Transmit(HeadOf(response, connection), with_body ? std::string_view(response.body) : "");
 }
 
 bool HttpConnection::SendStream(const Response& response, std::string_view connection) {
@@ -276,10 +348,10 @@ bool HttpConnection::SendStream(const Response& response, std::string_view conne
     response.stream([&](std::string_view bytes) {
       if (bytes.empty()) return;  // An empty chunk would end the body.
       has_begun = true;
-      client_reads = socket_.Send(fmt::format("{}{:x}\r\n", std::exchange(before_chunk, "\r\n"), bytes.size()), bytes);
+      client_reads = Transmit(fmt::format("{}{:x}\r\n", std::exchange(before_chunk, "\r\n"), bytes.size()), bytes);
       if (!client_reads) throw Error(ErrorKind::kCanceled, "the client has left");
     });
-    return socket_.Send(before_chunk, "0\r\n\r\n");
+    return Transmit(before_chunk, "0\r\n\r\n");
   } catch (const std::exception&) {
     const Failure failure = CurrentFailure(false);
     if (client_reads) LogError("an answer could not be finished: " + failure.message);

@@ -58,19 +58,37 @@ void HttpServer::AcceptClients() {
 
 void HttpServer::Admit(Socket socket) {
   const std::scoped_lock lock(mutex_);
-  if (clients_.size() >= limits_.connections_max + kRefusalsAtOnceMax) return;
-  const bool is_one_too_many = clients_.size() >= limits_.connections_max;
+  const bool is_one_too_many = clients_.size() >= limits_.connections_max && !MakeRoom();
+  if (is_one_too_many && clients_.size() >= limits_.connections_max + kRefusalsAtOnceMax) {
+    NoteRefusal(Limit::kConnections);
+    return;
+  }
   std::list<Client> admitted;
   admitted.emplace_back(std::move(socket), *this);
   admitted.front().thread = std::jthread(&HttpServer::Attend, this, admitted.begin(), is_one_too_many);
   clients_.splice(clients_.end(), admitted);
 }
 
+bool HttpServer::MakeRoom() {
+  HttpConnection* slowest = nullptr;
+  HttpConnection::Clock::time_point earliest = HttpConnection::Clock::now();
+  for (Client& client : clients_) {
+    if (const auto from = client.connection.dispensable_from(); from <= earliest) {
+      earliest = from;
+      slowest = &client.connection;
+    }
+  }
+  if (slowest == nullptr || !slowest->MakeWay(earliest)) return false;
+  NoteRefusal(Limit::kConnections);
+  return true;
+}
+
 void HttpServer::Attend(std::list<Client>::iterator client, bool is_one_too_many) {
   try {
     if (is_one_too_many) {
       client->connection.Refuse(
-          ErrorResponse(503, fmt::format("{} connections are open already; try again", limits_.connections_max)));
+          ErrorResponse(503, fmt::format("{} connections are open already; try again{}", limits_.connections_max,
+                                         limits_.OrFlag(Limit::kConnections))));
     } else {
       client->connection.Serve(handler_);
     }

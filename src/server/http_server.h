@@ -38,6 +38,8 @@ class HttpServer {
 
   void AcceptClients();
   void Admit(Socket socket);
+  // Ends the connection that has been dispensable longest, if any is. Needs the lock.
+  bool MakeRoom();
   void Attend(std::list<Client>::iterator client, bool is_one_too_many);
 
   const Handler handler_;

@@ -8,9 +8,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <fstream>
 
 #include "base/env.h"
+#include "base/limits.h"
 #include "server/version.h"
 #include "tuning/stages.h"
 
@@ -72,6 +74,24 @@ void DescribeStages(Registry& registry) {
   AddCounter(registry, "kiln_gpu_copy_bytes_total", "Bytes copied to and from the GPU.", of(kPcie).bytes);
 }
 
+void DescribeLimits(Registry& registry) {
+  Counters& refusals = AddCounters(registry, "kiln_limit_refusals_total",
+                                   "Requests, or for the limits on series and times samples, that a limit refused.");
+  for (const LimitFacts& facts : AllLimits()) {
+    refusals.Add({{"limit", std::string(facts.flag)}}).Increment(static_cast<double>(RefusalsOf(facts.limit)));
+  }
+  AddGauge(registry, "kiln_active_series_limit", "The value of --max-active-series.", LimitOf(Limit::kActiveSeries));
+  AddGauge(registry, "kiln_index_limit_bytes", "The value of --max-index-bytes.", LimitOf(Limit::kIndexBytes));
+}
+
+void DescribeDisk(const std::filesystem::path& directory, Registry& registry) {
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(directory, error);
+  if (error) return;
+  AddGauge(registry, "kiln_disk_available_bytes", "Room left on the data folder's file system.", space.available);
+  AddGauge(registry, "kiln_disk_size_bytes", "Size of the data folder's file system.", space.capacity);
+}
+
 void DescribeLiveWindows(std::span<const storage::LiveRuleStatus> rules, Registry& registry) {
   auto& groups = AddGauges(registry, "kiln_live_window_groups", "Groups that a live window holds bins for.");
   Counters& events = AddCounters(registry, "kiln_live_window_events_total",
@@ -104,6 +124,8 @@ void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& r
   gauge("kiln_own_samples", "Samples of the series that Kiln writes itself, in all tiers.", status.own.samples);
   gauge("kiln_own_bytes", "Bytes of the series that Kiln writes itself, in all tiers.", status.own.bytes);
   gauge("kiln_series", "Series in the index, which those leave that only the cold tier has.", status.series);
+  gauge("kiln_active_series", "Series with a sample in the head, or from the last hour.", status.active_series);
+  gauge("kiln_index_bytes", "About the RAM that the index takes.", status.index_bytes);
   gauge("kiln_blocks", "Blocks on disk.", status.blocks);
   gauge("kiln_log_bytes", "Size of the write-ahead log.", status.log_bytes);
   gauge("kiln_log_waiting_batches", "Batches that wait for the log's next sync.", status.log_waiting_batches);
@@ -177,6 +199,7 @@ Metrics::Metrics(const gpu::Device* gpu) : gpu_(gpu), families_(std::make_unique
   AddGauge(families_->registry, "process_start_time_seconds", "When the server started.", Env::System().NowMs() / 1e3);
   // A counter that first shows at 1 has no rate.
   for (const char* cause : {"invalid", "too_large", "unavailable"}) families_->refused.Add({{"cause", cause}});
+  for (const char* protocol : {"events", "influx", "otlp", "remote_write"}) CountIngest(protocol, {});
 }
 
 Metrics::~Metrics() = default;
@@ -222,6 +245,8 @@ void Metrics::CountWriteStatus(int status) {
 std::string Metrics::Text(const storage::Status& status, const WriteGate::Line& writes, Slots::Line queries) const {
   Registry now;
   Describe(status, gpu_, now);
+  DescribeDisk(status.directory, now);
+  DescribeLimits(now);
   DescribeStages(now);
   DescribeProcess(now);
   AddGauge(now, "kiln_writes_working", "HTTP writes that are being decoded or stored.", writes.working);

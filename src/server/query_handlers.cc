@@ -10,8 +10,6 @@
 namespace kiln::server {
 namespace {
 
-constexpr int64_t kIntervalsMax = 11'000;
-
 std::string_view QueryText(const Parameters& parameters) {
   return Parameters::Require("query", parameters.Text("query"));
 }
@@ -36,6 +34,7 @@ Response Answer(const Call& call, const Parameters& parameters, promql::Query qu
   query.lookback_ms = lookback_ms > 0 ? lookback_ms : options.lookback_ms;
   const int64_t timeout_ms = std::min(parameters.Duration("timeout").value_or(INT64_MAX), options.query_timeout_ms);
   const promql::JsonOptions json = {.stats = parameters.Text("stats").has_value(), .limit = parameters.Limit()};
+  if (json.limit != 0) query.series_max = json.limit + 1;  // One more shows that the answer is cut.
 
   const Stopwatch waiting;
   const auto slot = call.AwaitQuerySlot(timeout_ms);
@@ -65,11 +64,7 @@ Response HandleQueryRange(const Call& call) {
     Parameters::Reject("step",
                        "zero or negative query resolution step widths are not accepted. Try a positive integer");
   }
-  if ((end_ms - start_ms) / step_ms > kIntervalsMax) {
-    throw Error(ErrorKind::kBadInput,
-                "exceeded maximum resolution of 11,000 points per timeseries. Try decreasing the query resolution "
-                "(?step=XX)");
-  }
+  promql::CheckResolution((end_ms - start_ms) / step_ms);
   return Answer(call, parameters, {.start_ms = start_ms, .end_ms = end_ms, .step_ms = step_ms});
 }
 

@@ -31,8 +31,8 @@ WriteGate::Turn::Turn(WriteGate& gate, size_t body_bytes)
   gate.WakeFirst();
   if (!has_turn) {
     throw Refusal(503, fmt::format("Kiln is overloaded: the write waited {} for its turn; nothing of it was stored, so "
-                                   "send it again",
-                                   FormatDuration(limits.wait_ms_max)));
+                                   "send it again, or {}",
+                                   FormatDuration(limits.wait_ms_max), NoteRefusal(Limit::kWriteWaitMs)));
   }
   gate.free_shares_ -= shares_;
   ++gate.working_;

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/limits.h"
 #include "base/thread_pool.h"
 #include "base/time.h"
 #include "model/matcher.h"
@@ -18,8 +19,8 @@ struct WriteLimits {
   // Large writes that are being decoded or stored. Half of them wait for the disk while the others have the cores.
   size_t at_once_max = std::max<size_t>(2 * UsableCores(), 8);
   // The server is overloaded while a write has been waiting this long for its turn.
-  int64_t overload_wait_ms = 500;
-  int64_t wait_ms_max = 5 * kSecondMs;
+  int64_t overload_wait_ms = LimitMsOf(Limit::kWriteWaitMs);
+  int64_t wait_ms_max = 10 * LimitMsOf(Limit::kWriteWaitMs);
   // The metrics to leave out as the wait grows, the least important first.
   std::vector<Matcher> shed;
 };

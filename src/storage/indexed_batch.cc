@@ -8,17 +8,11 @@
 #include "model/sample.h"
 
 namespace kiln::storage {
+namespace {
 
-void CheckSampleTime(int64_t time_ms) {
-  if (time_ms >= -kTimeMsMax && time_ms <= kTimeMsMax) return;
-  throw Error(ErrorKind::kBadInput, fmt::format("the time {} ms is more than 35,000 years from 1970", time_ms));
-}
-
-IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index, uint32_t partitions) {
-  const gpu::Trace trace("look series up");
-  for (const int64_t time_ms : batch.event_times_ms) CheckSampleTime(time_ms);
-  const std::vector<uint32_t> metrics = index.AddMetrics(batch.metrics);
-  const std::vector<uint32_t> label_sets = index.AddLabelSets(batch.label_keys);
+// All but `field_series`, given the numbers of the batch's metrics and label keys.
+IndexedBatch WithKeys(const Batch& batch, const std::vector<uint32_t>& metrics, const std::vector<uint32_t>& label_sets,
+                      uint32_t partitions) {
   std::vector<uint32_t> set_partitions(label_sets.size());
   for (size_t i = 0; i < label_sets.size(); ++i) set_partitions[i] = PartitionOf(batch.label_keys[i], partitions);
   IndexedBatch indexed;
@@ -34,7 +28,31 @@ IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index, u
     indexed.EndEvent(set_partitions[batch.event_labels[event]], batch.event_times_ms[event]);
   }
   indexed.field_values.assign(batch.field_values.begin(), batch.field_values.begin() + std::ssize(indexed.field_keys));
+  return indexed;
+}
+
+}  // namespace
+
+void CheckSampleTime(int64_t time_ms) {
+  if (time_ms >= -kTimeMsMax && time_ms <= kTimeMsMax) return;
+  throw Error(ErrorKind::kBadInput, fmt::format("the time {} ms is more than 35,000 years from 1970", time_ms));
+}
+
+IndexedBatch IndexedBatch::From(const Batch& batch, index::SeriesIndex& index, uint32_t partitions) {
+  const gpu::Trace trace("look series up");
+  for (const int64_t time_ms : batch.event_times_ms) CheckSampleTime(time_ms);
+  IndexedBatch indexed =
+      WithKeys(batch, index.AddMetrics(batch.metrics), index.AddLabelSets(batch.label_keys), partitions);
   indexed.field_series = index.AddSeries(indexed.field_keys);
+  return indexed;
+}
+
+IndexedBatch IndexedBatch::Find(const Batch& batch, const index::SeriesIndex& index, uint32_t partitions) {
+  const gpu::Trace trace("look series up");
+  for (const int64_t time_ms : batch.event_times_ms) CheckSampleTime(time_ms);
+  IndexedBatch indexed =
+      WithKeys(batch, index.FindMetrics(batch.metrics), index.FindLabelSets(batch.label_keys), partitions);
+  indexed.field_series = index.FindSeries(indexed.field_keys);
   return indexed;
 }
 

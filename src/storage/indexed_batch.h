@@ -12,6 +12,8 @@ namespace kiln::storage {
 struct IndexedBatch {
   // Throws kBadInput for a time beyond kTimeMsMax.
   static IndexedBatch From(const Batch& batch, index::SeriesIndex& index, uint32_t partitions);
+  // The same, but it adds nothing to the index: what that lacks is numbered index::kNotIndexed.
+  static IndexedBatch Find(const Batch& batch, const index::SeriesIndex& index, uint32_t partitions);
 
   void EndEvent(uint32_t partition, int64_t time_ms) {
     event_partitions.push_back(static_cast<uint8_t>(partition));

@@ -25,7 +25,8 @@ bool AcceptsMetric(std::span<const Matcher> matchers, std::string_view metric) {
       matchers, [&](const Matcher& matcher) { return matcher.name() != kMetricNameLabel || matcher.Matches(metric); });
 }
 
-std::vector<bool> AcceptedLabelKeys(std::span<const Matcher> matchers, const StringList& label_keys) {
+std::vector<bool> AcceptedLabelKeys(std::span<const Matcher> matchers, const StringList& label_keys,
+                                    const Interrupt& interrupt) {
   std::vector<bool> accepted(label_keys.size(), true);
   for (const bool regexes : {false, true}) {
     for (const Matcher& matcher : matchers) {
@@ -34,8 +35,9 @@ std::vector<bool> AcceptedLabelKeys(std::span<const Matcher> matchers, const Str
       const auto passes = [&](std::string_view value) {
         if (!regexes) return matcher.Matches(value);
         const auto [verdict, is_new] = verdicts.try_emplace(value);
-        if (is_new) verdict->second = matcher.Matches(value);
-        return verdict->second;
+        if (!is_new) return verdict->second;
+        interrupt.Check();
+        return verdict->second = matcher.Matches(value);
       };
       for (size_t i = 0; i < accepted.size(); ++i)
         accepted[i] = accepted[i] && passes(ValueIn(label_keys[i], matcher.name()));

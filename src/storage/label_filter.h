@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "model/batch.h"
 #include "model/matcher.h"
 
@@ -12,6 +13,7 @@ namespace kiln::storage {
 
 bool AcceptsMetric(std::span<const Matcher> matchers, std::string_view metric);
 // Says for each key whether it passes the matchers of labels other than `__name__`.
-std::vector<bool> AcceptedLabelKeys(std::span<const Matcher> matchers, const StringList& label_keys);
+std::vector<bool> AcceptedLabelKeys(std::span<const Matcher> matchers, const StringList& label_keys,
+                                    const Interrupt& interrupt = {});
 
 }  // namespace kiln::storage

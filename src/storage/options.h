@@ -29,6 +29,9 @@ struct Options {
   uint32_t partitions = 4;  // Counts only when the folder is created.
   // Changes nothing in the folder, which must exist; writes throw.
   bool read_only = false;
+  // Holds writes to the process's limits on series and times, and look-ups to its limit on a query's time, as a server
+  // must. A bulk load is never limited.
+  bool serves_clients = false;
 
   // Ages count back from the newest sample, or from now if that is earlier.
   int64_t hot_age_ms = kDayMs;

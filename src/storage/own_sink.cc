@@ -24,7 +24,7 @@ void OwnSink::Write(const Batch& batch) {
   }
   // First, so that no crash leaves a sample that passes for a user's.
   if (!added.empty()) store_.AddOwnSeries(added);
-  store_.Write(batch);
+  is_limited_ ? store_.Write(batch) : store_.WritePastLimits(batch);
 }
 
 }  // namespace kiln::storage

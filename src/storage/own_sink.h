@@ -14,12 +14,19 @@ class OwnSink : public Sink {
  public:
   // Given `metrics`, only those are Kiln's own, and the rest of a batch is the user's. Borrows both arguments.
   explicit OwnSink(Store& store, std::span<const std::string_view> metrics = {}) : store_(store), metrics_(metrics) {}
+  // For the few series in which Kiln describes itself and its findings. No limit refuses them.
+  static OwnSink PastLimits(Store& store) {
+    OwnSink sink(store);
+    sink.is_limited_ = false;
+    return sink;
+  }
 
   void Write(const Batch& batch) override;
 
  private:
   Store& store_;
   std::span<const std::string_view> metrics_;
+  bool is_limited_ = true;
 };
 
 }  // namespace kiln::storage

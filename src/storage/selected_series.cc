@@ -7,6 +7,7 @@
 
 #include "base/env.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "compute/memory_budget.h"
 #include "compute/series_walk.h"
 #include "storage/sample_merge.h"
@@ -37,6 +38,8 @@ class ListBudget {
  public:
   explicit ListBudget(const compute::QueryLimits& limits) : limits_(limits) {}
 
+  const Interrupt& interrupt() const { return limits_.interrupt; }
+
   // An id, a view, and the key by which its labels are found.
   void AddSeries(uint64_t count) {
     series_ += count;
@@ -56,8 +59,9 @@ class ListBudget {
     if (bytes_ <= bytes_max) return;
     throw Error(ErrorKind::kLimitExceeded,
                 fmt::format("the query's selectors pick at least {} series{} between them, which would pass its memory "
-                            "budget of {} bytes; select fewer series or raise --query-memory",
-                            series_, runs_ == 0 ? "" : fmt::format(" and {} parts of cold files", runs_), bytes_max));
+                            "budget of {} bytes; select fewer series or {}",
+                            series_, runs_ == 0 ? "" : fmt::format(" and {} parts of cold files", runs_), bytes_max,
+                            NoteRefusal(Limit::kQueryMemoryBytes)));
   }
 
   const compute::QueryLimits& limits_;
@@ -97,7 +101,7 @@ bool TrySelect(const Published& published, std::span<const compute::Selection> s
   moment.selected.clear();
   for (const compute::Selection& selection : selections) {
     SelectedSeries& selected = moment.selected.emplace_back(selection.range);
-    selected.series = moment.index.Select(selection.matchers);
+    selected.series = moment.index.Select(selection.matchers, budget.interrupt());
     selected.series.erase(std::ranges::lower_bound(selected.series, known), selected.series.end());
     budget.AddSeries(selected.series.size());
     selected.views = AllocateViews(accelerator, selected.series.size());
@@ -117,7 +121,8 @@ bool TrySelect(const Published& published, std::span<const compute::Selection> s
     moment.pin = {nullptr, [epoch = published.epoch](const void*) { --epoch->readers; }};
   }
   for (size_t i = 0; !newcomers.empty() && i < selections.size(); ++i) {
-    AddNewcomers(newcomers, moment.index.Select(selections[i].matchers), accelerator, moment.selected[i]);
+    AddNewcomers(newcomers, moment.index.Select(selections[i].matchers, budget.interrupt()), accelerator,
+                 moment.selected[i]);
   }
   return true;
 }
@@ -198,7 +203,7 @@ Moment::Moment(const Reading& store, std::span<const compute::Selection> selecti
   std::optional<ListBudget> budget;
   while (!TrySelect(store.published, selections, accelerator, budget.emplace(limits), *this)) {
   }
-  const ColdSearch search{store.cold, store.pool, *version->cold()};
+  const ColdSearch search{store.cold, store.pool, *version->cold(), limits.interrupt};
   for (size_t i = 0; i < selections.size(); ++i) {
     if (!search.MayFind(selections[i]) && open[i].empty()) continue;
     ColdSelection cold = search.Select(selections[i], [&](uint64_t runs) { budget->AddColdRuns(runs); });
@@ -209,6 +214,7 @@ Moment::Moment(const Reading& store, std::span<const compute::Selection> selecti
 }
 
 LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections) {
+  const Interrupt interrupt(store.options.serves_clients ? LimitMsOf(Limit::kQueryMs) : 0, {});
   ColdSelection cold;
   for (const compute::Selection& selection : selections) AddOpenSeries(store.live.Read(selection), cold);
   while (true) {
@@ -217,7 +223,8 @@ LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection
     std::shared_ptr<const Version> version;
     size_t done = 0;
     for (; done < selections.size(); ++done) {
-      std::vector<uint32_t> series = index.Select(selections[done].matchers);
+      interrupt.Check();
+      std::vector<uint32_t> series = index.Select(selections[done].matchers, interrupt);
       {
         const std::shared_lock lock(store.published.mutex);
         if (store.published.index != index) break;
@@ -232,7 +239,7 @@ LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection
     if (done < selections.size()) continue;
 
     for (const compute::Selection& selection : selections) {
-      ColdSearch{store.cold, store.pool, *version->cold()}.AddSeries(selection, cold);
+      ColdSearch{store.cold, store.pool, *version->cold(), interrupt}.AddSeries(selection, cold);
     }
     if (cold.index.series_count() == 0) return index.Labels(all);
     std::vector<uint32_t> also_cold = index.FindFrom(cold.index, cold.Ids());

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
 #include <vector>
 
 #include "compute/tier.h"
@@ -17,11 +18,14 @@ struct TierUsage {
 
 // Counters run from when the store was opened.
 struct Status {
+  std::filesystem::path directory;
   std::array<TierUsage, compute::kTiers> tiers;  // By compute::Tier. Without Kiln's own series,
   TierUsage own;                                 // which are here, for all tiers.
   TimeRange user_times = TimeRange::Empty();     // As `times`, without them.
   TimeRange times = TimeRange::Empty();          // From the oldest sample to the newest.
   uint64_t series = 0;                           // In the index, which those leave that only the cold tier has.
+  uint64_t active_series = 0;                    // With a sample in the head or from the last hour; 0 unless serving.
+  uint64_t index_bytes = 0;
   uint64_t blocks = 0;
   uint64_t log_bytes = 0;
   uint64_t log_waiting_batches = 0;

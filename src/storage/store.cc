@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/shared_mutex.h"
 #include "gpu/trace.h"
+#include "storage/admission.h"
 #include "storage/archive.h"
 #include "storage/backup.h"
 #include "storage/cold/location.h"
@@ -27,7 +28,7 @@ struct Store::Parts {
     if (!cold_store->PathOf("any")) remote_pool.emplace(std::max(kRemoteRequests, pool.threads()));
     maintainer.emplace(options, journal, archive);
     spiller.emplace(options, folder.layout(), *cold_store, archive, *maintainer);
-    live.emplace(options, [this](const Batch& batch) { WriteSamples(batch); });
+    live.emplace(options, [this](const Batch& batch) { WriteSamples(batch, /*is_limited=*/false); });
   }
 
   void RememberColdLocation() {
@@ -35,9 +36,18 @@ struct Store::Parts {
     if (std::exchange(manifest.cold_location, cold_location) != cold_location) folder.Commit(std::move(manifest));
   }
 
-  void WriteSamples(const Batch& batch) {
+  void Write(const Batch& batch, const Deliveries& deliveries, bool is_limited) {
+    const gpu::Trace trace("store batch");
+    RequireWritable();
+    live->Write(batch, deliveries, [&](const Batch& raw) { WriteSamples(raw, is_limited); });
+  }
+
+  void WriteSamples(const Batch& batch, bool is_limited) {
     if (batch.samples() > 0) maintainer->AwaitRoom();
     const std::shared_lock lock(writers);
+    if (is_limited) {
+      return admission.Write(batch, index, partition_count, [this](const IndexedBatch& kept) { journal.Commit(kept); });
+    }
     const IndexedBatch indexed = IndexedBatch::From(batch, index, partition_count);
     if (!indexed.field_values.empty()) journal.Commit(indexed);
   }
@@ -69,6 +79,7 @@ struct Store::Parts {
   SharedMutex writers;
   index::SeriesIndex index;  // Replaced only with the archive, and with `writers` held alone.
   Published published;
+  Admission admission{*options.env, published};
   Journal journal{options, partition_count, index, pool, published};
   Archive archive{options, folder, index, pool, journal, published, writers};
   std::mutex own_mutex;  // Guards this copy, which writers read without waiting for the archive.
@@ -82,10 +93,10 @@ Store::Store(Options options) : parts_(std::make_unique<Parts>(std::move(options
 Store::~Store() = default;
 
 void Store::Deliver(const Batch& batch, const Deliveries& deliveries) {
-  const gpu::Trace trace("store batch");
-  parts_->RequireWritable();
-  parts_->live->Write(batch, deliveries);
+  parts_->Write(batch, deliveries, parts_->options.serves_clients);
 }
+
+void Store::WritePastLimits(const Batch& batch) { parts_->Write(batch, {}, /*is_limited=*/false); }
 
 void Store::Load(const History& history) {
   parts_->Change([&](Archive& archive) {
@@ -171,7 +182,10 @@ Status Store::status() const {
     const std::shared_lock lock(parts_->published.mutex);
     status = parts_->published.status;
     version = parts_->published.version;
+    status.index_bytes = parts_->published.index.bytes();
   }
+  status.directory = parts_->options.directory;
+  if (parts_->options.serves_clients) status.active_series = parts_->admission.CountActive(status.series);
   const auto count = [&](compute::Tier tier, TierUsage all, TierUsage user) {
     TierUsage& usage = status.tiers[static_cast<size_t>(tier)];
     usage.samples += user.samples;

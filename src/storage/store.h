@@ -23,9 +23,12 @@ class Store : public Sink, public DeliverySink, public compute::Source {
   explicit Store(Options options);
   ~Store() override;
 
-  // On return the batch is durable, and visible to the next query. Throws kUnavailable if the disk fails.
+  // On return the batch is durable, and visible to the next query. Throws kUnavailable if the disk fails, and
+  // PartialWrite if limits keep some of it out.
   void Write(const Batch& batch) override { Deliver(batch, {}); }
   void Deliver(const Batch& batch, const Deliveries& deliveries) override;
+  // For what Kiln says of itself, which is needed most when a limit is reached.
+  void WritePastLimits(const Batch& batch);
   // Writes `history` straight to blocks on all cores, durably. Samples already stored win. Writes wait meanwhile.
   void Load(const History& history);
   // For OwnSink. Adding is durable, and may wait for a seal or a merge.

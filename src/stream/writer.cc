@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "model/partial_write.h"
 
 namespace kiln::stream {
 namespace {
@@ -21,6 +22,15 @@ constexpr std::string_view kHeaderPrefix = "kiln-";
 bool IsFaultOfInput(const std::exception& exception) {
   const auto* error = dynamic_cast<const Error*>(&exception);
   return error != nullptr && (error->kind() == ErrorKind::kBadInput || error->kind() == ErrorKind::kLimitExceeded);
+}
+
+void BlameMessages(const MicroBatch& micro_batch, const PartialWrite& partial) {
+  size_t part = 0;
+  for (const PartialWrite::Loss& loss : partial.losses) {
+    while (micro_batch.deliveries().messages[part].events_end <= loss.event) ++part;
+    std::string& refusal = micro_batch.parts()[part].taken->refusal;
+    if (refusal.empty()) refusal = partial.causes[loss.cause];
+  }
 }
 
 Message DeadLetterOf(const Taken& taken, const std::string& cause) {
@@ -109,6 +119,13 @@ bool Writer::Store(const MicroBatch& micro_batch) {
       sink_.Deliver(micro_batch.batch(), micro_batch.deliveries());
       shared_.metrics.is_paused = false;
       return true;
+    } catch (const PartialWrite& partial) {
+      refusal = partial.what();
+      if (!partial.is_worth_retrying()) {
+        BlameMessages(micro_batch, partial);
+        shared_.metrics.is_paused = false;
+        return true;
+      }
     } catch (const std::exception& error) {
       refusal = error.what();
       if (IsFaultOfInput(error)) break;

@@ -38,7 +38,7 @@ std::vector<MetricOfDay> MetricsFor(const ColdSearch& search, const compute::Sel
 
 Picked Pick(const ColdSearch& search, const compute::Selection& selection, const MetricOfDay& where) {
   const auto day = search.reader.Read(*where.day, where.metric);
-  const std::vector<bool> accepted = AcceptedLabelKeys(selection.matchers, day->label_keys);
+  const std::vector<bool> accepted = AcceptedLabelKeys(selection.matchers, day->label_keys, search.interrupt);
   std::vector<uint32_t> positions(accepted.size(), index::kNotIndexed);
   Picked picked;
   const auto wanted = [&](const ColdRun& run) { return accepted[run.series] && selection.range.Overlaps(run.times); };

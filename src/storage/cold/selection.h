@@ -28,6 +28,7 @@ struct ColdSearch {
   ColdReader& reader;
   ThreadPool& pool;
   const ColdVersion& version;
+  const Interrupt& interrupt;
 
   bool MayFind(const compute::Selection& selection) const;
   // Adds to `found` the series that `selection` picks, without their runs.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "model/partial_write.h"
 #include "storage/indexed_batch.h"
 #include "storage/whole_file.h"
 
@@ -114,12 +115,21 @@ void LiveWindows::WithBins(const std::function<void()>& work) {
   }
 }
 
-void LiveWindows::Write(const Batch& batch, const Deliveries& deliveries) {
-  if (rules_.empty()) return store_(batch);
+void LiveWindows::Write(const Batch& batch, const Deliveries& deliveries,
+                        const std::function<void(const Batch&)>& store_raw) {
+  if (rules_.empty()) return store_raw(batch);
   for (const int64_t time_ms : batch.event_times_ms) CheckSampleTime(time_ms);
   const SplitBatch split = SplitByRules(rules_, batch, deliveries, options_.env->NowMs());
   // In this order, a sender who tries again after a failure in between is not counted twice, even without a position.
-  store_(split.raw ? *split.raw : batch);
+  try {
+    store_raw(split.raw ? *split.raw : batch);
+  } catch (PartialWrite& partial) {
+    if (split.raw) {
+      for (PartialWrite::Loss& loss : partial.losses) loss.event = split.raw_events[loss.event];
+    }
+    if (!partial.is_worth_retrying() && !split.record.empty()) Commit(split.record);
+    throw;
+  }
   if (!split.record.empty()) Commit(split.record);
 }
 

@@ -21,12 +21,13 @@ namespace kiln::storage {
 // forgets it; a replay writes it again, which changes nothing. Thread-safe.
 class LiveWindows {
  public:
-  // Replays the log, and changes over to `options.live_rules`. `store` writes samples durably, past the rules.
+  // Replays the log, and changes over to `options.live_rules`. `store` writes closed bins durably, past the rules.
   // Borrows `options`. Throws kCorrupt.
   LiveWindows(const Options& options, std::function<void(const Batch&)> store);
 
-  // Stores the samples that no rule drops, and bins the events. On return both are durable and visible.
-  void Write(const Batch& batch, const Deliveries& deliveries);
+  // Gives `store_raw` the samples that no rule drops, and bins the events. On return both are durable and visible.
+  // After a PartialWrite the events are binned too, unless it is worth retrying.
+  void Write(const Batch& batch, const Deliveries& deliveries, const std::function<void(const Batch&)>& store_raw);
   // Call it before taking a snapshot of the store, so that a bin which closes in between is in both, and not in
   // neither.
   std::vector<OpenSeries> Read(const compute::Selection& selection);

@@ -8,6 +8,7 @@
 #include "model/labels.h"
 #include "storage/fields.h"
 #include "storage/label_filter.h"
+#include "storage/label_limits.h"
 
 namespace kiln::storage {
 namespace {
@@ -28,6 +29,7 @@ std::vector<uint32_t> GroupsOfKeys(const LiveRule& rule, const StringList& label
       AppendString(key, label.name);
       AppendString(key, label.value);
     });
+    if (PassedLabelLimit(key)) continue;
     const auto [position, is_new] = positions.try_emplace(key);
     if (is_new) position->second = group_keys.Add(key);
     groups[i] = position->second;
@@ -70,7 +72,7 @@ RuleEvents TakeEvents(const LiveRule& rule, const Batch& batch, const Deliveries
 }
 
 // Label sets that keep no field are left out, so that dropped input never reaches the index.
-Batch WithoutFields(const Batch& batch, std::span<const uint8_t> dropped) {
+Batch WithoutFields(const Batch& batch, std::span<const uint8_t> dropped, std::vector<uint32_t>& kept_events) {
   Batch kept{.metrics = batch.metrics};
   std::vector<uint32_t> positions(batch.label_keys.size(), kUnmatched);
   for (size_t event = 0, field = 0; event < batch.events(); ++event) {
@@ -82,6 +84,7 @@ Batch WithoutFields(const Batch& batch, std::span<const uint8_t> dropped) {
     uint32_t& position = positions[batch.event_labels[event]];
     if (position == kUnmatched) position = kept.label_keys.Add(batch.label_keys[batch.event_labels[event]]);
     kept.EndEvent(position, batch.event_times_ms[event]);
+    kept_events.push_back(static_cast<uint32_t>(event));
   }
   return kept;
 }
@@ -151,7 +154,7 @@ SplitBatch SplitByRules(std::span<const LiveRule> rules, const Batch& batch, con
   SplitBatch split{{now_ms, deliveries}};
   std::vector<uint8_t> dropped;
   for (const LiveRule& rule : rules) split.record.by_rule.push_back(TakeEvents(rule, batch, deliveries, dropped));
-  if (!dropped.empty()) split.raw = WithoutFields(batch, dropped);
+  if (!dropped.empty()) split.raw = WithoutFields(batch, dropped, split.raw_events);
   return split;
 }
 

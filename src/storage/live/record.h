@@ -35,10 +35,11 @@ struct LiveRecord {
 
 struct SplitBatch {
   LiveRecord record;
-  std::optional<Batch> raw;  // Set if a rule drops some of the samples: the others.
+  std::optional<Batch> raw;          // Set if a rule drops some of the samples: the others.
+  std::vector<uint32_t> raw_events;  // The position that each of its events had in the whole batch.
 };
 
-// Stale markers are no events.
+// Stale markers are no events, nor are those whose group would pass a limit on labels.
 SplitBatch SplitByRules(std::span<const LiveRule> rules, const Batch& batch, const Deliveries& deliveries,
                         int64_t now_ms);
 
