@@ -1,6 +1,7 @@
 // The benchmarks that start a server of their own.
 #include <gmock/gmock.h>
 
+#include "base/limits.h"
 #include "harness.h"
 
 namespace kiln::end_to_end {
@@ -28,6 +29,22 @@ TEST(BenchCommand, TimesWritesAtASteadyRateAtThePeakAndBeyond) {
         R"("suite":"overload"[^}]*"refused_share":[01][^}]*"peak_anonymous_bytes_in_sixth_6":[1-9])"}) {
     EXPECT_THAT(outcome.output, testing::ContainsRegex(row));
   }
+}
+
+// The suite fails unless the refusal has the table's status, names its flag and is counted, and the server goes on.
+TEST(BenchCommand, EachLimitRefusesUnderAMemoryCapAndTheServerGoesOn) {
+  const Outcome outcome = RunKiln({"bench", "limits", "--rows", "refusals", "--device", "cpu", "--format", "json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  for (const LimitFacts& facts : AllLimits()) {
+    EXPECT_THAT(outcome.output, testing::HasSubstr(R"("row":")" + std::string(facts.flag) + '"'));
+  }
+}
+
+TEST(BenchCommand, SoaksForAMoment) {
+  const Outcome outcome = RunKiln({"bench", "soak", "--device", "cpu", "--duration", "1500ms", "--history", "2d",
+                                   "--series", "64", "--format", "json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_THAT(outcome.output, testing::ContainsRegex(R"("suite":"soak"[^}]*"samples":[1-9][^}]*"queries":[0-9])"));
 }
 
 }  // namespace

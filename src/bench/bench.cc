@@ -25,7 +25,7 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 15> kSuites = {{
+constexpr std::array<Suite, 17> kSuites = {{
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
@@ -40,6 +40,9 @@ constexpr std::array<Suite, 15> kSuites = {{
     {{"binning", "the live windows' kernel, beside variants that read rows or use global atomics"}, RunBinning},
     {{"tuning", "each self-tuned knob beside its fixed settings, on a trickle and a flood"}, RunTuning},
     {{"doctor", "all findings for a day of a fleet with planted trouble, and their precision and recall"}, RunDoctor},
+    {{"limits", "how soon each limit refuses under a memory cap, and the cost of ten times the usual input"},
+     RunLimits},
+    {{"soak", "20 minutes of writes, series churn, tier moves and 50 clients that check their queries"}, RunSoak},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
 }};
 
@@ -67,6 +70,7 @@ void Check(const Options& options) {
   std::vector<std::string_view> names = QueryNames();
   std::ranges::copy(TierRowNames(), std::back_inserter(names));
   std::ranges::copy(TuningRowNames(), std::back_inserter(names));
+  std::ranges::copy(LimitRowNames(), std::back_inserter(names));
   for (const std::string& name : options.rows) {
     if (std::ranges::count(names, name) == 0) FailUnknown("row", name, names);
   }

@@ -28,7 +28,7 @@ struct Options {
 
   std::optional<size_t> gpus;          // --gpus: the size of the simulated fleet.
   std::optional<int64_t> history_ms;   // --history: how much of its past is stored.
-  std::optional<size_t> series;        // --series: for `memory`.
+  std::optional<size_t> series;        // --series: for `memory` and `soak`.
   std::optional<size_t> events;        // --events: for `events`, and the most that `tiers` logs.
   std::optional<size_t> repeats;       // --repeat: timed runs of each query, after one that is checked and not timed.
   std::optional<int64_t> duration_ms;  // --duration: of a timed run, for the suites that go by the clock.

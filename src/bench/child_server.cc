@@ -26,6 +26,18 @@ std::string RequireSuccess(server::HttpClient::Reply reply, std::string_view wha
   throw Error(ErrorKind::kUnavailable, fmt::format("{} was answered with {}: {}", what, reply.status, reply.body));
 }
 
+std::string AskServer(server::HttpClient& client, const promql::Query& query) {
+  const std::string end = FormatRfc3339(query.end_ms);
+  if (!query.step_ms) {
+    return RequireSuccess(client.Get("/api/v1/query", {{"query", query.text}, {"time", end}}), query.text);
+  }
+  const server::Fields fields = {{"query", query.text},
+                                 {"start", FormatRfc3339(query.start_ms)},
+                                 {"end", end},
+                                 {"step", FormatDuration(*query.step_ms)}};
+  return RequireSuccess(client.Get("/api/v1/query_range", fields), query.text);
+}
+
 ChildServer ChildServer::Kiln(const Options& options, std::string_view device, const std::filesystem::path& folder,
                               const std::vector<std::string>& flags) {
   std::vector<std::string> arguments = {options.kiln_program, "serve", "--device", std::string(device)};
@@ -60,18 +72,6 @@ bool ChildServer::Ready() {
 }
 
 std::string ChildServer::url() const { return fmt::format("http://127.0.0.1:{}", port_); }
-
-std::string ChildServer::Query(const promql::Query& query) {
-  const std::string end = FormatRfc3339(query.end_ms);
-  if (!query.step_ms) {
-    return RequireSuccess(client_.Get("/api/v1/query", {{"query", query.text}, {"time", end}}), query.text);
-  }
-  const server::Fields fields = {{"query", query.text},
-                                 {"start", FormatRfc3339(query.start_ms)},
-                                 {"end", end},
-                                 {"step", FormatDuration(*query.step_ms)}};
-  return RequireSuccess(client_.Get("/api/v1/query_range", fields), query.text);
-}
 
 uint64_t ChildServer::OwnMetric(std::string_view name) {
   const std::string page = RequireSuccess(client_.Get("/metrics"), "/metrics");

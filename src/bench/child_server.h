@@ -17,6 +17,8 @@ namespace kiln::bench {
 
 // Throws kUnavailable, naming `what`, unless the reply's status is 2xx. Returns its body.
 std::string RequireSuccess(server::HttpClient::Reply reply, std::string_view what);
+// The same for the answer to a query.
+std::string AskServer(server::HttpClient& client, const promql::Query& query);
 
 // A server, run as a child on 127.0.0.1. Not thread-safe.
 class ChildServer {
@@ -33,9 +35,9 @@ class ChildServer {
   server::HttpClient& client() { return client_; }
   const std::filesystem::path& directory() const { return folder_; }
 
-  // The body of the answer.
-  std::string Query(const promql::Query& query);
-  // One without labels, from Kiln's /metrics.
+  std::string Query(const promql::Query& query) { return AskServer(client_, query); }
+  std::string Log() const { return process_.Errors(); }
+  // From Kiln's /metrics; `name` has the labels too, as they stand there.
   uint64_t OwnMetric(std::string_view name);
   // Used by all of its threads so far.
   double CpuSeconds() const;

@@ -30,6 +30,15 @@ int64_t AnonymousBytesOf(pid_t process) { return ResidentBytes("RssAnon:", std::
 // A file in /dev/shm counts as shared memory.
 int64_t MappedBytes() { return ResidentBytes("RssFile:") + ResidentBytes("RssShmem:"); }
 
+int64_t DataBytesOf(pid_t process) { return ResidentBytes("VmData:", std::to_string(process)); }
+
+int64_t PeakBytesOf(pid_t process) { return ResidentBytes("VmHWM:", std::to_string(process)); }
+
+int64_t ForgetPeakBytesOf(pid_t process) {
+  std::ofstream(fmt::format("/proc/{}/clear_refs", process)) << "5";  // As proc(5) has it.
+  return PeakBytesOf(process);
+}
+
 PeakWatch::PeakWatch(std::function<int64_t()> measure)
     : measure_(std::move(measure)), baseline_(measure_()), poller_([this](const std::stop_token& stop) {
         for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(10))) peak_ = PeakGrowth();

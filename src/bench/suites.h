@@ -25,11 +25,14 @@ void RunBounds(const Options& options, const AddRow& add);
 void RunBinning(const Options& options, const AddRow& add);
 void RunTuning(const Options& options, const AddRow& add);
 void RunDoctor(const Options& options, const AddRow& add);
+void RunLimits(const Options& options, const AddRow& add);
+void RunSoak(const Options& options, const AddRow& add);
 void RunPeer(const Options& options, const AddRow& add);
 
 // What Options::rows may hold.
 std::vector<std::string_view> QueryNames();
 std::vector<std::string_view> TierRowNames();
 std::span<const std::string_view> TuningRowNames();
+std::span<const std::string_view> LimitRowNames();
 
 }  // namespace kiln::bench

@@ -58,11 +58,12 @@ Command BenchCommand() {
               ThreadsFlag(),
               {"gpus", "N", "The size of the simulated fleet. Sizes that are not given are fitted to the machine"},
               {"history", "DURATION", "How much of the fleet's past is stored"},
-              {"series", "N", "Series for the suite `memory`"},
+              {"series", "N", "Series for the suites `memory` and `soak`"},
               {"events", "N", "Events for the suite `events`, and the most that `tiers` logs before its crash"},
               {"repeat", "N", "Timed runs of each query"},
               {"duration", "DURATION",
-               "Of each timed run of `sustained`, `peak`, `overload` and `tuning`; by default 150s, 30s, 1m and "
+               "Of each timed run of `sustained`, `peak`, `overload`, `soak` and `tuning`; by default 150s, 30s, 1m, "
+               "20m and "
                "4s (6.5s for a flood)"},
               {"victoria-metrics", "PROGRAM", "The server that the suite `peer` compares with"},
               {"loader", "PROGRAM", "Feeds the suite `peer` in place of the simulator"},
