@@ -40,6 +40,7 @@ constexpr std::array<LimitFacts, kLimits> kLimitTable = {{
      "The bodies of all requests in progress, half of it for writes; never less than twice --max-body-bytes"},
     {kWriteWaitMs, "max-write-wait", kMilliseconds, 500, kHourMs, 503,
      "How long a write may have waited for its turn before further ones are refused"},
+    {kExportsAtOnce, "max-exports", kCount, 4, 1024, 503, "Exports that run at once; further ones are refused"},
 
     {kLabels, "max-labels", kCount, 256, 1'000'000, 400, "The labels of a new series"},
     {kNameBytes, "max-name-bytes", kBytes, kKiB, 4 * kMiB, 400, "The name of a new series' metric or label"},

@@ -20,6 +20,7 @@ enum class Limit : uint8_t {
   kDecodedBytes,
   kBufferedBytes,
   kWriteWaitMs,
+  kExportsAtOnce,
 
   kLabels,
   kNameBytes,

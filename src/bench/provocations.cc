@@ -113,6 +113,22 @@ Response FloodWithWrites(ChildServer& server, Stopwatch& watch) {
   return refusal.get_future().get();
 }
 
+Response ExportBesideUnread(ChildServer& server, Stopwatch& watch) {
+  // Each row repeats the label, so the file is far larger than a socket's buffers.
+  std::string body;
+  for (int i = 1; i <= 100; ++i) {
+    body += fmt::format(R"({{"ts":{},"l":"{:x>10000}")", i, "");
+    for (int field = 0; field < 50; ++field) body += fmt::format(R"(,"v{}":1)", field);
+    body += "}\n";
+  }
+  RequireSuccess(PostEvents(server, body), "samples to export");
+  const Socket unread = ConnectTo(server);
+  unread.Send("GET /api/v1/export?format=csv HTTP/1.1\r\n\r\n");
+  NextAnswer(unread);
+  watch = {};
+  return server.client().Get("/api/v1/export");
+}
+
 Response FillIndex(ChildServer& server, Stopwatch& watch) {
   constexpr size_t kSeries = 10'000;
   size_t sent = 0;
@@ -216,6 +232,7 @@ std::vector<Provocation> Provocations() {
        {"--max-body-bytes=1MiB", "--max-buffered-bytes=2MiB"},
        HoldAllBuffers},
       {kWriteWaitMs, "four times the writers that can work", {"--max-write-wait=1ms"}, FloodWithWrites},
+      {kExportsAtOnce, "an export beside one that nobody reads", {"--max-exports=1"}, ExportBesideUnread},
       {kLabels, "10,000 labels", {}, Posting(EventWithLabels(10'000, 1))},
       {kNameBytes, "a metric's name of 100 KB", {}, Posting(fmt::format(R"({{"{:n>100000}":1}})", ""))},
       {kLabelValueBytes, "a label's value of 1 MB", {}, Posting(EventWithLabels(1, 1'000'000))},

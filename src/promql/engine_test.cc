@@ -149,6 +149,39 @@ TEST_F(Engine, RefusesLabelsAndAnswersThatOutgrowTheBudget) {
 }
 
 // It would read a trillion samples.
+TEST_F(Engine, ChargesOnlyTheSeriesThatTheAnswerKeeps) {
+  Write("a", {{"l", "gone"}}, -9000, 1, 1);
+  for (int i = 99; i >= 0; --i) Write("a", {{"l", fmt::format("k{:02}", i)}}, 0, 100, i);
+  const auto first_labels = [&](Query query) {
+    query.memory_bytes_max = 200'000;
+    EXPECT_THAT(ErrorOf(ErrorKind::kLimitExceeded, [&] { Evaluate(*store_, query); }), HasSubstr("--query-memory"));
+    query.series_max = 2;
+    std::vector<std::string> shown;
+    for (const Series& series : SeriesOf(Evaluate(*store_, query))) shown.push_back(series.labels.at("l"));
+    return shown;
+  };
+  EXPECT_THAT(first_labels({"a", 0, 99'000, 1000}), ElementsAre("k00", "k01"));
+  EXPECT_THAT(first_labels({"a > 10", 0, 99'000, 1000}), ElementsAre("k11", "k12"));
+  EXPECT_THAT(first_labels({"a[2m]", 99'000}), ElementsAre("k00", "k01"));
+  const std::vector<Series> ranked = SeriesOf(Evaluate(*store_, {.text = "sort_desc(a)", .series_max = 1}));
+  ASSERT_EQ(ranked.size(), 1);
+  EXPECT_EQ(ranked[0].labels.at("l"), "k99");
+}
+
+TEST_F(Engine, RefusesALargeAnswerBeforeItsMatrixIsMadeButNotASparseOne) {
+  std::vector<Series> many(1000);
+  for (size_t i = 0; i < many.size(); ++i) {
+    many[i].labels = {{"__name__", "a"}, {"l", std::to_string(i)}};
+    many[i].samples.Add(0, 1);
+  }
+  WriteSeries(*store_, many);
+  // The whole matrix would be refused in other words.
+  EXPECT_THAT(
+      ErrorOf(ErrorKind::kLimitExceeded, [&] { Evaluate(*store_, {"a", 0, 10'000, 1, kMinuteMs, 50'000'000}); }),
+      HasSubstr("the answer would pass"));
+  EXPECT_EQ(Evaluate(*store_, {"a", 0, 5000, 1, /*lookback_ms=*/2, 100'000'000}).order.size(), many.size());
+}
+
 TEST_F(Engine, StopsAtItsTimeLimitOrWhenAbandoned) {
   const Query endless = {
       .text = "mad_over_time(vector(time())[30d:1s])", .end_ms = 11'000, .step_ms = 1, .features = {true}};

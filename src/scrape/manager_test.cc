@@ -13,8 +13,10 @@
 #include "base/env.h"
 #include "base/error.h"
 #include "model/metadata.h"
+#include "model/partial_write.h"
 #include "net/test_server.h"
 #include "scrape/discovery.h"
+#include "scrape/gathering_writer.h"
 #include "scrape/testing.h"
 
 namespace kiln::scrape {
@@ -185,6 +187,33 @@ TEST_F(Scraping, ShowsAFailingSinkOnTheTarget) {
   EXPECT_TRUE(TargetsShow(R"("lastError":"cannot store scraped samples: the disk is full")"));
   sink_.is_failing = false;
   EXPECT_TRUE(TargetsShow(R"("health":"up")") && Becomes("a", 1));
+}
+
+TEST(GatheringWriter, BlamesOnlyTheScrapesThatALimitCut) {
+  struct Limiting : Sink {
+    void Write(const Batch& batch) override {
+      has_begun.wait(false);
+      const auto event = static_cast<uint32_t>(std::ranges::find(batch.field_values, 5) - batch.field_values.begin());
+      if (event < batch.events()) throw PartialWrite(ErrorKind::kLimitExceeded, "full", {"full"}, {{event, 1, 0}});
+    }
+    std::atomic<bool> has_begun = false;
+  } sink;
+  std::vector<std::string> errors;
+  {
+    GatheringWriter writer(sink);
+    for (int scrape = 0; scrape < 4; ++scrape) {
+      const auto append = [&](Batch& batch, LiveSeries& /*live*/) {
+        for (const int value : {2 * scrape, 2 * scrape + 1}) {
+          batch.AddField(0, value);
+          batch.EndEvent(0, 0);
+        }
+      };
+      writer.Add(append, [&](const std::string& error) { errors.push_back(error); });
+    }
+    sink.has_begun = true;
+    sink.has_begun.notify_all();
+  }
+  EXPECT_EQ(errors, (std::vector<std::string>{"", "", "some samples were not stored: full", ""}));
 }
 
 TEST_F(Scraping, HoldsToItsLimits) {

@@ -13,6 +13,6 @@ set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS KILN_VERSI
 kiln_test(server
   SOURCES admin_handlers_test.cc api_test.cc export_test.cc http_server_test.cc overload_test.cc parameters_test.cc
           tuning_status_test.cc write_handlers_test.cc
-          guard_test.cc narrowing_test.cc tls_test.cc
+          guard_test.cc limits_test.cc narrowing_test.cc tls_test.cc
   USES kiln_codec_testing kiln_columnar_testing kiln_compute_testing kiln_http_client kiln_ingest_testing kiln_server
        kiln_storage_testing kiln_net_testing kiln_promql_testing kiln_sim)

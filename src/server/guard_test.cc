@@ -29,7 +29,7 @@ const std::map<std::string_view, std::vector<std::string_view>> kRoutesByUsers =
       "/api/v1/metadata", "/api/v1/query_exemplars", "/api/v1/format_query", "/api/v1/export", "/api/v1/doctor",
       "/api/v1/compare", "/api/v1/status/buildinfo", "/api/v1/status/tsdb", "/api/v1/alerts"}},
     {"ra",
-     {"/api/v1/status/tiers", "/api/v1/status/tuning", "/api/v1/status/flags", "/api/v1/status/runtimeinfo",
+     {"/api/v1/status/limits", "/api/v1/status/tiers", "/api/v1/status/tuning", "/api/v1/status/flags", "/api/v1/status/runtimeinfo",
       "/api/v1/status/config", "/api/v1/targets", "/api/v1/targets/metadata", "/api/v1/scrape_pools", "/api/v1/rules",
       "/api/v1/alertmanagers", "/metrics"}},
     {"wWaA", {"/api/v1/write", "/api/v1/otlp/v1/metrics", "/v1/metrics", "/write", "/api/v2/write", "/api/v1/events"}},

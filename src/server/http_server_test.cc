@@ -221,13 +221,68 @@ TEST(HttpServer, ClosesSilentConnections) {
 }
 
 TEST(HttpServer, BoundsConnections) {
-  const HttpServer server(kAnyPort, Echo, {.connections_max = 2});
+  const HttpServer server(kAnyPort, Echo, {.connections_max = 2, .crowded_wait_ms = kHourMs});
   const Socket first = Connect(server);
   const Socket second = Connect(server);
   EXPECT_THAT(Exchange(server, "GET / HTTP/1.1\r\n\r\n"),
               AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("2 connections")));
   second.Send("GET / HTTP/1.0\r\n\r\n");
   EXPECT_THAT(Read(second), StartsWith("HTTP/1.1 200"));
+}
+
+TEST(HttpServer, IdleConnectionsAndUnfinishedHeadsMakeWayButNoRequestAtWork) {
+  std::latch working(1);
+  std::latch done(1);
+  const auto handle = [&](const Request& request) {
+    if (request.path == "/work") {
+      working.count_down();
+      done.wait();
+    }
+    return Echo(request);
+  };
+  for (const std::string_view sent : {"", "GET / HT"}) {
+    const HttpServer server(kAnyPort, Echo, {.connections_max = 1, .crowded_wait_ms = 0});
+    const Socket waiting = Connect(server);
+    waiting.Send(sent);
+    // The first may not have begun to wait yet.
+    std::string answer;
+    for (const Stopwatch trying; !answer.starts_with("HTTP/1.1 200") && trying.Seconds() < 60;) {
+      answer = Exchange(server, "GET / HTTP/1.1\r\n\r\n");
+    }
+    EXPECT_THAT(answer, StartsWith("HTTP/1.1 200"));
+    EXPECT_EQ(Read(waiting), "");
+  }
+  const HttpServer server(kAnyPort, handle, {.connections_max = 1, .crowded_wait_ms = 0});
+  const Socket busy = Connect(server);
+  busy.Send("GET /work HTTP/1.0\r\n\r\n");
+  working.wait();
+  EXPECT_THAT(Exchange(server, "GET / HTTP/1.1\r\n\r\n"),
+              AllOf(StartsWith("HTTP/1.1 503"), HasSubstr("--max-connections")));
+  done.count_down();
+  EXPECT_THAT(Read(busy), EndsWith("/work||"));
+}
+
+TEST(HttpServer, LetsGoOfAnAnswerThatIsNotRead) {
+  std::promise<void> freed;
+  const uint64_t refusals = RefusalsOf(Limit::kClientWaitMs) + RefusalsOf(Limit::kClientBytesPerSecond);
+  const auto handle = [&](const Request& /*request*/) {
+    return Response{.body = std::string(64 << 20, 'x'),
+                    .charge = {nullptr, [&](void* /*none*/) { freed.set_value(); }}};
+  };
+  const HttpServer server(kAnyPort, handle, {.lag_ms_max = 100});
+  const Socket socket = Connect(server);
+  socket.Send("GET / HTTP/1.1\r\n\r\n");
+  ASSERT_EQ(freed.get_future().wait_for(std::chrono::minutes(1)), std::future_status::ready);
+  EXPECT_EQ(RefusalsOf(Limit::kClientWaitMs) + RefusalsOf(Limit::kClientBytesPerSecond), refusals + 1);
+}
+
+TEST(ClientPace, ForgivesWhatIsMadeUpForButGivesNoCredit) {
+  ClientPace pace(1000);
+  pace.Add(0, 1'000'000);
+  pace.Add(3, 1000);
+  EXPECT_EQ(pace.lag_ms(), 2000);
+  pace.Add(1, 2500);
+  EXPECT_EQ(pace.lag_ms(), 500);
 }
 
 TEST(HttpServer, BoundsTheBodiesHeldAtOnce) {

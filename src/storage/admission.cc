@@ -17,27 +17,6 @@ namespace {
 using index::kNotIndexed;
 using index::SeriesKey;
 
-// Some entries of a list, each text once.
-class DistinctTexts {
- public:
-  explicit DistinctTexts(const StringList& all) : all_(all), positions_(all.size(), kNotIndexed) {}
-
-  // Returns the position in `list` of an entry of the whole list.
-  uint32_t Add(uint32_t entry) {
-    if (positions_[entry] != kNotIndexed) return positions_[entry];
-    const auto [known, is_new] = by_text_.try_emplace(all_[entry], list_.size());
-    if (is_new) list_.Add(all_[entry]);
-    return positions_[entry] = known->second;
-  }
-  const StringList& list() const { return list_; }
-
- private:
-  const StringList& all_;
-  std::vector<uint32_t> positions_;
-  absl::flat_hash_map<std::string_view, uint32_t> by_text_;
-  StringList list_;
-};
-
 std::vector<SeriesKey> Numbered(std::vector<SeriesKey> keys, std::span<const uint32_t> metrics,
                                 std::span<const uint32_t> label_sets) {
   for (SeriesKey& key : keys) key = {metrics[key.metric], label_sets[key.label_set]};
@@ -68,6 +47,27 @@ IndexedBatch WithoutRefused(const IndexedBatch& all) {
 }
 
 }  // namespace
+
+// Some entries of a list, each text once.
+class DistinctTexts {
+ public:
+  explicit DistinctTexts(const StringList& all) : all_(all), positions_(all.size(), kNotIndexed) {}
+
+  // Returns the position in `list` of an entry of the whole list.
+  uint32_t Add(uint32_t entry) {
+    if (positions_[entry] != kNotIndexed) return positions_[entry];
+    const auto [known, is_new] = by_text_.try_emplace(all_[entry], list_.size());
+    if (is_new) list_.Add(all_[entry]);
+    return positions_[entry] = known->second;
+  }
+  const StringList& list() const { return list_; }
+
+ private:
+  const StringList& all_;
+  std::vector<uint32_t> positions_;
+  absl::flat_hash_map<std::string_view, uint32_t> by_text_;
+  StringList list_;
+};
 
 // The series of a batch that were not in the index, in the order of their first samples, and what becomes of each.
 class Admission::Newcomers {

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/test_peers.h"
 #include "ingest/limits.h"
+#include "model/partial_write.h"
 #include "stream/leveller.h"
 
 namespace kiln::stream {
@@ -324,6 +325,30 @@ TEST(Consumer, SinglesOutAMessageThatTheStoreWillNeverTake) {
   ASSERT_EQ(scene.letters.size(), 1);
   EXPECT_THAT(scene.letters[0].headers,
               ::testing::IsSupersetOf({Pair("kiln-cause", "unlucky"), Pair("kiln-offset", "13")}));
+}
+
+TEST(Consumer, WaitsOutALimitThatLiftsAndMakesDeadLettersOfWhatOthersKeepOut) {
+  Scene scene;
+  for (int id = 0; id < 20; id += 2) scene.Add(0, EventsFrom(id, 2));
+  std::vector<double> written;
+  scene.before_write = [&](const Batch& batch) {
+    if (scene.attempts <= 2) throw PartialWrite(ErrorKind::kUnavailable, "too fast", {"too fast"}, {{0, 1, 0}});
+    written.insert(written.end(), batch.field_values.begin(), batch.field_values.end());
+    std::vector<PartialWrite::Loss> losses;
+    for (uint32_t event = 0; event < batch.events(); ++event) {
+      if (batch.field_values[event] == 6) losses.push_back({event, 1, 1});
+      if (batch.field_values[event] == 13) losses.push_back({event, 1, 0});
+    }
+    if (!losses.empty()) throw PartialWrite(ErrorKind::kLimitExceeded, "both", {"unlucky", "even"}, losses);
+  };
+  const Running running(scene);
+  ASSERT_TRUE(Eventually([&] { return scene.IsAllAcknowledged(); }));
+  EXPECT_THAT(written, ::testing::ElementsAreArray(IdsBelow(20)));
+  ASSERT_EQ(scene.letters.size(), 2);
+  EXPECT_THAT(scene.letters[0].headers,
+              ::testing::IsSupersetOf({Pair("kiln-cause", "even"), Pair("kiln-offset", "3")}));
+  EXPECT_THAT(scene.letters[1].headers,
+              ::testing::IsSupersetOf({Pair("kiln-cause", "unlucky"), Pair("kiln-offset", "6")}));
 }
 
 TEST(Consumer, ReadsABacklogInTheOrderOfTime) {
