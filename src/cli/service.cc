@@ -91,6 +91,7 @@ storage::Store& Service::Open(const std::filesystem::path& directory) {
   options_.directory = directory;
   const storage::Status status = store_.emplace(options_).status();
   own_sink_.emplace(*store_);
+  unlimited_sink_.emplace(storage::OwnSink::PastLimits(*store_));
   LogInfo(fmt::format("opened {} in {:.2f} s: {} series, {} blocks, {} cold files", directory.string(),
                       opening.Seconds(), status.series, status.blocks, status.cold_files));
   if (options_.retention_ms) {
@@ -138,10 +139,10 @@ void Service::Ready() {
     const auto fill = [this](int64_t /*time_ms*/, const std::stop_token& /*stop*/, rules::Output& output) {
       AddOwnMetrics(api_->MetricsText(), output);
     };
-    self_scraper_.emplace("Kiln's own metrics", fill, *own_sink_, self_interval_ms_);
+    self_scraper_.emplace("Kiln's own metrics", fill, *unlimited_sink_, self_interval_ms_);
   }
   if (doctor_interval_ms_ > 0) {
-    doctor_.emplace("the doctor's series", DoctorSeries(*store_, api_options_, doctor_interval_ms_), *own_sink_,
+    doctor_.emplace("the doctor's series", DoctorSeries(*store_, api_options_, doctor_interval_ms_), *unlimited_sink_,
                     doctor_interval_ms_);
   }
   LogInfo("listening on " + url());

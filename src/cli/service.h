@@ -50,6 +50,7 @@ class Service {
   std::unique_ptr<server::TlsCredentials> tls_;
   std::optional<storage::Store> store_;
   std::optional<storage::OwnSink> own_sink_;
+  std::optional<storage::OwnSink> unlimited_sink_;
   std::optional<storage::OwnSink> scrape_sink_;
   std::optional<server::Api> api_;
   std::optional<Monitoring> monitoring_;

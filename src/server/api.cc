@@ -27,9 +27,9 @@ Response FailureOf(const Route* route, const Request& request, const Failure& fa
   return response;
 }
 
-Failure RefusedSamples(const access::Token& token, const access::NarrowedSink& sink, uint64_t shed_samples) {
+Failure RefusedSamples(const access::Token& token, const access::NarrowedSink& sink, uint64_t unstored_samples) {
   constexpr size_t kShownSeriesBytesMax = 1000;
-  const uint64_t stored = sink.passed_samples() - shed_samples;
+  const uint64_t stored = sink.passed_samples() - unstored_samples;
   return {.status = 403,
           .message =
               fmt::format("the token {} may write only to {}; {} samples were stored, and {} refused, the first of {}",
@@ -60,11 +60,13 @@ Response Api::WriteInTurn(const Route& route, Call& call) {
     if (token != nullptr) quotas.CountSamples(*token, narrowed.passed_samples() + narrowed.refused_samples());
   };
   call.shedder = &shedder;
+  call.delivery = &delivering;
   call.sink_ = &narrowed;
   Response response = route.handle(call);
   if (token != nullptr && narrowed.refused_samples() > 0) {
     quotas.CountDenial(*token, access::Denial::kNarrowed);
-    response = FailureOf(&route, call.request, RefusedSamples(*token, narrowed, shedder.shed_samples()));
+    response = FailureOf(&route, call.request,
+                         RefusedSamples(*token, narrowed, shedder.shed_samples() + delivering.refused_samples()));
   }
   if (const uint64_t shed = shedder.shed_samples(); shed > 0) {
     call.services.metrics.CountShed(shed);

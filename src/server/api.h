@@ -34,8 +34,6 @@ class Monitor;
 struct Route;
 struct RouteMatch;
 
-// Exports last as long as their clients take to read, so they have slots of their own.
-inline constexpr size_t kExportsAtOnceMax = 4;
 // The doctor's history of a large fleet takes most of a gigabyte.
 inline constexpr size_t kExaminationsAtOnceMax = 2;
 
@@ -67,7 +65,8 @@ struct Services {
   const ApiOptions options;
   Metrics metrics;
   access::FairQueue query_slots;
-  access::FairQueue export_slots{kExportsAtOnceMax};
+  // Exports last as long as their clients take to read, so they have slots of their own.
+  access::FairQueue export_slots{LimitOf(Limit::kExportsAtOnce)};
   access::FairQueue doctor_slots{kExaminationsAtOnceMax};
   WriteGate write_gate{options.writes};
   Guard guard{options.guard, *options.env};

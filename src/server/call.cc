@@ -49,7 +49,8 @@ access::FairQueue::Held Call::AwaitQuerySlot(int64_t timeout_ms) const {
       throw Error(ErrorKind::kCanceled, "query was canceled in query queue");
     }
     if (waiting.Seconds() * kSecondMs >= static_cast<double>(timeout_ms)) {
-      throw Error(ErrorKind::kTimeout, "query timed out in query queue");
+      throw Error(ErrorKind::kTimeout,
+                  "query timed out in query queue; try again, or " + NoteRefusal(Limit::kQueriesAtOnce));
     }
   });
 }

@@ -20,6 +20,8 @@
 
 namespace kiln::server {
 
+class RequestSink;
+
 // What a route's handler gets, and its only way to the store. That is narrowed to the caller's token. All that needs
 // the store throws Refusal while the server is starting. Not thread-safe, but its source is.
 class Call {
@@ -31,7 +33,8 @@ class Call {
   const Request& request;
   Services& services;
   std::string_view segment;          // What stands for the `*` of the route's pattern.
-  const Shedder* shedder = nullptr;  // Of a write.
+  const Shedder* shedder = nullptr;  // Of a write, as is the next.
+  const RequestSink* delivery = nullptr;
 
   const access::Token* token() const { return token_.get(); }
   // Those of the token.

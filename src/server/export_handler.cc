@@ -28,8 +28,10 @@ Response HandleExport(const Call& call) {
   compute::Source& source = call.source();
 
   access::FairQueue& slots = call.services.export_slots;
-  access::FairQueue::Held slot = call.AwaitSlot(
-      slots, [&] { throw Refusal(503, fmt::format("{} exports are running; try again later", slots.line().held)); });
+  access::FairQueue::Held slot = call.AwaitSlot(slots, [&] {
+    throw Refusal(503, fmt::format("{} exports are running; try again later, or {}", slots.line().held,
+                                   NoteRefusal(Limit::kExportsAtOnce)));
+  });
   const compute::QueryLimits limits = {.memory_bytes_max = call.services.options.query_memory_bytes_max,
                                        .interrupt = Interrupt(0, call.request.is_abandoned)};
   const auto running = std::make_shared<RunningExport>(

@@ -135,7 +135,7 @@ TEST_F(ExportTest, SeesOneMomentAndOnlyAFewRunAtOnce) {
   Store("m", {}, {{0, 2 * kDayMs}, {1, 2}});
   const std::vector<FileRow> before = stored;
   const Request request = {.method = "GET", .path = "/api/v1/export"};
-  std::vector<Response> running(kExportsAtOnceMax);
+  std::vector<Response> running(LimitOf(Limit::kExportsAtOnce));
   for (Response& response : running) response = api.Handle(request);
   EXPECT_THAT(Shown(api.Handle(request)), Fails(503, "unavailable", "4 exports are running"));
 

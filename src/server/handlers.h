@@ -27,6 +27,9 @@ Response HandleDoctor(const Call& call);
 // compare_handler.cc
 Response HandleCompare(const Call& call);
 
+// limits_handler.cc
+Response HandleLimits(const Call& call);
+
 // export_handler.cc
 Response HandleExport(const Call& call);
 

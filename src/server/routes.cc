@@ -40,6 +40,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/api/v1/admin/tsdb/clean_tombstones", kPostOrPut, Access::kAdmin, HandleFlush},
     {"/api/v1/admin/tsdb/snapshot", kPostOrPut, Access::kAdmin, HandleSnapshot},
     {"/api/v1/status/tiers", kGet, Access::kInspect, HandleTiers},
+    {"/api/v1/status/limits", kGet, Access::kInspect, HandleLimits},
     {"/api/v1/status/tuning", kGet, Access::kInspect, HandleTuning},
     {"/api/v1/status/buildinfo", kGet, Access::kRead, HandleBuildInfo},
     {"/api/v1/status/flags", kGet, Access::kInspect, HandleFlags},

@@ -13,6 +13,7 @@
 #include "promql/result_json.h"
 #include "server/handlers.h"
 #include "server/parameters.h"
+#include "server/request_sink.h"
 
 namespace kiln::server {
 namespace {
@@ -162,7 +163,8 @@ Response HandleRemoteWrite(const Call& call) {
     throw Refusal(415,
                   fmt::format("cannot read Content-Encoding {}; remote write is compressed with snappy", encoding));
   }
-  ingest::Report report = ingest::DecodeRemoteWrite(call.request.body, *version, call.sink(), PushOptionsOf(call));
+  ingest::Report report = call.delivery->WithRefusals(
+      ingest::DecodeRemoteWrite(call.request.body, *version, call.sink(), PushOptionsOf(call)));
   if (report.skipped_histograms > 0) WarnOfLoss(call, "remote write", report);
   if (version == RemoteWriteVersion::kOne) return Acknowledge(call, "remote_write", report, Verdict(report));
 
@@ -186,7 +188,8 @@ Response HandleOtlp(const Call& call) {
                                    kProtobufType, kJsonType));
   }
   CheckPlainOrGzip(call.request);
-  const ingest::Report report = ingest::DecodeOtlp(call.request.body, *encoding, call.sink(), PushOptionsOf(call));
+  const ingest::Report report =
+      call.delivery->WithRefusals(ingest::DecodeOtlp(call.request.body, *encoding, call.sink(), PushOptionsOf(call)));
   call.services.metrics.CountIngest("otlp", report);
   if (!report.ok() || report.skipped_histograms > 0) WarnOfLoss(call, "OTLP", report);
   return OtlpResponse(200, *encoding, ingest::OtlpSuccessBody(report, *encoding));
@@ -205,8 +208,8 @@ Response HandleLineProtocol(const Call& call) {
   const ingest::LineProtocolOptions protocol = {.unit_ns = *unit_ns,
                                                 .now_ms = call.services.options.env->NowMs(),
                                                 .database = parameters.Text("db").value_or("")};
-  const ingest::Report report =
-      ingest::DecodeLineProtocol(call.request.body, protocol, call.sink(), PushOptionsOf(call));
+  const ingest::Report report = call.delivery->WithRefusals(
+      ingest::DecodeLineProtocol(call.request.body, protocol, call.sink(), PushOptionsOf(call)));
   if (report.ok()) return Acknowledge(call, "influx", report, Verdict(report));
   const std::string message = "partial write: " + report.Summary();  // InfluxDB's words, which clients look for.
   return Acknowledge(call, "influx", report, WithInfluxCause(Rejection(report, message), message));
@@ -234,7 +237,8 @@ Response HandleEvents(const Call& call) {
         return std::vector<std::string>(values.begin(), values.end());
       },
       options);
-  const ingest::Report report = ingest::DecodeEvents(call.request.body, options, call.sink(), api.decoded_bytes_max);
+  const ingest::Report report =
+      call.delivery->WithRefusals(ingest::DecodeEvents(call.request.body, options, call.sink(), api.decoded_bytes_max));
   return Acknowledge(call, "events", report, Verdict(report));
 }
 
