@@ -1,3 +1,4 @@
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
@@ -38,7 +39,7 @@ TEST(TokenFile, NamesABadLineWithoutRepeatingIt) {
        {std::string("kiln_s3cret"), "b s3cret 2026-01-01T00:00:00Z - - -" + hash, "b read s3cret - - -" + hash,
         "b read 2026-01-01T00:00:00Z s3cret - -" + hash, "b read 2026-01-01T00:00:00Z - - {s3cret" + hash,
         "b read 2026-01-01T00:00:00Z - -" + hash, "b read 2026-01-01T00:00:00Z - - {}" + hash}) {
-    EXPECT_THAT(ErrorOf(ErrorKind::kCorrupt, [&] { ParseTokens(bad + '\n' + good, "tokens"); }),
+    EXPECT_THAT(ErrorOf(ErrorKind::kCorrupt, [&] { ParseTokens(absl::StrCat(bad, "\n", good), "tokens"); }),
                 testing::AllOf(HasSubstr("line 1 of tokens"), Not(HasSubstr("s3cret"))));
   }
   EXPECT_THAT(ErrorOf(ErrorKind::kCorrupt, [&] { ParseTokens(good + good, "tokens"); }), HasSubstr("same name"));
