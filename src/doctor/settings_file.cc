@@ -11,6 +11,7 @@
 #include "ingest/text.h"
 #include "model/labels.h"
 #include "promql/engine.h"
+#include "promql/selector_budget.h"
 #include "promql/text.h"
 
 namespace kiln::doctor {
@@ -159,6 +160,8 @@ void Watch(std::string_view selector, Settings& settings) {
     throw Error(ErrorKind::kBadInput, fmt::format("at most {} selectors may be watched", kListedMax));
   }
   settings.watched_series.push_back(promql::ParseSelector(selector));
+  promql::SelectorBudget budget;
+  for (const std::vector<Matcher>& watched : settings.watched_series) budget.Charge(watched);
 }
 
 std::string OnOneLine(const Yaml& yaml) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "promql/engine.h"
+#include "promql/selector_budget.h"
 #include "promql/text.h"
 #include "server/handlers.h"
 #include "server/parameters.h"
@@ -24,8 +25,10 @@ Response HandleDeleteSeries(const Call& call) {
   if (selectors.empty()) throw Error(ErrorKind::kBadInput, "no match[] parameter provided");
   const TimeRange range = parameters.Range();
   std::vector<compute::Selection> selections;
+  promql::SelectorBudget budget;
   for (const std::string_view selector : selectors) {
     std::vector<Matcher> matchers = Parameters::Blaming("match[]", [&] { return promql::ParseAnySelector(selector); });
+    budget.Charge(matchers);
     if (!matchers.empty()) selections.push_back({std::move(matchers), range});
   }
   call.RequireReady();

@@ -189,6 +189,22 @@ TEST_F(Limits, EveryProtocolStoresTheRestAndSaysWhatWasRefused) {
   EXPECT_EQ(FindField(second.headers, "X-Prometheus-Remote-Write-Samples-Written"), "1");
 }
 
+TEST_F(Limits, TheSelectorsOfOneRequestShareTheLimitsOfAQuery) {
+  const ScopedLimit regexes(Limit::kQueryRegexSize, 150);
+  const ScopedLimit selectors(Limit::kQuerySelectors, 3);
+  const auto ask = [&](const std::string& route, const std::string& selector, size_t count) {
+    const Fields parameters(count, {route == "doctor" ? "watch" : "match[]", selector});
+    return Shown(api.Handle(
+        {.method = route == "rules" ? "GET" : "POST", .path = "/api/v1/" + route, .query = EncodeForm(parameters)}));
+  };
+  for (const char* route : {"series", "labels", "export", "rules", "doctor", "admin/tsdb/delete_series"}) {
+    SCOPED_TRACE(route);
+    EXPECT_THAT(ask(route, "v{a=~'x{100}'}", 1), StartsWith("20"));
+    EXPECT_THAT(ask(route, "v{a=~'x{100}'}", 2), Fails(400, "bad_data", "--query.max-regex-size"));
+    EXPECT_THAT(ask(route, "v", 4), Fails(400, "bad_data", "--query.max-selectors"));
+  }
+}
+
 // The oracle takes the samples one by one.
 TEST_F(Limits, ExactlyTheSamplesWithinTheLimitsAreStored) {
   constexpr size_t kSeriesMax = 60;

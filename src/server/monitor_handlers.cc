@@ -6,6 +6,7 @@
 
 #include "promql/engine.h"
 #include "promql/result_json.h"
+#include "promql/selector_budget.h"
 #include "promql/text.h"
 #include "server/parameters.h"
 
@@ -33,8 +34,9 @@ rules::RuleFilter RuleFilterOf(const Parameters& parameters) {
                               .groups = parameters.All("rule_group[]"),
                               .files = parameters.All("file[]"),
                               .group_token = parameters.Text("group_next_token").value_or("")};
+  promql::SelectorBudget budget;
   for (const std::string_view selector : parameters.All("match[]")) {
-    filter.selectors.push_back(SelectorOf("match[]", selector));
+    budget.Charge(filter.selectors.emplace_back(SelectorOf("match[]", selector)));
   }
   if (!absl::SimpleAtob(parameters.Text("exclude_alerts").value_or("false"), &filter.exclude_alerts)) {
     Parameters::Reject("exclude_alerts", "it must be true or false");

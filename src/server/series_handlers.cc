@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "promql/engine.h"
 #include "promql/result_json.h"
+#include "promql/selector_budget.h"
 #include "promql/text.h"
 #include "server/handlers.h"
 #include "server/parameters.h"
@@ -17,8 +18,10 @@ namespace kiln::server {
 std::vector<compute::Selection> SelectionsOf(const Parameters& parameters, std::string_view fallback) {
   const TimeRange range = parameters.Range();
   std::vector<compute::Selection> selections;
+  promql::SelectorBudget budget;
   for (const std::string_view selector : parameters.All("match[]")) {
     selections.push_back({Parameters::Blaming("match[]", [&] { return promql::ParseSelector(selector); }), range});
+    budget.Charge(selections.back().matchers);
   }
   if (selections.empty()) selections.push_back({{Matcher(std::string(fallback), MatchOp::kNotEqual, "")}, range});
   return selections;
