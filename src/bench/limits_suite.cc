@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <thread>
 
 #include "base/error.h"
@@ -24,7 +25,15 @@ ChildServer QuietServer(const Options& options, std::vector<std::string> flags) 
   return ChildServer::Kiln(options, "cpu", {}, flags);
 }
 
+// A sanitizer's shadow memory grows by its own rules.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kCanCapMemory = false;
+#else
+constexpr bool kCanCapMemory = true;
+#endif
+
 void CapMemory(const ChildServer& server) {
+  if (!kCanCapMemory) return;
   const rlim_t bytes =
       DataBytesOf(server.pid()) + kMemoryCapBytes + 4 * kStackBytes * std::thread::hardware_concurrency();
   const rlimit cap = {bytes, bytes};
@@ -128,7 +137,10 @@ constexpr auto kGrowths = std::to_array<Growth>({
      [](ChildServer& server, size_t size) { AskOften(server, Repeated("abs(", size) + 'v' + Repeated(")", size)); },
      true},
     {"selectors", "selectors in a chain", 200,
-     [](ChildServer& server, size_t size) { AskOften(server, Repeated("v+", size - 1) + 'v'); }, true},
+     [](ChildServer& server, size_t size) {
+       RequireSuccess(PostQuery(server, Repeated("v+", size - 1) + 'v'), "a chain");
+     },
+     true},
     {"steps", "steps of 1,000 series", 400,
      [](ChildServer& server, size_t size) {
        server.Query({.text = "v @ 1", .start_ms = 1, .end_ms = static_cast<int64_t>(size), .step_ms = 1});
@@ -140,16 +152,18 @@ constexpr auto kGrowths = std::to_array<Growth>({
 });
 
 Row Grow(const Options& options, const Growth& growth) {
-  std::array<double, 2> seconds = {};
-  std::array<double, 2> bytes = {};
-  for (size_t i = 0; i < seconds.size(); ++i) {
+  // The least of some runs, each on a new server: at the usual size, and at ten times that.
+  std::array<double, 2> seconds = {HUGE_VAL, HUGE_VAL};
+  std::array<double, 2> bytes = seconds;
+  for (size_t run = 0; run < 2 * options.repeats.value_or(3); ++run) {
+    const size_t i = run % 2;
     ChildServer server = QuietServer(options, {});
     if (growth.needs_series) RequireSuccess(PostEvents(server, EventsOfNewSeries(1000)), "a write");
     const int64_t bytes_before = ForgetPeakBytesOf(server.pid());
     const double seconds_before = server.CpuSeconds();
     growth.run(server, growth.usual * (i == 0 ? 1 : 10));
-    seconds[i] = server.CpuSeconds() - seconds_before;
-    bytes[i] = static_cast<double>(std::max<int64_t>(PeakBytesOf(server.pid()) - bytes_before, 1));
+    seconds[i] = std::min(seconds[i], server.CpuSeconds() - seconds_before);
+    bytes[i] = std::clamp(static_cast<double>(PeakBytesOf(server.pid()) - bytes_before), 1.0, bytes[i]);
   }
   return {
       .name = std::string(growth.name),
