@@ -8,7 +8,7 @@ kiln_test(end_to_end
           recording_test.cc same_api_test.cc agent_test.cc access_test.cc
   USES kiln_columnar_testing kiln_end_to_end_testing kiln_ingest_testing kiln_net_testing kiln_nvml_testing)
 kiln_test(import
-  SOURCES cards_test.cc doctor_test.cc import_test.cc reports_test.cc
+  SOURCES cards_test.cc deploy_test.cc doctor_test.cc import_test.cc reports_test.cc
   USES kiln_columnar_testing kiln_end_to_end_testing kiln_ingest_testing kiln_net_testing kiln_nvml_testing)
 kiln_test(tiers OPTIMIZED
   SOURCES backup_test.cc cold_tier_test.cc durability_test.cc live_windows_test.cc self_test.cc tiers.cc
