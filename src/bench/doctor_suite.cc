@@ -116,8 +116,9 @@ void RunDoctor(const Options& options, const AddRow& add) {
   const doctor::Diagnosis first = Examine(store, request, pool);
   Row all = {"", "findings",          "all findings and reports, to finished JSON", first.effort.backend,
              {}, first.effort.samples};
-  Row reading = {"", "reading", "of that, the scans and each GPU's history", all.backend, {}, all.samples};
-  Row judging = {"", "rules", "of that, the rules and regressions", "", {}, all.samples};
+  Row reading = {"",          "reading", "of that, the scans and each GPU's history, beside the regressions",
+                 all.backend, {},        all.samples};
+  Row judging = {"", "rules", "of that, the rules", "", {}, all.samples};
   for (size_t run = 0; run < options.repeats.value_or(5); ++run) {
     const Stopwatch stopwatch;
     const doctor::Diagnosis diagnosis = Examine(store, request, pool);

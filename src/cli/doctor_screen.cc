@@ -63,7 +63,7 @@ std::string Ranges(const std::set<int>& numbers) {
   for (auto number = numbers.begin(); number != numbers.end();) {
     const int first = *number;
     int last = first;
-    while (++number != numbers.end() && *number == last + 1) ++last;
+    for (++number; number != numbers.end() && *number == last + 1; ++number) ++last;
     ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
   }
   return fmt::to_string(fmt::join(ranges, ","));

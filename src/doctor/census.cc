@@ -88,22 +88,39 @@ void FollowRenamedHosts(std::span<const Sighting> sightings, std::span<const uin
 
 }  // namespace
 
+uint32_t Census::PositionOf(std::span<Label> labels) {
+  std::string key;
+  AppendLabelKey(labels, key);
+  const auto [position, is_new] = positions_.try_emplace(std::move(key), times_.size());
+  if (is_new) {
+    reader_.Survey(labels);
+    times_.push_back(TimeRange::Empty());
+  }
+  return position->second;
+}
+
 std::vector<uint32_t> Census::Add(const LabelTable& table, std::span<const TimeRange> times) {
   std::vector<std::string> names = table.Names();
   std::erase_if(names, [this](const std::string& name) { return !reader_.Reads(name); });
-  const LabelRows rows(table.Keep(names));
+  std::vector<LabelColumn> columns;
+  Coding coding;
+  for (const std::string& name : names) coding.emplace_back(name, columns.emplace_back(table.Column(name)).dictionary);
+  auto& known = by_codes_[std::move(coding)];
+
   std::vector<uint32_t> positions(table.rows(), kNobody);
+  std::vector<uint32_t> codes(columns.size());
   std::vector<Label> labels;
-  std::string key;
   for (size_t row = 0; row < positions.size(); ++row) {
     if (times[row].empty()) continue;
-    rows.Get(row, labels);
-    key.clear();
-    AppendLabelKey(labels, key);
-    const auto [position, is_new] = positions_.try_emplace(key, times_.size());
+    for (size_t i = 0; i < columns.size(); ++i) codes[i] = columns[i].codes[row];
+    const std::string_view bytes(reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(uint32_t));
+    const auto [position, is_new] = known.try_emplace(bytes);
     if (is_new) {
-      reader_.Survey(labels);
-      times_.push_back(times[row]);
+      labels.clear();
+      for (size_t i = 0; i < columns.size(); ++i) {
+        if (codes[i] != 0) labels.push_back({names[i], columns[i][row]});
+      }
+      position->second = PositionOf(labels);
     }
     positions[row] = position->second;
     times_[position->second].Include(times[row]);

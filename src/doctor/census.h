@@ -37,9 +37,16 @@ class Census {
   std::vector<Subject> Finish(History& history);
 
  private:
+  // The labels of a table, each with the dictionary that gives its codes their meaning.
+  using Coding = std::vector<std::pair<std::string, std::shared_ptr<const Dictionary>>>;
+
+  uint32_t PositionOf(std::span<Label> labels);
+
   LabelReader reader_;
   // By label set, with only the labels that `reader_` reads.
   absl::flat_hash_map<std::string, uint32_t> positions_;
+  // The same by a row's codes, so that of a GPU's many series only the first is spelt out.
+  absl::flat_hash_map<Coding, absl::flat_hash_map<std::string, uint32_t>> by_codes_;
   std::vector<TimeRange> times_;
 };
 

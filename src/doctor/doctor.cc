@@ -45,9 +45,15 @@ Diagnosis Examine(compute::Source& source, const Request& request, ThreadPool& p
   promql::OnGpuOrElseCpu([&](bool cpu_only) {
     compute::QueryLimits limits = request.limits;
     limits.cpu_only |= cpu_only;
-    diagnosis.history = ReadHistory(source, request.scope, request.settings, limits, pool, diagnosis.effort);
-    diagnosis.effort.seconds = stopwatch.Seconds();
-    regressions = FindRegressions(source, request, limits, pool);
+    // Side by side, since each spends much of its time on one core.
+    pool.ParallelFor(2, [&](size_t task) {
+      if (task == 1) {
+        regressions = FindRegressions(source, request, limits, pool);
+        return;
+      }
+      diagnosis.history = ReadHistory(source, request.scope, request.settings, limits, pool, diagnosis.effort);
+      diagnosis.effort.seconds = stopwatch.Seconds();
+    });
   });
   const Case of = {diagnosis.history, request.settings};
   Assembly assembly = Assemble(of, FindEpisodes(of, request, pool));

@@ -47,6 +47,11 @@ struct Overview {
   std::vector<uint32_t> subjects;
 };
 
+struct Plan {
+  std::vector<uint32_t> rows;     // Those with samples, by GPU and then by their ends.
+  std::vector<double> constants;  // By row; unknown for those that need a scan.
+};
+
 // Some of a metric's series, by bin.
 struct Binned {
   std::vector<compute::HostMatrix> parts;
@@ -80,21 +85,35 @@ class HistoryReader {
     effort = {.backend = std::string(snapshot_->backend().name())};
     for (auto& [name, overview] : overviews_) {
       if (range_.empty() || snapshot_->Labels(overview.selection).rows() == 0) continue;
-      Survey(overview, effort);
+      FindTimes(overview);
       overview.subjects = census.Add(snapshot_->Labels(overview.selection), overview.times);
       series_max = std::max(series_max, overview.times.size());
     }
-    subjects_ = census.Finish(history_);
+    // The first task is the host's alone.
+    pool_.ParallelFor(2, [&](size_t task) {
+      if (task == 0) {
+        subjects_ = census.Finish(history_);
+        return;
+      }
+      for (auto& [name, overview] : overviews_) {
+        if (!overview.times.empty()) Summarize(overview, effort);
+      }
+    });
     if (history_.gpus.empty()) return std::move(history_);
 
     history_.grid = ChooseGrid(history_.times, settings.min_duration_ms, history_.gpus.size(), series_max);
     DateGpus();
     fusions_.reserve(history_.gpus.size());
     for (Gpu& gpu : history_.gpus) fusions_.emplace_back(history_.grid, gpu);
-    for (const Metric& metric : catalogue::Metrics()) {
+    const std::span<const Metric> metrics = catalogue::Metrics();
+    std::vector<Plan> plans(metrics.size());
+    pool_.ParallelFor(metrics.size(),
+                      [&](size_t i) { plans[i] = PlanFor(metrics[i], overviews_.at(metrics[i].name)); });
+    for (size_t i = 0; i < metrics.size(); ++i) {
+      const Metric& metric = metrics[i];
       const Overview& overview = overviews_.at(metric.name);
       if (overview.times.empty() || metric.measure == Measure::kIdentity) continue;
-      Fuse(metric, overview);
+      Fuse(metric, overview, plans[i]);
       // Only the reasons of clock events tell of several measures.
       if (metric.summary != Summary::kBits || metric.measure == Measure::kCapped) CountSetAside(metric, overview);
     }
@@ -110,17 +129,22 @@ class HistoryReader {
     return {cells.cells.get(), cells.cells.get() + cells.rows};
   }
 
-  void Survey(Overview& overview, Effort& effort) {
+  void FindTimes(Overview& overview) {
     const std::vector<double> first = OverRange(overview, WindowFunction::kFirstTime);
     const std::vector<double> last = OverRange(overview, WindowFunction::kLastTime);
-    const std::vector<double> counts = OverRange(overview, WindowFunction::kCount);
     overview.times.assign(first.size(), TimeRange::Empty());
     for (size_t row = 0; row < first.size(); ++row) {
       if (!IsKnown(first[row])) continue;
       overview.times[row] = {std::llround(first[row] * kSecondMs), std::llround(last[row] * kSecondMs)};
       history_.times.Include(overview.times[row]);
+    }
+  }
+
+  void Summarize(Overview& overview, Effort& effort) {
+    for (const double count : OverRange(overview, WindowFunction::kCount)) {
+      if (!IsKnown(count)) continue;
       ++effort.series;
-      effort.samples += static_cast<uint64_t>(counts[row]);
+      effort.samples += static_cast<uint64_t>(count);
     }
     overview.min = OverRange(overview, WindowFunction::kMin);
     overview.max = OverRange(overview, WindowFunction::kMax);
@@ -243,26 +267,31 @@ class HistoryReader {
 
   uint32_t GpuOf(const Overview& overview, uint32_t row) const { return subjects_[overview.subjects[row]].gpu; }
 
-  void Fuse(const Metric& metric, const Overview& overview) {
-    std::vector<uint32_t> rows = RowsWhere(overview, [](size_t /*row*/) { return true; });
-    const auto gpu_of = [&](uint32_t row) { return GpuOf(overview, row); };
+  Plan PlanFor(const Metric& metric, const Overview& overview) const {
+    Plan plan = {.rows = RowsWhere(overview, [](size_t /*row*/) { return true; })};
     const auto sort_rows = [&](int64_t TimeRange::* edge) {
-      std::ranges::sort(rows, {},
-                        [&](uint32_t row) { return std::tuple(gpu_of(row), overview.times[row].*edge, row); });
+      std::ranges::sort(plan.rows, {},
+                        [&](uint32_t row) { return std::tuple(GpuOf(overview, row), overview.times[row].*edge, row); });
     };
     sort_rows(&TimeRange::min_ms);
-    const std::vector<double> constants = ConstantsOf(metric, overview, rows);
-    const std::vector<uint32_t> changing = RowsWhere(overview, [&](size_t row) { return !IsKnown(constants[row]); });
+    plan.constants = ConstantsOf(metric, overview, plan.rows);
+    sort_rows(&TimeRange::max_ms);
+    return plan;
+  }
+
+  void Fuse(const Metric& metric, const Overview& overview, const Plan& plan) {
+    const auto gpu_of = [&](uint32_t row) { return GpuOf(overview, row); };
+    const std::vector<uint32_t> changing =
+        RowsWhere(overview, [&](size_t row) { return !IsKnown(plan.constants[row]); });
     std::vector<Binned> views;
     for (const Binning binning : BinningsFor(metric.summary)) views.push_back(Bin(metric, overview, binning, changing));
     const bool is_counter = metric.summary == Summary::kRise || metric.summary == Summary::kTimeShare;
     const std::vector<double> firsts = is_counter ? OverRange(overview, WindowFunction::kFirst) : std::vector<double>();
 
-    sort_rows(&TimeRange::max_ms);
     ForEachGpu([&](uint32_t gpu) {
       std::vector<BinnedSeries> series;
-      for (const uint32_t row : std::ranges::equal_range(rows, gpu, {}, gpu_of)) {
-        double first = is_counter ? firsts[row] : constants[row];
+      for (const uint32_t row : std::ranges::equal_range(plan.rows, gpu, {}, gpu_of)) {
+        double first = is_counter ? firsts[row] : plan.constants[row];
         if (!(first >= metric.valid_min && first <= metric.valid_max)) first = kUnknown;
         const Span span = history_.grid.SpanOf(overview.times[row]);
         for (const Binned& view : views)
