@@ -7,6 +7,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 enable_testing()
 
+add_subdirectory(web)
 # A folder may use only those before it.
 foreach(folder base tuning model catalogue codec gpu probe index compute objects columnar storage promql ingest stream sim net
                config scrape migrate rules agent power doctor access server bench cli)

@@ -4,6 +4,7 @@ kiln_library(doctor
           stragglers.cc throttling.cc wording.cc workload.cc
           comparison.cc regressions.cc steps.cc work_done.cc
           ceilings.cc headroom.cc report.cc roofline.cc settings_file.cc usage.cc
+          fleet_map.cc fleet_reader.cc
   USES kiln_catalogue kiln_config kiln_promql absl::btree re2::re2)
 set_target_properties(kiln_doctor PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 

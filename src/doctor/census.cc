@@ -69,7 +69,8 @@ std::vector<uint32_t> NumberGpus(std::span<const Sighting> sightings, std::span<
 }
 
 // A host whose name changed takes its GPUs along, also one that had gone missing before.
-void FollowRenamedHosts(std::span<const Sighting> sightings, std::span<const uint32_t> gpu_of, std::span<Gpu> gpus) {
+void FollowRenamedHosts(std::span<const Sighting> sightings, std::span<const uint32_t> gpu_of,
+                        std::span<Identity> gpus) {
   absl::flat_hash_map<std::string_view, absl::flat_hash_set<uint32_t>> ever_on;
   for (size_t i = 0; i < sightings.size(); ++i) ever_on[sightings[i].host].insert(gpu_of[i]);
   std::vector<std::pair<uint32_t, std::string>> moves;
@@ -128,12 +129,12 @@ std::vector<uint32_t> Census::Add(const LabelTable& table, std::span<const TimeR
   return positions;
 }
 
-std::vector<Subject> Census::Finish(History& history) {
+Roster Census::Finish() {
   std::vector<Sighting> sightings(times_.size());
   for (const auto& [key, position] : positions_) sightings[position] = reader_.Read(LabelsOfKey(key));
   const std::vector<uint32_t> gpu_of = NumberGpus(sightings, times_);
 
-  std::vector<Gpu> gpus(gpu_of.empty() ? 0 : std::ranges::max(gpu_of) + 1);
+  std::vector<Identity> gpus(gpu_of.empty() ? 0 : std::ranges::max(gpu_of) + 1);
   std::vector<uint32_t> oldest_first(sightings.size());
   std::iota(oldest_first.begin(), oldest_first.end(), 0);
   // At equal times, the series that says the most about its GPU has the last word, and a whole card before a slice.
@@ -142,7 +143,7 @@ std::vector<Subject> Census::Finish(History& history) {
   });
   for (const uint32_t i : oldest_first) {
     const Sighting& sighting = sightings[i];
-    Gpu& gpu = gpus[gpu_of[i]];
+    Identity& gpu = gpus[gpu_of[i]];
     for (const auto& [from, to] : {std::pair(&sighting.host, &gpu.host),
                                    {&sighting.index, &gpu.index},
                                    {&sighting.uuid, &gpu.uuid},
@@ -161,29 +162,40 @@ std::vector<Subject> Census::Finish(History& history) {
     return std::tuple(Text(gpus[i].host), gpus[i].index.size(), Text(gpus[i].index), Text(gpus[i].uuid), i);
   });
   std::vector<uint32_t> places(gpus.size());
-  absl::flat_hash_map<std::string, const catalogue::Card*> cards;
-  history.gpus.reserve(gpus.size());
+  Roster roster;
+  roster.gpus.reserve(gpus.size());
   for (const uint32_t i : order) {
-    places[i] = history.gpus.size();
-    Gpu& gpu = history.gpus.emplace_back(std::move(gpus[i]));
-    const auto [card, is_new] = cards.try_emplace(gpu.model);
-    if (is_new) card->second = catalogue::FindCard(gpu.model);
-    gpu.card = card->second;
+    places[i] = roster.gpus.size();
+    roster.gpus.push_back(std::move(gpus[i]));
   }
 
-  std::vector<Subject> subjects;
   absl::btree_map<Owner, uint32_t> owners = {{Owner(), kNobody}};
   absl::flat_hash_map<std::string, uint32_t> slices = {{"", 0}};
   for (size_t i = 0; i < sightings.size(); ++i) {
     Sighting& sighting = sightings[i];
-    const auto [owner, is_new] = owners.try_emplace(sighting.owner, history.owners.size());
-    if (is_new) history.owners.push_back(sighting.owner);
-    history.addresses.push_back(std::make_unique<Address>(std::move(sighting.address)));
-    subjects.push_back({places[gpu_of[i]], owner->second,
-                        slices.try_emplace(sighting.slice, slices.size()).first->second, sighting.slice_weight,
-                        sighting.xid, history.addresses.back().get()});
+    const auto [owner, is_new] = owners.try_emplace(sighting.owner, roster.owners.size());
+    if (is_new) roster.owners.push_back(sighting.owner);
+    roster.addresses.push_back(std::make_unique<Address>(std::move(sighting.address)));
+    roster.subjects.push_back({places[gpu_of[i]], owner->second,
+                               slices.try_emplace(sighting.slice, slices.size()).first->second, sighting.slice_weight,
+                               sighting.xid, roster.addresses.back().get()});
   }
-  return subjects;
+  return roster;
+}
+
+std::vector<Subject> Census::Finish(History& history) {
+  Roster roster = Finish();
+  absl::flat_hash_map<std::string, const catalogue::Card*> cards;
+  history.gpus.reserve(roster.gpus.size());
+  for (auto& [host, index, uuid, model, driver, region] : roster.gpus) {
+    const auto [card, is_new] = cards.try_emplace(model);
+    if (is_new) card->second = catalogue::FindCard(model);
+    history.gpus.push_back({std::move(host), std::move(index), std::move(uuid), std::move(model), std::move(driver),
+                            std::move(region), card->second});
+  }
+  history.owners = std::move(roster.owners);
+  history.addresses = std::move(roster.addresses);
+  return std::move(roster.subjects);
 }
 
 }  // namespace kiln::doctor

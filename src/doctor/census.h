@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,15 +26,34 @@ struct Subject {
   const Address* address = nullptr;
 };
 
+// The latest that a GPU had. Any may be empty.
+struct Identity {
+  std::string host;
+  std::string index;
+  std::string uuid;
+  std::string model;
+  std::string driver;
+  std::string region;
+};
+
+// Who is there, without the room that a History takes for each GPU.
+struct Roster {
+  std::vector<Identity> gpus;  // By host and index.
+  std::vector<Owner> owners;
+  std::vector<std::unique_ptr<Address>> addresses;
+  std::vector<Subject> subjects;
+};
+
 // Finds the physical GPUs, and their owners, behind the series of many metrics.
 class Census {
  public:
   // Borrows `labels`.
   explicit Census(const OwnerLabels& labels) : reader_(labels) {}
 
-  // Gives each row a position in what Finish returns. `times` is by row; a row whose times are empty gets none.
+  // Gives each row a position among the subjects. `times` is by row; a row whose times are empty gets none.
   std::vector<uint32_t> Add(const LabelTable& table, std::span<const TimeRange> times);
-  // Lists the GPUs, owners and addresses in `history`.
+  Roster Finish();
+  // The same, with the GPUs, owners and addresses listed in `history`.
   std::vector<Subject> Finish(History& history);
 
  private:

@@ -10,6 +10,11 @@ kiln_library(server
        kiln_doctor kiln_columnar kiln_ingest kiln_promql kiln_promql_printer kiln_storage Boost::headers prometheus-cpp::core ZLIB::ZLIB)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 
+target_sources(kiln_server PRIVATE check_handler.cc fleet_handler.cc page_handlers.cc page_archive.cc)
+add_dependencies(kiln_server web_page)
+set_source_files_properties(page_archive.cc PROPERTIES
+  COMPILE_DEFINITIONS KILN_PAGE_ARCHIVE="${KILN_PAGE_ARCHIVE}" OBJECT_DEPENDS ${KILN_PAGE_ARCHIVE})
+
 kiln_test(server
   SOURCES admin_handlers_test.cc api_test.cc export_test.cc http_server_test.cc overload_test.cc parameters_test.cc
           tuning_status_test.cc write_handlers_test.cc

@@ -18,25 +18,6 @@ namespace {
 constexpr size_t kCompressedBytesMin = 1024;  // Less fits one packet as it is.
 constexpr size_t kPieceBytes = 64 << 10;
 
-// A coding that is named, with any weight above 0, overrides `*`.
-bool AcceptsGzip(const Request& request) {
-  bool accepts_any = false;
-  for (const auto& [name, value] : request.headers) {
-    if (name != "accept-encoding") continue;
-    const std::string list = absl::AsciiStrToLower(value);
-    for (const std::string_view item : absl::StrSplit(list, ',')) {
-      const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(item, ';');
-      const std::string_view coding = absl::StripAsciiWhitespace(parts.first);
-      double weight = 1;
-      const bool is_refused =
-          absl::SimpleAtod(absl::StripPrefix(absl::StripAsciiWhitespace(parts.second), "q="), &weight) && weight <= 0;
-      if (coding == "gzip" || coding == "x-gzip") return !is_refused;
-      if (coding == "*") accepts_any = !is_refused;
-    }
-  }
-  return accepts_any;
-}
-
 std::string Gzipped(std::string_view bytes) {
   constexpr int kGzipWrapper = 16;
   constexpr int kMemoryLevel = 8;
@@ -63,8 +44,27 @@ std::string Gzipped(std::string_view bytes) {
 
 }  // namespace
 
+// A coding that is named, with any weight above 0, overrides `*`.
+bool AcceptsGzip(const Request& request) {
+  bool accepts_any = false;
+  for (const auto& [name, value] : request.headers) {
+    if (name != "accept-encoding") continue;
+    const std::string list = absl::AsciiStrToLower(value);
+    for (const std::string_view item : absl::StrSplit(list, ',')) {
+      const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(item, ';');
+      const std::string_view coding = absl::StripAsciiWhitespace(parts.first);
+      double weight = 1;
+      const bool is_refused =
+          absl::SimpleAtod(absl::StripPrefix(absl::StripAsciiWhitespace(parts.second), "q="), &weight) && weight <= 0;
+      if (coding == "gzip" || coding == "x-gzip") return !is_refused;
+      if (coding == "*") accepts_any = !is_refused;
+    }
+  }
+  return accepts_any;
+}
+
 void CompressIfAccepted(const Request& request, Response& response) {
-  if (response.body.size() < kCompressedBytesMin) return;
+  if (response.body.size() < kCompressedBytesMin || FindField(response.headers, "Vary")) return;
   response.headers.emplace_back("Vary", "Accept-Encoding");
   if (!AcceptsGzip(request)) return;
   response.body = Gzipped(response.body);

@@ -4,7 +4,9 @@
 
 namespace kiln::server {
 
-// Gzips the body, unless it is tiny or the request's Accept-Encoding does not allow it.
+bool AcceptsGzip(const Request& request);
+
+// Gzips the body, unless it is tiny, the request does not accept that, or the handler has chosen a coding and set Vary.
 void CompressIfAccepted(const Request& request, Response& response);
 
 }  // namespace kiln::server

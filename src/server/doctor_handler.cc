@@ -12,18 +12,6 @@ namespace {
 
 constexpr int64_t kDefaultExaminedMs = kDayMs;
 
-std::vector<Matcher> GpuSelectorOf(const Parameters& parameters) {
-  std::optional<std::vector<Matcher>> matchers;
-  for (const std::string_view name : {"match[]", "selector"}) {
-    for (const std::string_view text : parameters.All(name)) {
-      if (text.empty()) continue;
-      if (matchers) Parameters::Reject(name, R"(the doctor takes one selector; join several as in {gpu=~"0|1"})");
-      matchers = Parameters::Blaming(name, [&] { return doctor::ParseGpuSelector(text); });
-    }
-  }
-  return matchers.value_or(std::vector<Matcher>());
-}
-
 doctor::ReportOptions ReportOptionsOf(const Parameters& parameters) {
   doctor::ReportOptions options = {.card = std::string(parameters.Text("card").value_or(""))};
   Parameters::Blaming("card", [&] { doctor::CheckReportOptions(options); });

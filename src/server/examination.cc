@@ -18,13 +18,25 @@ std::optional<double> PriceOf(const Parameters& parameters, std::string_view nam
   return price;
 }
 
+}  // namespace
+
 int64_t TimeLimitMs(const Call& call, const Parameters& parameters) {
   const int64_t timeout_ms = parameters.Duration("timeout").value_or(INT64_MAX);
   if (timeout_ms <= 0) throw Error(ErrorKind::kTimeout, "query timed out in query queue");
   return std::min(timeout_ms, call.services.options.query_timeout_ms);
 }
 
-}  // namespace
+std::vector<Matcher> GpuSelectorOf(const Parameters& parameters) {
+  std::optional<std::vector<Matcher>> matchers;
+  for (const std::string_view name : {"match[]", "selector"}) {
+    for (const std::string_view text : parameters.All(name)) {
+      if (text.empty()) continue;
+      if (matchers) Parameters::Reject(name, R"(the doctor takes one selector; join several as in {gpu=~"0|1"})");
+      matchers = Parameters::Blaming(name, [&] { return doctor::ParseGpuSelector(text); });
+    }
+  }
+  return matchers.value_or(std::vector<Matcher>());
+}
 
 doctor::Settings SettingsOf(const Call& call, const Parameters& parameters) {
   const auto& configured = call.services.options.doctor;

@@ -12,6 +12,12 @@
 // What the routes that ask the doctor share.
 namespace kiln::server {
 
+// The server's, unless `timeout` is shorter.
+int64_t TimeLimitMs(const Call& call, const Parameters& parameters);
+
+// From `match[]` or `selector`.
+std::vector<Matcher> GpuSelectorOf(const Parameters& parameters);
+
 // The server's settings, changed by `settings`, `watch`, `min_duration`, `gpu_hour_price` and `kwh_price`.
 doctor::Settings SettingsOf(const Call& call, const Parameters& parameters);
 

@@ -30,6 +30,16 @@ Response HandleCompare(const Call& call);
 // limits_handler.cc
 Response HandleLimits(const Call& call);
 
+// fleet_handler.cc
+Response HandleFleet(const Call& call);
+
+// check_handler.cc
+Response HandleCheckQuery(const Call& call);
+
+// page_handlers.cc
+Response HandlePage(const Call& call);
+Response HandlePageAsset(const Call& call);
+
 // export_handler.cc
 Response HandleExport(const Call& call);
 

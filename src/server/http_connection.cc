@@ -47,7 +47,7 @@ std::string HeadOf(const Response& response, std::string_view connection) {
   fmt::format_to(fmt::appender(head), "HTTP/1.1 {} {}\r\n", response.status, reason);
   if (!response.content_type.empty()) add("Content-Type", response.content_type);
   if (response.stream) add("Transfer-Encoding", "chunked");
-  if (!response.stream && response.status != 204) add("Content-Length", response.body.size());
+  if (!response.stream && response.status != 204 && response.status != 304) add("Content-Length", response.body.size());
   if (!connection.empty()) add("Connection", connection);
   if (response.status == 503 && !FindField(response.headers, "Retry-After")) add("Retry-After", kRetryAfterSeconds);
   for (auto [name, value] : response.headers) {

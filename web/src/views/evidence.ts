@@ -1,0 +1,118 @@
+// The graph and the figures that a finding rests on.
+import { post } from "../api.ts";
+import { type Line, chart } from "../chart.ts";
+import type { Finding, GpuName } from "../doctor.ts";
+import type { Child } from "../dom.ts";
+import {
+  type Format,
+  byteRate,
+  celsius,
+  duration,
+  gpuName,
+  mebibytes,
+  megahertz,
+  number,
+  percent,
+  share,
+  time,
+  watts,
+  words,
+} from "../format.ts";
+import { type Labels, type QueryData, align, seriesOf, shortNames, stepFor } from "../query.ts";
+import { peersFirst } from "../signal_chart.ts";
+import { empty } from "../widgets.ts";
+
+const SERIES_MAX = 128;
+
+// A figure's name ends in its unit, which the format then shows.
+const UNITS: [ending: RegExp, Format][] = [
+  [/_mib_per_hour$/, (value) => `${mebibytes(value)} an hour`],
+  [/_mib$/, mebibytes],
+  [/_watts$/, watts],
+  [/_mhz$/, megahertz],
+  [/_celsius$/, celsius],
+  [/_bytes_per_second$/, byteRate],
+];
+const SHARES = /^(busy|throttled|change|confidence|speed_of_peers|\w+_active)$/;
+
+const METRIC_UNITS: [name: RegExp, Format][] = [
+  [/^DCGM_FI_DEV_(POWER_USAGE|POWER_MGMT)/, watts],
+  [/^DCGM_FI_DEV_\w+_CLOCK$/, megahertz],
+  [/^DCGM_FI_DEV_FB_/, mebibytes],
+  [/^DCGM_FI_DEV_\w+_UTIL$/, percent],
+  [/^DCGM_FI_PROF_\w+_ACTIVE$/, share],
+  [/^DCGM_FI_PROF_\w+_BYTES$/, byteRate],
+];
+
+export function figuresOf({ evidence }: Finding): [string, string][] {
+  return Object.entries(evidence).map(([name, value]) => {
+    if (name === "seconds_left") return ["Time left", duration(value)];
+    if (name === "last_seen") return ["Last seen", time(value, "second")];
+    const [ending, format] = UNITS.find(([pattern]) => pattern.test(name)) ?? ["", SHARES.test(name) ? share : number];
+    return [words(name.replace(ending, "")), format(value)];
+  });
+}
+
+/** The finding, and enough around it to see what changed. */
+export function windowOf({ start, end, ongoing }: Finding, asOf: number): [number, number] {
+  const margin = Math.max((end - start) / 2, ongoing || end > start + 60 ? 60 : 600);
+  return [Math.floor(start - margin), Math.max(Math.min(Math.ceil(end + margin), asOf), end)];
+}
+
+/** How a GPU's line is drawn in the graphs of a finding. */
+export function roleIn(finding: Finding, isIt: (gpu: GpuName) => boolean): Line["role"] {
+  if (!finding.gpus.some(isIt)) return finding.gpus.length > 0 ? "peer" : undefined;
+  return finding.gpus.length === 1 || (finding.suspect && isIt(finding.suspect)) ? "suspect" : undefined;
+}
+
+function isOf(labels: Labels, { host, gpu, uuid }: GpuName): boolean {
+  const values = Object.values(labels);
+  if (uuid && values.includes(uuid)) return true;
+  if (Object.keys(labels).some((name) => /uuid$/i.test(name)) && uuid) return false;
+  const isOnHost = !host || values.some((value) => value === host || value.startsWith(`${host}:`));
+  return isOnHost && (!gpu || values.includes(gpu));
+}
+
+// Memory as it would grow at the pace that the doctor found, and the card's size.
+function leakGuides({ kind, start, end, evidence }: Finding, times: number[]): Line[] {
+  const { growth_mib_per_hour: growth, memory_used_mib: used, memory_total_mib: total } = evidence;
+  if (kind !== "memory_leak" || growth === undefined || used === undefined) return [];
+  const trend = times.map((at) => (at >= start && at <= end ? used - (growth * (end - at)) / 3600 : null));
+  const guides: Line[] = [{ label: "Its trend, and the card's memory", role: "guide", values: trend }];
+  if (total !== undefined)
+    guides.push({ label: guides[0]?.label ?? "", role: "guide", values: times.map(() => total) });
+  return guides;
+}
+
+export async function evidenceChart(finding: Finding, span: [number, number], signal: AbortSignal): Promise<Child> {
+  if (!finding.query) return empty("No series shows this finding.");
+  const [start, end] = span;
+  const step = stepFor(end - start, 400);
+  // Results of probes are far apart, and must not fall between two steps.
+  const isSparse = finding.kind === "regression";
+  const fields = { query: finding.query, start, end, step, limit: SERIES_MAX, lookback_delta: isSparse ? step : null };
+  const series = seriesOf((await post<QueryData>("query_range", fields, signal)).data);
+  if (series.length === 0) return empty("Its series have no samples in this time.");
+
+  const { times, values } = align(series, isSparse ? undefined : step);
+  const names = shortNames(series);
+  const lines = series.map(({ metric }, i): Line => {
+    const gpu = finding.gpus.find((one) => isOf(metric, one));
+    const role = roleIn(finding, (one) => isOf(metric, one));
+    const odd = role === "suspect" && finding.suspect ? ", the odd one out" : "";
+    return { label: gpu ? gpuName(gpu) + odd : (names[i] ?? ""), values: values[i] ?? [], role };
+  });
+  const name = series[0]?.metric.__name__ ?? finding.query;
+  return chart({
+    title: `Evidence: ${name}`,
+    times,
+    lines: [...peersFirst(lines), ...leakGuides(finding, times)],
+    format: METRIC_UNITS.find(([pattern]) => pattern.test(name))?.[1],
+    span,
+    band: [finding.start, finding.end],
+    height: 280,
+    startsAtZero: !isSparse,
+    showsPoints: isSparse,
+    legend: "row",
+  });
+}

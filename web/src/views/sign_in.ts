@@ -1,0 +1,30 @@
+import { token } from "../api.ts";
+import { h } from "../dom.ts";
+import { failure, heading } from "../widgets.ts";
+
+export function signInView(wasRefused: boolean, signedIn: () => void): HTMLElement {
+  const secret = h("input", {
+    type: "password",
+    id: "token",
+    required: true,
+    autofocus: true,
+    autocomplete: "off",
+    pattern: "\\s*[!-~]+\\s*",
+    title: "A token is one word of ASCII.",
+  });
+  function onsubmit(event: Event): void {
+    event.preventDefault();
+    token.set(secret.value.trim());
+    signedIn();
+  }
+  return h(
+    "form",
+    { class: "card sign-in", onsubmit },
+    heading("Sign in", "This Kiln asks for a token. It is kept until this tab is closed."),
+    wasRefused && failure("Kiln does not accept that token."),
+    h("label", { for: secret.id }, "Token"),
+    secret,
+    h("button", { class: "primary" }, "Sign in"),
+    h("p", { class: "muted" }, "To make one, on the server: ", h("code", {}, "kiln token create NAME --role read")),
+  );
+}
