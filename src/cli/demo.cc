@@ -158,9 +158,10 @@ int Demo(const Arguments& arguments) {
 
   service.Ready();
   PrintResult(
-      fmt::format("\nServing at {0} with a live feed, until Ctrl-C. Add it to Grafana as a Prometheus, or try:\n"
+      fmt::format("\nServing with a live feed, until Ctrl-C. Add it to Grafana as a Prometheus, or try:\n"
                   "  {1} doctor --url {0}\n"
-                  "  {1} query --url {0} 'topk(5, avg_over_time(DCGM_FI_DEV_GPU_TEMP[10m]))'\n",
+                  "  {1} query --url {0} 'topk(5, avg_over_time(DCGM_FI_DEV_GPU_TEMP[10m]))'\n"
+                  "\nTo see the fleet, open {0}\n",
                   service.url(), program_invocation_name));
   FeedUntilStopped(fleet, now_ms, store, stop);
   if (data) service.Stop();

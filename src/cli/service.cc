@@ -145,7 +145,7 @@ void Service::Ready() {
     doctor_.emplace("the doctor's series", DoctorSeries(*store_, api_options_, doctor_interval_ms_), *unlimited_sink_,
                     doctor_interval_ms_);
   }
-  LogInfo("listening on " + url());
+  LogInfo("the web page and the API are listening on " + url());
 }
 
 void Service::Stop() {

@@ -13,7 +13,7 @@ namespace kiln::doctor {
 namespace {
 
 // Bounds the memory, at 8 bytes each.
-constexpr uint64_t kFleetSeriesBinsMax = 12'000'000;
+constexpr uint64_t kFleetSeriesBinsMax = 8'000'000;
 constexpr size_t kFleetGpusPerTask = 256;
 
 struct FleetSignal {
@@ -67,6 +67,14 @@ void CopyTrack(const Track& track, uint32_t bins, std::span<float> cells) {
   if (cells.size() - 1 - last <= bins) std::ranges::fill(cells.subspan(last), float{cells[last]});
 }
 
+uint64_t SamplesScanned(const compute::Snapshot& snapshot) {
+  uint64_t samples = 0;
+  for (const compute::ScanStats& stats : snapshot.stats()) {
+    samples = std::accumulate(stats.samples.begin(), stats.samples.end(), samples);
+  }
+  return samples;
+}
+
 class FleetReader {
  public:
   FleetReader(const FleetRequest& request, ThreadPool& pool) : request_(request), pool_(pool) {
@@ -94,6 +102,7 @@ class FleetReader {
     const std::unique_ptr<compute::Snapshot> snapshot = source.Open(selections, limits);
     fleet_.effort.backend = snapshot->backend().name();
     Survey(*snapshot);
+    DropSpareSeries();
     if (series_.empty()) return std::move(fleet_);
 
     TimeRange times = TimeRange::Empty();
@@ -101,7 +110,9 @@ class FleetReader {
     const uint64_t bins_max = std::clamp<uint64_t>(kFleetSeriesBinsMax / series_.size(), 1, request_.steps_max);
     fleet_.grid = FleetGrid(times, request_.scope.range, static_cast<int64_t>(bins_max));
     std::erase_if(series_, [this](const Series& series) { return series.times.max_ms < fleet_.grid.start_ms; });
+    const uint64_t surveyed = SamplesScanned(*snapshot);
     const std::vector<compute::HostMatrix> cells = Bin(*snapshot);
+    fleet_.effort.samples = SamplesScanned(*snapshot) - surveyed;
     fleet_.effort.series = series_.size();
     Fuse();
     return std::move(fleet_);
@@ -149,12 +160,10 @@ class FleetReader {
       };
       const compute::HostMatrix firsts = over_range(compute::WindowFunction::kFirstTime);
       const compute::HostMatrix lasts = over_range(compute::WindowFunction::kLastTime);
-      const compute::HostMatrix counts = over_range(compute::WindowFunction::kCount);
       std::vector<TimeRange> times(rows.size(), TimeRange::Empty());
       for (size_t i = 0; i < rows.size(); ++i) {
         if (!IsKnown(firsts.Row(i)[0])) continue;
         times[i] = {std::llround(firsts.Row(i)[0] * kSecondMs), std::llround(lasts.Row(i)[0] * kSecondMs)};
-        fleet_.effort.samples += static_cast<uint64_t>(counts.Row(i)[0]);
       }
       const std::vector<uint32_t> subjects = census.Add(snapshot.Labels(metric).Take(rows), times);
       for (size_t i = 0; i < rows.size() && measure != Measure::kIdentity; ++i) {
@@ -169,6 +178,22 @@ class FleetReader {
             FacetOf(filter.facet, fleet_.roster.gpus[subject.gpu], OwnerIn(fleet_.roster, subject.owner));
         return name < filter.first || name > filter.last;
       });
+    });
+  }
+
+  // The engine's activity is needed only where utilization is not told, as under MIG.
+  void DropSpareSeries() {
+    const auto tells = [this](const Series& series, Measure measure) {
+      return fleet_.metrics[series.metric].measure == measure;
+    };
+    std::vector<TimeRange> told(fleet_.roster.gpus.size(), TimeRange::Empty());
+    for (const Series& series : series_) {
+      if (tells(series, Measure::kUtilization)) told[SubjectOf(series).gpu].Include(series.times);
+    }
+    std::erase_if(series_, [&](const Series& series) {
+      const TimeRange times = told[SubjectOf(series).gpu];
+      return tells(series, Measure::kEngine) && !times.empty() && series.times.min_ms > times.min_ms - kMinuteMs &&
+             series.times.max_ms < times.max_ms + kMinuteMs;
     });
   }
 
@@ -232,10 +257,15 @@ class FleetReader {
       fusion.Add(fleet_.metrics[all[i].metric], binned);
       binned.clear();
     }
-    // MIG slices have no utilization.
-    const Measure busy = gpu[kUtilization] ? kUtilization : kEngine;
-    const Measure shown = signal_.measure == kUtilization ? busy : signal_.measure;
-    const Origin origin = gpu.OriginOf(shown);
+    const Measure shown = signal_.measure;
+    const Origin origin = gpu.OriginOf(shown == kUtilization && !gpu[shown] ? kEngine : shown);
+    if (gpu[kEngine]) {
+      std::vector<float> busy(grid.bins);
+      for (uint32_t bin = 0; bin < grid.bins; ++bin) {
+        busy[bin] = IsKnown(gpu[kUtilization][bin]) ? gpu[kUtilization][bin] : gpu[kEngine][bin];
+      }
+      gpu[kUtilization] = Track(std::move(busy));
+    }
     fleet_.members[number] = {
         SubjectOf(all.front()).gpu, OwnerAt(all), origin.address,
         origin.metric == nullptr ? 0 : static_cast<uint32_t>(origin.metric - fleet_.metrics.data())};
@@ -245,7 +275,7 @@ class FleetReader {
     std::vector<float> shares(grid.bins);
     std::vector<float> watts(grid.bins);
     CopyTrack(gpu[shown], awaited, values);
-    CopyTrack(gpu[busy], awaited, shares);
+    CopyTrack(gpu[kUtilization], awaited, shares);
     CopyTrack(gpu[kPower], awaited, watts);
     for (uint32_t bin = 0; bin < grid.bins; ++bin) {
       values[bin] *= signal_.scale;

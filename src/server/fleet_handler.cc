@@ -32,7 +32,7 @@ uint32_t CountOf(const Parameters& parameters, std::string_view name, uint32_t u
 }
 
 TimeRange FleetRangeOf(const Call& call, const Parameters& parameters) {
-  const TimeRange stored = call.store().status().user_times;
+  const TimeRange stored = call.UserTimes();
   const int64_t now_ms = call.services.options.env->NowMs();
   const int64_t end_ms = parameters.Time("end").value_or(stored.empty() ? now_ms : std::min(stored.max_ms, now_ms));
   if (end_ms < -kTimeMsMax || end_ms > kTimeMsMax) Parameters::Reject("end", "it is out of range; the unit is seconds");
@@ -75,7 +75,7 @@ Response HandleFleet(const Call& call) {
   request.limits = {call.services.options.query_memory_bytes_max, Interrupt(timeout_ms, call.request.is_abandoned)};
   const auto slot = call.AwaitQuerySlot(timeout_ms);
   ThreadPool pool(call.services.options.threads);
-  const doctor::FleetReading fleet = doctor::ReadFleet(call.store(), request, pool);
+  const doctor::FleetReading fleet = doctor::ReadFleet(call.source(), request, pool);
   return SuccessResponse(doctor::FleetJson(fleet, doctor::MapFleet(fleet, options)));
 }
 
