@@ -26,7 +26,7 @@ demo: all
 	@exec build/kiln demo $(ARGS)
 
 test: all
-	@{ tools/peers minio duckdb opentelemetry-python kafka pulsar prometheus promtool alertmanager || \
+	@{ tools/peers minio duckdb opentelemetry-python kafka pulsar prometheus promtool alertmanager chromium || \
 	  echo "Could not get every peer; the tests that need one will say so." >&2; } & \
 	  $(build) tests; status=$$?; wait; exit $$status
 	@tools/env ctest --test-dir $(BUILD) --parallel $(JOBS) --timeout 600 --output-on-failure --no-tests=error $(ARGS)

@@ -58,9 +58,13 @@ std::vector<doctor::FacetFilter> FacetFiltersOf(const Parameters& parameters) {
 
 Response HandleFleet(const Call& call) {
   const Parameters parameters = Parameters::OfUrlAndForm(call.request);
+  const int64_t timeout_ms = TimeLimitMs(call, parameters);
+  const Interrupt interrupt(timeout_ms, call.request.is_abandoned);
+  const auto slot = call.AwaitQuerySlot(timeout_ms);
   doctor::FleetRequest request = {.scope = {FleetRangeOf(call, parameters), GpuSelectorOf(parameters)},
                                   .filters = FacetFiltersOf(parameters),
-                                  .labels = SettingsOf(call, parameters).labels};
+                                  .labels = SettingsOf(call, parameters).labels,
+.limits = {call.services.options.query_memory_bytes_max, interrupt}};
   request.signal = parameters.Text("signal").value_or(request.signal);
   request.steps_max = CountOf(parameters, "steps", request.steps_max, kFleetStepsMax);
   request.owners_at_ms = parameters.Time("at").value_or(request.owners_at_ms);
@@ -71,9 +75,6 @@ Response HandleFleet(const Call& call) {
     Parameters::Reject("steps", fmt::format("`steps` times `cells` must be at most {}", kFleetValuesMax));
   }
 
-  const int64_t timeout_ms = TimeLimitMs(call, parameters);
-  request.limits = {call.services.options.query_memory_bytes_max, Interrupt(timeout_ms, call.request.is_abandoned)};
-  const auto slot = call.AwaitQuerySlot(timeout_ms);
   ThreadPool pool(call.services.options.threads);
   const doctor::FleetReading fleet = doctor::ReadFleet(call.source(), request, pool);
   return SuccessResponse(doctor::FleetJson(fleet, doctor::MapFleet(fleet, options)));

@@ -14,10 +14,11 @@ namespace kiln::server {
 namespace {
 
 constexpr std::string_view kPageIndex = "index.html";
-// The page runs only its own scripts, talks only to its own server, and cannot turn text into markup.
+// The page runs only its own scripts, talks only to its own server, and cannot turn text into markup. Browsers
+// themselves set style attributes when text in the editor is typed over.
 constexpr std::string_view kPagePolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 struct PageFile {
   std::string_view type;

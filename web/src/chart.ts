@@ -2,15 +2,15 @@
 import uPlot from "uplot";
 import { h, watchSize } from "./dom.ts";
 import type { Values } from "./fleet.ts";
-import { type Format, known, si, time } from "./format.ts";
+import { type Format, known, mebibytes, si, time } from "./format.ts";
 import { colour, lineColour } from "./theme.ts";
 
 export interface Line {
   label: string;
   /** Null breaks the line, and undefined does not. */
   values: (Values[number] | undefined)[];
-  /** A peer is drawn faintly, and a guide is dashed. */
-  role?: "suspect" | "peer" | "guide";
+  /** Members share a colour, peers are drawn faintly, and a guide is dashed. */
+  role?: "suspect" | "member" | "peer" | "guide";
 }
 
 export interface ChartOptions {
@@ -30,10 +30,11 @@ export interface ChartOptions {
   zoom?: (start: number, end: number) => void;
 }
 
+const POWERS_OF_TWO = Array.from({ length: 50 }, (_, power) => 2 ** (power - 10));
 const FONT = "11px system-ui, sans-serif";
 
 function strokesOf(lines: Line[]): string[] {
-  const fixed = { suspect: colour("critical"), peer: colour("peer"), guide: colour("muted") };
+  const fixed = { suspect: colour("critical"), member: lineColour(0), peer: colour("peer"), guide: colour("muted") };
   let plain = 0;
   return lines.map(({ role }) => (role ? fixed[role] : lineColour(plain++)));
 }
@@ -70,14 +71,14 @@ function shade(plot: uPlot, [start, end]: [number, number]): void {
 
 function legendOf({ lines, legend, band }: ChartOptions, strokes: string[]): HTMLElement {
   const entry = (style: string, label: string) => h("li", {}, h("i", { style }), label);
-  const peers = lines.filter(({ role }) => role === "peer").length;
-  const named = new Map(lines.map((line, i) => [line.role === "peer" ? "" : line.label, strokes[i] ?? ""]));
+  const nameOf = ({ role, label }: Line) =>
+    role === "peer" ? "Its peers" : role === "member" ? "GPUs of the finding" : label;
+  const named = new Map(lines.map((line, i) => [nameOf(line), strokes[i] ?? ""]));
   return h(
     "ul",
     { class: `legend ${legend ?? ""}` },
-    [...named].map(([label, stroke]) => label && entry(`background: ${stroke}`, label)),
-    peers > 0 && entry("background: var(--peer)", "Its peers"),
-    band && entry("background: var(--band); height: 12px", "The finding"),
+    [...named].map(([label, stroke]) => entry(`background: ${stroke}`, label)),
+    band && entry("background: var(--band); height: 12px", "Its time"),
   );
 }
 
@@ -125,6 +126,7 @@ export function chart(options: ChartOptions): HTMLElement {
         ...axis,
         size: (_, texts: string[] | null) => 14 + 6.5 * Math.max(5, ...(texts ?? []).map((text) => text.length)),
         values: (_, ticks) => valueTicks(ticks, format),
+        ...(format === mebibytes && { incrs: POWERS_OF_TWO }),
       },
     ],
     series: [

@@ -16,8 +16,6 @@ function furnished<E extends HTMLElement | SVGElement>(element: E, attributes: A
   for (const [name, value] of Object.entries(attributes)) {
     if (value === undefined || value === false) continue;
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
-    // The page's policy allows no style attribute.
-    else if (name === "style") element.style.cssText = String(value);
     else element.setAttribute(name, value === true ? "" : String(value));
   }
   fill(element, children);

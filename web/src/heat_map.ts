@@ -2,7 +2,7 @@
 import type { Severity } from "./doctor.ts";
 import { type Child, fill, h, watchSize } from "./dom.ts";
 import { type Cell, type Fleet, type Group, cellsOf } from "./fleet.ts";
-import { number } from "./format.ts";
+import { count } from "./format.ts";
 import { go } from "./location.ts";
 import { type Layout, type Point, layOut, neighbour } from "./map_layout.ts";
 import { colour, ramp } from "./theme.ts";
@@ -20,6 +20,7 @@ export interface MapTexts {
   severityOf: (cell: Cell) => Severity | undefined;
 }
 
+const TITLE_TAIL = 5;
 const DIRECTIONS: Record<string, Point | undefined> = {
   ArrowLeft: { x: -1, y: 0 },
   ArrowRight: { x: 1, y: 0 },
@@ -116,8 +117,11 @@ export class HeatMap {
       const { x = 0, y = 0 } = layout.groups[i] ?? {};
       const title = this.#texts.groupTitle(group);
       const style = `left: ${x}px; top: ${y}px; max-width: ${layout.groupWidth}px`;
-      const size = layout.groupWidth > 160 && h("span", { class: "muted" }, ` ${number(group.gpus)}`);
-      return h("a", { href: this.#texts.groupAddress(group), title, style, tabindex: -1 }, title, size);
+      // Names mostly differ at their ends, so a long one loses its middle.
+      const letters = Array.from(title);
+      const parts = [h("span", {}, letters.slice(0, -TITLE_TAIL).join("")), letters.slice(-TITLE_TAIL).join("")];
+      const size = layout.groupWidth > 220 && h("small", { class: "muted" }, count(group.gpus, "GPU"));
+      return h("a", { href: this.#texts.groupAddress(group), title, style, tabindex: -1 }, parts, size);
     });
     fill(this.#titles, titles);
     this.draw(this.#step);

@@ -26,7 +26,10 @@ export function isAlike(finding: Finding, kind: string | null, host: string | un
 }
 
 export function titleOf({ kind, cause }: Finding): string {
-  return words(kind) + (cause && cause !== "unknown" ? ` (${cause.replaceAll("_", " ")})` : "");
+  // A regression's cause is the name of a metric.
+  return (
+    words(kind) + (cause && cause !== "unknown" && kind !== "regression" ? ` (${cause.replaceAll("_", " ")})` : "")
+  );
 }
 
 export function placeOf({ gpus }: Finding): string {
@@ -36,9 +39,11 @@ export function placeOf({ gpus }: Finding): string {
   return `${count(gpus.length, "GPU")}${hosts > 1 ? ` on ${hosts} hosts` : first.host && ` on ${first.host}`}`;
 }
 
-export function whenOf({ start, end, ongoing }: Finding): string {
-  const length = end - start >= 1 ? `, ${duration(end - start)}` : "";
-  return `${ongoing ? "since " : ""}${time(start)}${length}`;
+export const startOf = ({ start, ongoing }: Finding): string => `${ongoing ? "since" : "at"} ${time(start)}`;
+
+export function whenOf(finding: Finding): string {
+  const seconds = finding.end - finding.start;
+  return startOf(finding) + (seconds >= 1 ? ` (${duration(seconds)})` : "");
 }
 
 export function findingsTable(findings: Finding[], diagnosis: Diagnosis): HTMLElement {

@@ -27,7 +27,7 @@ export function signalCard(
     const fleet = await readFleet({ ...fields, signal: name, steps: 240, cells: LINES_MAX }, signal);
     const cells = cellsOf(fleet).filter(({ values }) => values.some((value) => value !== null));
     if (cells.length === 0) return empty("No samples of ", h("code", {}, fleet.field), " in this time.");
-    const explore = link("explore", { query: fleet.query, range: fields.range, end: fields.end });
+    const explore = link("explore", { query: fleet.query, range: Math.ceil(fleet.end - fleet.start), end: fleet.end });
     const merging = h("span", { class: "muted" }, `a line is the mean of ${fleet.gpus_per_cell} GPUs`);
     fill(aside, fleet.query ? h("a", { href: explore }, "Explore") : fleet.gpus_per_cell > 1 && merging);
     const lines = cells.map((cell) => ({

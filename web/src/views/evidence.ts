@@ -14,6 +14,7 @@ import {
   number,
   percent,
   share,
+  si,
   time,
   watts,
   words,
@@ -24,6 +25,12 @@ import { empty } from "../widgets.ts";
 
 const SERIES_MAX = 128;
 
+interface Drawn {
+  times: number[];
+  lines: Line[];
+  span: [number, number];
+}
+
 // A figure's name ends in its unit, which the format then shows.
 const UNITS: [ending: RegExp, Format][] = [
   [/_mib_per_hour$/, (value) => `${mebibytes(value)} an hour`],
@@ -33,7 +40,7 @@ const UNITS: [ending: RegExp, Format][] = [
   [/_celsius$/, celsius],
   [/_bytes_per_second$/, byteRate],
 ];
-const SHARES = /^(busy|throttled|change|confidence|speed_of_peers|\w+_active)$/;
+const SHARES = /^(busy|throttled|change|confidence|\w+_active)$/;
 
 const METRIC_UNITS: [name: RegExp, Format][] = [
   [/^DCGM_FI_DEV_(POWER_USAGE|POWER_MGMT)/, watts],
@@ -48,8 +55,10 @@ export function figuresOf({ evidence }: Finding): [string, string][] {
   return Object.entries(evidence).map(([name, value]) => {
     if (name === "seconds_left") return ["Time left", duration(value)];
     if (name === "last_seen") return ["Last seen", time(value, "second")];
+    if (name === "speed_of_peers") return ["Speed", `${share(value)} of its peers'`];
+    if (name === "before" || name === "after") return [words(name), si(value)];
     const [ending, format] = UNITS.find(([pattern]) => pattern.test(name)) ?? ["", SHARES.test(name) ? share : number];
-    return [words(name.replace(ending, "")), format(value)];
+    return [words(name.replace(ending, "").replace("peers_", "peers'_")), format(value)];
   });
 }
 
@@ -62,7 +71,7 @@ export function windowOf({ start, end, ongoing }: Finding, asOf: number): [numbe
 /** How a GPU's line is drawn in the graphs of a finding. */
 export function roleIn(finding: Finding, isIt: (gpu: GpuName) => boolean): Line["role"] {
   if (!finding.gpus.some(isIt)) return finding.gpus.length > 0 ? "peer" : undefined;
-  return finding.gpus.length === 1 || (finding.suspect && isIt(finding.suspect)) ? "suspect" : undefined;
+  return finding.gpus.length === 1 || (finding.suspect && isIt(finding.suspect)) ? "suspect" : "member";
 }
 
 function isOf(labels: Labels, { host, gpu, uuid }: GpuName): boolean {
@@ -73,28 +82,34 @@ function isOf(labels: Labels, { host, gpu, uuid }: GpuName): boolean {
   return isOnHost && (!gpu || values.includes(gpu));
 }
 
-// Memory as it would grow at the pace that the doctor found, and the card's size.
-function leakGuides({ kind, start, end, evidence }: Finding, times: number[]): Line[] {
-  const { growth_mib_per_hour: growth, memory_used_mib: used, memory_total_mib: total } = evidence;
-  if (kind !== "memory_leak" || growth === undefined || used === undefined) return [];
-  const trend = times.map((at) => (at >= start && at <= end ? used - (growth * (end - at)) / 3600 : null));
-  const guides: Line[] = [{ label: "Its trend, and the card's memory", role: "guide", values: trend }];
-  if (total !== undefined)
-    guides.push({ label: guides[0]?.label ?? "", role: "guide", values: times.map(() => total) });
-  return guides;
+// Adds a leak's trend, which goes on until the card is full if that is in sight.
+function withTrend(drawn: Drawn, { start, end, ongoing, evidence }: Finding): Drawn {
+  const { growth_mib_per_hour: growth, memory_used_mib: used, memory_total_mib: total, seconds_left: left } = evidence;
+  if (growth === undefined || used === undefined) return drawn;
+  const until = end + (ongoing ? Math.min(left ?? 0, 3 * (end - start)) : 0);
+  const times = until > drawn.span[1] ? [...drawn.times, until] : drawn.times;
+  const guide = (values: Line["values"]): Line => ({
+    label: "Its trend, and the card's memory",
+    role: "guide",
+    values,
+  });
+  const guides = [guide(times.map((at) => (at >= start && at <= until ? used + (growth * (at - end)) / 3600 : null)))];
+  if (total !== undefined) guides.push(guide(times.map(() => total)));
+  const lines = drawn.lines.map((line) => ({ ...line, values: times.map((_, i) => line.values[i] ?? null) }));
+  return { times, lines: [...guides, ...lines], span: [drawn.span[0], Math.max(until, drawn.span[1])] };
 }
+
+export const metricOf = ({ query }: Finding): string => /([\w:]+)(\{|\[|$)/.exec(query)?.[1] ?? "";
 
 export async function evidenceChart(finding: Finding, span: [number, number], signal: AbortSignal): Promise<Child> {
   if (!finding.query) return empty("No series shows this finding.");
   const [start, end] = span;
   const step = stepFor(end - start, 400);
-  // Results of probes are far apart, and must not fall between two steps.
-  const isSparse = finding.kind === "regression";
-  const fields = { query: finding.query, start, end, step, limit: SERIES_MAX, lookback_delta: isSparse ? step : null };
+  const fields = { query: finding.query, start, end, step, limit: SERIES_MAX };
   const series = seriesOf((await post<QueryData>("query_range", fields, signal)).data);
   if (series.length === 0) return empty("Its series have no samples in this time.");
 
-  const { times, values } = align(series, isSparse ? undefined : step);
+  const { times, values } = align(series, step);
   const names = shortNames(series);
   const lines = series.map(({ metric }, i): Line => {
     const gpu = finding.gpus.find((one) => isOf(metric, one));
@@ -102,17 +117,14 @@ export async function evidenceChart(finding: Finding, span: [number, number], si
     const odd = role === "suspect" && finding.suspect ? ", the odd one out" : "";
     return { label: gpu ? gpuName(gpu) + odd : (names[i] ?? ""), values: values[i] ?? [], role };
   });
-  const name = series[0]?.metric.__name__ ?? finding.query;
+  const name = metricOf(finding);
   return chart({
     title: `Evidence: ${name}`,
-    times,
-    lines: [...peersFirst(lines), ...leakGuides(finding, times)],
+    ...withTrend({ times, lines: peersFirst(lines), span }, finding),
     format: METRIC_UNITS.find(([pattern]) => pattern.test(name))?.[1],
-    span,
     band: [finding.start, finding.end],
-    height: 280,
-    startsAtZero: !isSparse,
-    showsPoints: isSparse,
+    height: 320,
+    startsAtZero: true,
     legend: "row",
   });
 }

@@ -78,7 +78,7 @@ async function answer(
   tab: "graph" | "table",
   signal: AbortSignal,
 ): Promise<Child> {
-  const end = span.end ?? Math.floor(Date.now() / 1000);
+  const end = span.end ?? Date.now() / 1000;
   const start = end - span.range;
   const isRaw = verdict.selector === true && span.range <= RAW_RANGE_MAX;
   const step = isRaw || verdict.range_vector || tab === "table" ? undefined : stepFor(span.range, 600);
@@ -90,7 +90,7 @@ async function answer(
   }: Answer<QueryData> = step === undefined
     ? await post(
         "query",
-        { ...fields, query: isRaw ? `${query}\n[${Math.round(span.range * 1000)}ms]` : query, time: end },
+        { ...fields, query: isRaw ? `${query}\n[${Math.round(span.range * 1000)}ms]` : query, time: span.end },
         signal,
       )
     : await post("query_range", { ...fields, start: (Math.ceil(start / step) * step).toFixed(3), end, step }, signal);

@@ -7,7 +7,7 @@ import { gpuLink, isAlike, jobLink, placeOf, titleOf, whenOf } from "../links.ts
 import { type Visit, link, secondsIn, spanOf } from "../location.ts";
 import { signalCard } from "../signal_chart.ts";
 import { badge, card, empty, facts, heading, panel } from "../widgets.ts";
-import { evidenceChart, figuresOf, roleIn, windowOf } from "./evidence.ts";
+import { evidenceChart, figuresOf, metricOf, roleIn, windowOf } from "./evidence.ts";
 
 const LINKED_GPUS_MAX = 16;
 
@@ -71,8 +71,8 @@ function page(finding: Finding, diagnosis: Diagnosis, signal: AbortSignal): Chil
         finding.query &&
           h(
             "span",
-            {},
-            h("code", { class: "muted" }, finding.query.split("{")[0]),
+            { class: "tools" },
+            h("code", { class: "muted" }, metricOf(finding)),
             " ",
             h("a", { href: explore }, "Open in Explore"),
           ),

@@ -31,11 +31,6 @@ function blindSpots({ cannot_tell: spots }: Diagnosis): Child {
       { title: "Kind", class: "nowrap", cell: ({ kind }) => words(kind) },
       { title: "GPUs", class: "number", cell: ({ gpus }) => number(gpus) },
       { title: "Why", class: "wide", cell: ({ reason }) => reason },
-      {
-        title: "Turn on",
-        class: "nowrap",
-        cell: ({ fields }) => fields.map((field) => h("div", {}, h("code", {}, field))),
-      },
     ],
     spots,
   );

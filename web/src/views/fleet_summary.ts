@@ -3,7 +3,7 @@ import { type Diagnosis, ranked } from "../doctor.ts";
 import { type Child, h } from "../dom.ts";
 import type { Fleet } from "../fleet.ts";
 import { UNKNOWN, count, duration, known, money, number, percent, share, watts } from "../format.ts";
-import { findingAddress, placeOf, titleOf, whenOf } from "../links.ts";
+import { findingAddress, placeOf, startOf, titleOf } from "../links.ts";
 import { link } from "../location.ts";
 import { empty, tile } from "../widgets.ts";
 
@@ -30,7 +30,7 @@ export function wasteTile(diagnosis: Diagnosis | undefined, state: string, isFil
   const scope = isFiltered ? "Wasted by the whole fleet" : "Wasted";
   if (!diagnosis) return tile(scope, UNKNOWN, state);
   const { wasted_cost: wasted, cost, currency, assumed_gpu_hour_price: assumed } = diagnosis.totals;
-  const price = assumed === null ? "" : `, assuming ${money(assumed, currency)} a GPU-hour`;
+  const price = assumed === null ? "" : `, if a GPU-hour is ${number(assumed)} ${currency}`;
   return tile(
     `${scope} in ${duration((diagnosis.end ?? 0) - (diagnosis.start ?? 0))}`,
     h("a", { class: "loss", href: link("cost") }, money(wasted, currency)),
@@ -58,7 +58,7 @@ export function firstFindings(diagnosis: Diagnosis): Child {
           h("i", { class: finding.severity, role: "img", "aria-label": finding.severity }),
           h("strong", {}, titleOf(finding)),
           h("span", {}, finding.cost > 0 && money(finding.cost, diagnosis.totals.currency)),
-          h("small", { class: "muted" }, [placeOf(finding), whenOf(finding)].filter(Boolean).join(" · ")),
+          h("small", { class: "muted" }, [placeOf(finding), startOf(finding)].filter(Boolean).join(" · ")),
         ),
       ),
     );
