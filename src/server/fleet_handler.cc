@@ -64,7 +64,7 @@ Response HandleFleet(const Call& call) {
   doctor::FleetRequest request = {.scope = {FleetRangeOf(call, parameters), GpuSelectorOf(parameters)},
                                   .filters = FacetFiltersOf(parameters),
                                   .labels = SettingsOf(call, parameters).labels,
-.limits = {call.services.options.query_memory_bytes_max, interrupt}};
+                                  .limits = {call.services.options.query_memory_bytes_max, interrupt}};
   request.signal = parameters.Text("signal").value_or(request.signal);
   request.steps_max = CountOf(parameters, "steps", request.steps_max, kFleetStepsMax);
   request.owners_at_ms = parameters.Time("at").value_or(request.owners_at_ms);

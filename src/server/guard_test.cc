@@ -23,11 +23,12 @@ using testing::Not;
 // Who may use each route, written apart from the server's table: a new route fails the walk until it is listed.
 // A letter stands for a token that may read, write or administer, and a capital for a narrowed one; n is no token.
 const std::map<std::string_view, std::vector<std::string_view>> kRoutesByUsers = {
-    {"nrRwWaA", {"/-/healthy", "/-/ready", "/ping"}},
+    {"nrRwWaA", {"/-/healthy", "/-/ready", "/ping", "/", "/graph", "/assets/*"}},
     {"rRaA",
      {"/api/v1/query", "/api/v1/query_range", "/api/v1/series", "/api/v1/labels", "/api/v1/label/*/values",
       "/api/v1/metadata", "/api/v1/query_exemplars", "/api/v1/format_query", "/api/v1/export", "/api/v1/doctor",
-      "/api/v1/compare", "/api/v1/status/buildinfo", "/api/v1/status/tsdb", "/api/v1/alerts"}},
+      "/api/v1/compare", "/api/v1/fleet", "/api/v1/check_query", "/api/v1/status/buildinfo", "/api/v1/status/tsdb",
+      "/api/v1/alerts"}},
     {"ra",
      {"/api/v1/status/limits", "/api/v1/status/tiers", "/api/v1/status/tuning", "/api/v1/status/flags",
       "/api/v1/status/runtimeinfo", "/api/v1/status/config", "/api/v1/targets", "/api/v1/targets/metadata",

@@ -211,8 +211,9 @@ TEST(NarrowedToken, SeesWhatAServerWithOnlyItsSeriesWouldShow) {
   }
 
   // Or the above would have shown nothing.
-  const std::set<std::string_view> without_series = {"/api/v1/format_query", "/api/v1/query_exemplars",
-                                                     "/api/v1/status/buildinfo", "/api/v1/alerts"};
+  const std::set<std::string_view> without_series = {"/api/v1/check_query", "/api/v1/format_query",
+                                                     "/api/v1/query_exemplars", "/api/v1/status/buildinfo",
+                                                     "/api/v1/alerts"};
   for (const Route& route : Routes()) {
     if (route.access != Access::kRead) continue;
     EXPECT_TRUE(answered.contains(std::string(route.pattern))) << route.pattern;
