@@ -83,7 +83,7 @@ function legendOf({ lines, legend, band }: ChartOptions, strokes: string[]): HTM
 }
 
 export function chart(options: ChartOptions): HTMLElement {
-  const { lines, times, height, span, band, zoom, format = (value) => si(value) } = options;
+  const { lines, times, height, span, band, zoom, format = si } = options;
   const strokes = strokesOf(lines);
   const tip = h("div", { class: "tip", hidden: true });
   const frame = h("div", { class: "plot", role: "img", "aria-label": options.title, style: `height: ${height}px` });

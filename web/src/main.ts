@@ -33,6 +33,19 @@ const unknownView: View = () => [heading("No such view"), empty(h("a", { href: l
 let leaving = new AbortController();
 let shownView: string | undefined;
 
+// To the control that had it, once that is there again, unless the user has moved on.
+function returnFocus(id: string, main: HTMLElement, signal: AbortSignal): void {
+  const observer = new MutationObserver(look);
+  function look(): void {
+    const control = document.getElementById(id);
+    if (control && document.activeElement === main) control.focus({ preventScroll: true });
+    if (control) observer.disconnect();
+  }
+  observer.observe(main, { childList: true, subtree: true });
+  signal.addEventListener("abort", () => observer.disconnect());
+  look();
+}
+
 function show(view: View, place?: Place): void {
   leaving.abort();
   leaving = new AbortController();
@@ -40,13 +53,8 @@ function show(view: View, place?: Place): void {
   const focused = document.activeElement?.id ?? "";
   const main = h("main", { tabindex: -1 }, view({ params: here().params, signal: leaving.signal }));
   document.body.replaceChildren(header(place, actions), main);
-  (
-    document.getElementById(focused) ??
-    main.querySelector<HTMLElement>("[autofocus]") ??
-    (shownView ? main : null)
-  )?.focus({
-    preventScroll: true,
-  });
+  (main.querySelector<HTMLElement>("[autofocus]") ?? (shownView ? main : null))?.focus({ preventScroll: true });
+  if (focused) returnFocus(focused, main, leaving.signal);
   if (place?.view !== shownView) scrollTo(0, 0);
   shownView = place?.view;
 }

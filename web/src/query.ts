@@ -50,6 +50,13 @@ export function shortNames(all: Series[]): string[] {
   );
 }
 
+/** The first series. Raw samples have times of their own, and a graph has a place for each series at each time. */
+export function drawable(all: Series[]): Series[] {
+  const PLACES_MAX = 4e6;
+  let samples = 0;
+  return all.filter(({ values }, i) => (samples += values.length) * (i + 1) <= PLACES_MAX || i === 0);
+}
+
 /** Puts series on shared times. With `step`, a step that a series lacks breaks its line. */
 export function align(all: Series[], step?: number): { times: number[]; values: Line["values"][] } {
   const seen = new Set(all.flatMap(({ values }) => values.map(([time]) => time)));

@@ -150,8 +150,9 @@ test("zooming ends at the raw samples", () => {
     const { data } = (await response.json()) as { data: { result: [{ values: [number, string][] }] } };
     const stored = data.result[0].values.map(([, value]) => value);
     assert.ok(stored.length > 40 && stored.length < 70, String(stored.length));
-    await link(page, "Table").click();
+    await link(page, "Table").press("Enter");
     await page.getByRole("table").waitFor();
+    assert.equal(await page.locator(":focus").innerText(), "Table");
     assert.deepEqual(await page.locator("td:last-child").allInnerTexts(), stored);
   });
 });

@@ -5,13 +5,14 @@ import type { Editor, Verdict } from "../editor.ts";
 import { count, duration, time } from "../format.ts";
 import { type Span, type Visit, changed, go, here, spanOf } from "../location.ts";
 import { mistakeIn } from "../mistake.ts";
-import { type QueryData, seriesOf, stepFor } from "../query.ts";
+import { type QueryData, drawable, seriesOf, stepFor } from "../query.ts";
 import { button, card, csvButton, empty, failure, heading, panel, tabs } from "../widgets.ts";
 import { graph, samplesCsv, samplesTable, statsTiles } from "./answer.ts";
 
 const SERIES_MAX = { graph: 64, table: 2000 };
 // A plain selector shows its raw samples over this many seconds, or fewer.
 const RAW_RANGE_MAX = 600;
+const TRUNCATED = "results truncated due to limit";
 const RANGE_MIN = 0.01;
 
 const EXAMPLES: [question: string, query: string][] = [
@@ -82,7 +83,7 @@ async function answer(
   const start = end - span.range;
   const isRaw = verdict.selector === true && span.range <= RAW_RANGE_MAX;
   const step = isRaw || verdict.range_vector || tab === "table" ? undefined : stepFor(span.range, 600);
-  const fields = { query, stats: "all", limit: SERIES_MAX[tab] };
+  const fields = { query, stats: "all", limit: SERIES_MAX[isRaw || verdict.range_vector ? "graph" : tab] };
   const {
     data,
     warnings = [],
@@ -95,7 +96,8 @@ async function answer(
       )
     : await post("query_range", { ...fields, start: (Math.ceil(start / step) * step).toFixed(3), end, step }, signal);
 
-  const series = seriesOf(data);
+  const all = seriesOf(data);
+  const series = tab === "graph" && step === undefined ? drawable(all) : all;
   const isInstant = data.resultType !== "matrix";
   const detail =
     step !== undefined
@@ -111,9 +113,9 @@ async function answer(
         ? ". Drag to zoom in to the raw samples."
         : ". Drag to zoom."
       : "";
-  const notes = [...warnings, ...infos].map((note) =>
-    note.includes("truncated") ? `Only the first ${SERIES_MAX[tab]} series are shown.` : note,
-  );
+  const notes = [...warnings, ...infos].filter((note) => note !== TRUNCATED);
+  if (warnings.includes(TRUNCATED) || series.length < all.length)
+    notes.push(`Only the first ${count(series.length, "series is", "series are")} shown.`);
   const shown = () =>
     tab === "table"
       ? samplesTable(series)

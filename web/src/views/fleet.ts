@@ -138,6 +138,7 @@ class FleetView {
   }
 
   #showNoMap(reason: Child): void {
+    if (!this.element.contains(this.#stage)) fill(this.element, this.#parts);
     fill(this.#stage, reason);
     fill(this.#findings, empty("Nothing was examined."));
     fill(this.#waste, wasteTile(undefined, "", this.#isFiltered));
