@@ -78,7 +78,7 @@ function legendOf({ lines, legend, band }: ChartOptions, strokes: string[]): HTM
     "ul",
     { class: `legend ${legend ?? ""}` },
     [...named].map(([label, stroke]) => entry(`background: ${stroke}`, label)),
-    band && entry("background: var(--band); height: 12px", "Its time"),
+    band && entry("background: var(--band); height: 12px", "While it lasted"),
   );
 }
 

@@ -26,6 +26,7 @@ export function isAlike(finding: Finding, kind: string | null, host: string | un
 }
 
 export function titleOf({ kind, cause }: Finding): string {
+  if (cause?.startsWith(kind)) return words(cause);
   // A regression's cause is the name of a metric.
   return (
     words(kind) + (cause && cause !== "unknown" && kind !== "regression" ? ` (${cause.replaceAll("_", " ")})` : "")

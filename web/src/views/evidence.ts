@@ -19,7 +19,7 @@ import {
   watts,
   words,
 } from "../format.ts";
-import { type Labels, type QueryData, align, seriesOf, shortNames, stepFor } from "../query.ts";
+import { type Labels, type QueryData, type Series, align, seriesOf, shortNames, stepFor } from "../query.ts";
 import { peersFirst } from "../signal_chart.ts";
 import { empty } from "../widgets.ts";
 
@@ -99,6 +99,12 @@ function withTrend(drawn: Drawn, { start, end, ongoing, evidence }: Finding): Dr
   return { times, lines: [...guides, ...lines], span: [drawn.span[0], Math.max(until, drawn.span[1])] };
 }
 
+// A regression's query holds each result until the next, so a series whose labels gave way would seem to go on.
+function whileCurrent({ metric, values }: Series, { start, changed_labels: changes = [] }: Finding): Series {
+  const gaveWay = changes.some(({ label, before }) => (metric[label] ?? "") === before);
+  return { metric, values: values.filter(([at]) => !gaveWay || at < start) };
+}
+
 export const metricOf = ({ query }: Finding): string => /([\w:]+)(\{|\[|$)/.exec(query)?.[1] ?? "";
 
 export async function evidenceChart(finding: Finding, span: [number, number], signal: AbortSignal): Promise<Child> {
@@ -106,7 +112,8 @@ export async function evidenceChart(finding: Finding, span: [number, number], si
   const [start, end] = span;
   const step = stepFor(end - start, 400);
   const fields = { query: finding.query, start, end, step, limit: SERIES_MAX };
-  const series = seriesOf((await post<QueryData>("query_range", fields, signal)).data);
+  const { data } = await post<QueryData>("query_range", fields, signal);
+  const series = seriesOf(data).map((one) => whileCurrent(one, finding));
   if (series.length === 0) return empty("Its series have no samples in this time.");
 
   const { times, values } = align(series, step);

@@ -177,7 +177,8 @@ class FleetView {
     this.#timeline.show(fleet);
     this.#showStep(fleet);
     this.#map.show(fleet, scale ?? { min: 0, max: 1 }, this.#step);
-    if (isFirst) void this.#examine(fleet);
+    // On a small machine the doctor would take the cores that paint the map.
+    if (isFirst) requestAnimationFrame(() => setTimeout(() => void this.#examine(fleet)));
   }
 
   #showStep(fleet: Fleet): void {
