@@ -62,20 +62,25 @@ std::vector<compute::Selection> NarrowedSource::Narrow(std::span<const compute::
   return narrowed;
 }
 
+bool NarrowedSource::HasAnyIn(TimeRange range) {
+  const compute::Selection all = {.range = range};
+  return Series({&all, 1}).rows() > 0;
+}
+
+std::optional<int64_t> NarrowedSource::NewestWithin(TimeRange whole) {
+  if (whole.empty()) return std::nullopt;
+  if (matchers_.empty()) return whole.max_ms;
+  const auto has_any = [&](int64_t from, int64_t to) { return HasAnyIn({whole.max_ms - to, whole.max_ms - from}); };
+  const int64_t max_ms = whole.max_ms - LeastDistance(whole.max_ms - whole.min_ms, has_any);
+  return max_ms < whole.min_ms ? std::nullopt : std::optional(max_ms);
+}
+
 TimeRange NarrowedSource::TimesWithin(TimeRange whole) {
-  if (matchers_.empty() || whole.empty()) return whole;
-  const auto has_any = [&](TimeRange range) {
-    const compute::Selection all = {.range = range};
-    return Series({&all, 1}).rows() > 0;
-  };
-  const int64_t max_ms = whole.max_ms - LeastDistance(whole.max_ms - whole.min_ms, [&](int64_t from, int64_t to) {
-                           return has_any({whole.max_ms - to, whole.max_ms - from});
-                         });
-  if (max_ms < whole.min_ms) return TimeRange::Empty();
-  const int64_t min_ms = whole.min_ms + LeastDistance(max_ms - whole.min_ms, [&](int64_t from, int64_t to) {
-                           return has_any({whole.min_ms + from, whole.min_ms + to});
-                         });
-  return {min_ms, max_ms};
+  if (matchers_.empty()) return whole;
+  const std::optional<int64_t> max_ms = NewestWithin(whole);
+  if (!max_ms) return TimeRange::Empty();
+  const auto has_any = [&](int64_t from, int64_t to) { return HasAnyIn({whole.min_ms + from, whole.min_ms + to}); };
+  return {whole.min_ms + LeastDistance(*max_ms - whole.min_ms, has_any), *max_ms};
 }
 
 void NarrowedSink::Write(const Batch& batch) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,8 +32,12 @@ class NarrowedSource : public compute::Source {
   std::vector<compute::Selection> Narrow(std::span<const compute::Selection> selections) const;
   // From its oldest sample to its newest, given those times of the whole source. It costs some dozens of look-ups.
   TimeRange TimesWithin(TimeRange whole);
+  // Only the end of that, which seldom needs the cold tier.
+  std::optional<int64_t> NewestWithin(TimeRange whole);
 
  private:
+  bool HasAnyIn(TimeRange range);
+
   compute::Source& whole_;
   std::span<const Matcher> matchers_;
 };

@@ -1,5 +1,6 @@
 #include "server/call.h"
 
+#include <algorithm>
 #include <cstdint>
 
 namespace kiln::server {
@@ -19,6 +20,10 @@ access::NarrowedSource& Call::narrowed() const {
 
 TimeRange Call::StoredTimes() const { return narrowed().TimesWithin(store().status().times); }
 TimeRange Call::UserTimes() const { return narrowed().TimesWithin(store().status().user_times); }
+
+int64_t Call::LatestTimeMs(int64_t now_ms) const {
+  return std::min(narrowed().NewestWithin(store().status().user_times).value_or(now_ms), now_ms);
+}
 
 Sink& Call::sink() const {
   KILN_CHECK(sink_ != nullptr);

@@ -45,6 +45,8 @@ class Call {
   // From the source's oldest sample to its newest; and the same without Kiln's own series.
   TimeRange StoredTimes() const;
   TimeRange UserTimes() const;
+  // The end of UserTimes; or `now_ms`, if that is earlier or there are none.
+  int64_t LatestTimeMs(int64_t now_ms) const;
 
   // Each of these throws kInternal on a route of another Access, whoever calls.
   Sink& sink() const;                                                 // kWrite

@@ -32,10 +32,11 @@ doctor::Diagnosis ExamineLatestDay(const Call& call, int64_t now_ms, doctor::Req
     request.scope.range = range;
     return doctor::Examine(call.source(), request, pool);
   };
-  const TimeRange stored = call.UserTimes();
-  const int64_t end_ms = stored.empty() ? now_ms : std::min(stored.max_ms, now_ms);
+  const int64_t end_ms = call.LatestTimeMs(now_ms);
   doctor::Diagnosis latest = examine(DayUpTo(end_ms));
-  if (!latest.history.gpus.empty() || stored.empty()) return latest;
+  if (!latest.history.gpus.empty()) return latest;
+  const TimeRange stored = call.UserTimes();
+  if (stored.empty()) return latest;
 
   std::vector<TimeRange> stretches;
   for (int64_t ago_ms = kDefaultExaminedMs; end_ms - ago_ms > stored.min_ms; ago_ms *= 2) {

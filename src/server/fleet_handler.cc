@@ -32,9 +32,8 @@ uint32_t CountOf(const Parameters& parameters, std::string_view name, uint32_t u
 }
 
 TimeRange FleetRangeOf(const Call& call, const Parameters& parameters) {
-  const TimeRange stored = call.UserTimes();
-  const int64_t now_ms = call.services.options.env->NowMs();
-  const int64_t end_ms = parameters.Time("end").value_or(stored.empty() ? now_ms : std::min(stored.max_ms, now_ms));
+  const std::optional<int64_t> given_end_ms = parameters.Time("end");
+  const int64_t end_ms = given_end_ms ? *given_end_ms : call.LatestTimeMs(call.services.options.env->NowMs());
   if (end_ms < -kTimeMsMax || end_ms > kTimeMsMax) Parameters::Reject("end", "it is out of range; the unit is seconds");
   const int64_t range_ms = parameters.Duration("range").value_or(kFleetRangeMs);
   if (range_ms <= 0 || range_ms > kTimeMsMax)
