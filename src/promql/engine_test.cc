@@ -153,7 +153,7 @@ TEST_F(Engine, ChargesOnlyTheSeriesThatTheAnswerKeeps) {
   Write("a", {{"l", "gone"}}, -9000, 1, 1);
   for (int i = 99; i >= 0; --i) Write("a", {{"l", fmt::format("k{:02}", i)}}, 0, 100, i);
   const auto first_labels = [&](Query query) {
-    query.memory_bytes_max = 200'000;
+    query.memory_bytes_max = 300'000;
     EXPECT_THAT(ErrorOf(ErrorKind::kLimitExceeded, [&] { Evaluate(*store_, query); }), HasSubstr("--query-memory"));
     query.series_max = 2;
     std::vector<std::string> shown;

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "model/partial_write.h"
 #include "rules/status_json.h"
 #include "rules/testing.h"
 
@@ -96,6 +97,28 @@ TEST_F(RulesTest, AFailingRuleWritesNothingAndStopsNoOther) {
   Clear("1");
   Step();
   for (size_t i = 0; i < 4; ++i) EXPECT_EQ(Rule(i).error, "");
+}
+
+TEST_F(RulesTest, ARuleThatALimitCutSaysSoAndStillEndsItsSeries) {
+  struct Cutting : Sink {
+    explicit Cutting(Sink& destination) : rest(destination) {}
+    void Write(const Batch& batch) override {
+      rest.Write(batch);
+      if (!std::exchange(has_cut, true)) throw PartialWrite(ErrorKind::kLimitExceeded, "too many series", {}, {});
+    }
+    Sink& rest;
+    bool has_cut = false;
+  } cutting(store);
+  options.sink = &cutting;
+  Start(GroupYaml("g", "{record: a, expr: hot}"));
+  Set("0", 1);
+  Step();
+  EXPECT_EQ(Rule().error, "too many series");
+  EXPECT_EQ(Now("a").size(), 1);
+  Clear("0");
+  Step();
+  EXPECT_THAT(Now("a"), IsEmpty());
+  manager.reset();
 }
 
 TEST_F(RulesTest, AnAlertIsSentThoughTheDiskFails) {

@@ -1,4 +1,6 @@
 // The archive's work that takes something away: deletions, retention, and shedding series from the index.
+#include <malloc.h>
+
 #include <algorithm>
 #include <mutex>
 
@@ -137,9 +139,13 @@ void Archive::ShedSeries() {
   }
   Place(options_, NewestMs(), revision.partitions);
   std::shared_ptr<const Version> version = revision.Finish();
-  const index::SeriesIndex freed_after_the_lock = index_;
-  const std::lock_guard lock(writers_);
-  journal_.Install(std::move(version), std::move(renumbering));
+  {
+    const index::SeriesIndex freed_after_the_lock = index_;
+    const std::lock_guard lock(writers_);
+    journal_.Install(std::move(version), std::move(renumbering));
+  }
+  // Many threads built the old index, so it leaves holes in all of their heaps, which would add up as series churn.
+  malloc_trim(0);
 }
 
 }  // namespace kiln::storage
