@@ -216,6 +216,17 @@ TEST_F(ImportTest, ATerminalShowsProgress) {
   close(terminal);
 }
 
+TEST_F(ImportTest, WhatALimitRefusesCostsNoOtherSampleAndFailsTheImport) {
+  const Words files = {WriteFile(Path("far.csv"), "ts,far\n1,1\n9000000000,2\n"),
+                       WriteFile(Path("later.csv"), "ts,later\n1,3\n")};
+  Server server;
+  const Outcome outcome = RunKiln({"import", files[0], files[1], "--url", server.url()});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.output, HasSubstr("--max-future"));
+  EXPECT_EQ(Query(server.client(), "far or on(__name__) later", 1000).size(), 2);
+  EXPECT_EQ(RunKiln({"import", files[0], "--data", Path("data")}).status, 0);
+}
+
 TEST_F(ImportTest, AnOverloadedServerIsWaitedFor) {
   std::atomic<int> requests = 0;
   const TestServer server([&](const TestServer::Request&) {
@@ -278,7 +289,7 @@ class FromPrometheusTest : public ImportTest {
   }
 
   std::optional<Prometheus> prometheus;
-  Server mirror;
+  Server mirror{{"serve", "--data", Path("mirror"), "--device", "cpu", "--max-future", "200y"}};
   Rows all;
 };
 

@@ -38,7 +38,6 @@ query_range?query=util&start=990&end=1070&step=20.5
 query_range?query=util&start=990&end=1070&step=40s&limit=2
 query_range?query=1&start=0&end=0.004&step=0.0019
 query_range?query=absent_metric&start=0&end=11000&step=1
-query_range?query=1&start=0&end=11001&step=1
 query_range?query=1&start=2&end=1&step=1
 query_range?query=1&start=1&end=2&step=0
 query_range?query=1&start=1&end=2&step=x
@@ -72,6 +71,7 @@ format_query?query=sum(rate(util{b="1",a='2'}[90s]))by(gpu)
 constexpr std::string_view kSameFailures = R"(
 query
 query?query=sum(
+query_range?query=1&start=0&end=11001&step=1
 query?query=rate(util)
 query?query=1&time=0x10
 query?query=1&limit=x

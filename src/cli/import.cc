@@ -37,8 +37,9 @@ class Destination {
   virtual Sink& sink() = 0;
   // Whether a write is durable when it returns, and not only after Finish.
   virtual bool stores_at_once() const = 0;
-  // Says, where that is known, how many samples were there already.
+  // Says, where that is known, how many samples were there already, or what was refused.
   virtual std::string Finish() = 0;
+  virtual bool took_all() const { return true; }
 };
 
 // Samples are decoded here and sent as remote write, so files may have any size, and mean the same as with --data.
@@ -49,7 +50,12 @@ class ServerDestination : public Destination {
 
   Sink& sink() override { return sink_; }
   bool stores_at_once() const override { return true; }
-  std::string Finish() override { return {}; }
+  std::string Finish() override {
+    if (took_all()) return {};
+    return fmt::format("the server stored only a part of {}; of the first it said: {}",
+                       Plural(cut_requests_, "request"), EscapeControls(first_cut_));
+  }
+  bool took_all() const override { return cut_requests_ == 0; }
 
  private:
   void Send(std::string_view body) {
@@ -59,6 +65,11 @@ class ServerDestination : public Destination {
       if (const std::optional<server::Response> reply = Post(body, is_patient && has_answered_)) {
         has_answered_ = true;
         if (reply->status / 100 == 2) return;
+        // A limit has kept some samples out, which is no reason to hold back the others.
+        if (reply->status == 400 && reply->body.find(R"("rejectedEvents":)") != std::string::npos) {
+          if (cut_requests_++ == 0) first_cut_ = FailureOf(*reply);
+          return;
+        }
         const auto wait = std::ranges::find(reply->headers, "retry-after", &server::Fields::value_type::first);
         if (!is_patient || (reply->status != 503 && reply->status != 429)) {
           throw Error(ErrorKind::kUnavailable, FailureOf(*reply));
@@ -83,6 +94,8 @@ class ServerDestination : public Destination {
   std::unique_ptr<server::HttpClient> client_;
   ingest::RemoteWriteSink sink_;
   bool has_answered_ = false;
+  uint64_t cut_requests_ = 0;
+  std::string first_cut_;
 };
 
 class FolderDestination : public Destination {
@@ -143,7 +156,7 @@ int ImportFiles(const Arguments& arguments) {
   const std::unique_ptr<Destination> destination = OpenDestination(arguments);
   const ImportTotals totals = ReadEventFiles(arguments.operands, options, destination->sink());
   FinishImport(totals, *destination, stopwatch);
-  return totals.ok() ? kExitDone : kExitFailed;
+  return totals.ok() && destination->took_all() ? kExitDone : kExitFailed;
 }
 
 int ImportFromPrometheus(const Arguments& arguments) {
@@ -163,7 +176,7 @@ int ImportFromPrometheus(const Arguments& arguments) {
                                                           : "running the same command again does no harm"));
   }
   if (!import.failure().empty()) PrintMessage(fmt::format("{}\n{}", import.failure(), import.HowToResume()));
-  return totals.ok() && import.failure().empty() ? kExitDone : kExitFailed;
+  return totals.ok() && destination->took_all() && import.failure().empty() ? kExitDone : kExitFailed;
 }
 
 int Import(const Arguments& arguments) {
