@@ -65,6 +65,7 @@ export interface Diagnosis {
   /** Of the GPUs' samples; null without any. */
   start: number | null;
   end: number | null;
+  bin_seconds: number | null;
   findings: Finding[];
   cannot_tell: { kind: string; gpus: number; fields: string[]; reason: string }[];
   totals: Usage & { currency: string; assumed_gpu_hour_price: number | null };

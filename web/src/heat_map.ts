@@ -17,10 +17,13 @@ export interface MapTexts {
   groupAddress: (group: Group) => string;
   cellAddress: (cell: Cell, group: Group) => string;
   describe: (cell: Cell) => Child;
+  /** For a cell with room for two short lines. */
+  caption: (cell: Cell) => [name: string, value: string];
   severityOf: (cell: Cell) => Severity | undefined;
 }
 
 const TITLE_TAIL = 5;
+const CAPTIONED_SIZE_MIN = 56;
 const DIRECTIONS: Record<string, Point | undefined> = {
   ArrowLeft: { x: -1, y: 0 },
   ArrowRight: { x: 1, y: 0 },
@@ -74,30 +77,32 @@ export class HeatMap {
     const size = pitch - (pitch < 14 ? 1 : 2);
     const shades = ramp();
     const { min, max } = this.#scale;
-    const [absent, surface, critical, warning] = [
-      colour("peer"),
-      colour("surface"),
-      colour("critical"),
-      colour("mark"),
-    ];
+    const isCaptioned = size >= CAPTIONED_SIZE_MIN;
+    const [absent, surface, text] = [colour("peer"), colour("surface"), colour("text")];
+    const [critical, warning] = [colour("critical"), colour("mark")];
     context.reset();
     context.scale(devicePixelRatio, devicePixelRatio);
     corners.forEach(({ x, y }, i) => {
       const cell = this.#cells[i];
       const value = cell?.values[step];
+      const position = Math.min(Math.max(((value ?? min) - min) / (max - min), 0), 1);
       if (value == null) {
         context.strokeStyle = absent;
         context.strokeRect(x + 0.5, y + 0.5, size - 1, size - 1);
       } else {
-        const position = Math.min(Math.max((value - min) / (max - min), 0), 1);
         context.fillStyle = shades[Math.round(position * (shades.length - 1))] ?? absent;
         context.fillRect(x, y, size, size);
+      }
+      if (cell && isCaptioned) {
+        context.fillStyle = position > 0.7 ? surface : text;
+        writeCaption(context, this.#texts.caption(cell), { x, y }, size);
       }
       const severity = cell && this.#texts.severityOf(cell);
       if (severity === undefined) return;
       context.fillStyle = severity === "critical" ? critical : warning;
       context.strokeStyle = surface;
-      traceMark(context, severity, { x: x + size / 2, y: y + size / 2 }, Math.min(size, 20));
+      const centre = isCaptioned ? { x: x + size - 11, y: y + 12 } : { x: x + size / 2, y: y + size / 2 };
+      traceMark(context, severity, centre, Math.min(size, 18));
       context.fill();
       context.stroke();
     });
@@ -163,6 +168,18 @@ export class HeatMap {
     this.#cursor.scrollIntoView({ block: "nearest" });
     this.#pick(this.#picked);
   }
+}
+
+function writeCaption(
+  context: CanvasRenderingContext2D,
+  [name, value]: [string, string],
+  { x, y }: Point,
+  size: number,
+): void {
+  context.font = "11px system-ui, sans-serif";
+  context.fillText(name, x + 5, y + 16, size - 24);
+  context.font = `600 ${Math.round(size / 5)}px system-ui, sans-serif`;
+  context.fillText(value, x + 5, y + size - 8, size - 10);
 }
 
 // A diamond or a dot, so that the two differ in more than colour.

@@ -53,7 +53,7 @@ function show(view: View, place?: Place): void {
   const focused = document.activeElement?.id ?? "";
   const main = h("main", { tabindex: -1 }, view({ params: here().params, signal: leaving.signal }));
   document.body.replaceChildren(header(place, actions), main);
-  (main.querySelector<HTMLElement>("[autofocus]") ?? (shownView ? main : null))?.focus({ preventScroll: true });
+  (main.querySelector<HTMLElement>("form input") ?? (shownView ? main : null))?.focus({ preventScroll: true });
   if (focused) returnFocus(focused, main, leaving.signal);
   if (place?.view !== shownView) scrollTo(0, 0);
   shownView = place?.view;

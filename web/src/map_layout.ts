@@ -18,7 +18,7 @@ export interface Layout {
 const TITLE_HEIGHT = 19;
 const GAP = 12;
 const GROUP_WIDTH_MIN = 100;
-const PITCH = { min: 9, max: 48, whenScrolling: 13 };
+const PITCH = { min: 9, max: 110, whenScrolling: 13 };
 // A row holds whole hosts of the usual size, so that a host is a run of cells.
 const HOST = 8;
 

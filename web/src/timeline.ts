@@ -12,11 +12,10 @@ export class Timeline {
 
   /** `moved` follows a drag, and `settled` its end. */
   constructor(moved: (step: number) => void, settled: () => void) {
-    const hint = h("span", { class: "muted" }, "Utilization over time. Drag to look back.");
     this.element = h(
       "div",
       { class: "timeline" },
-      h("div", { class: "track" }, this.#curve, hint, this.#slider),
+      h("div", { class: "track" }, this.#curve, this.#slider),
       this.#ticks,
     );
     this.#slider.oninput = () => moved(this.#slider.valueAsNumber);

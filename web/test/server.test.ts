@@ -17,7 +17,7 @@ test("an empty server shows how to send data, notices it, and tells when it is g
   await browse(
     `${kiln.url}/#/findings`,
     async (page) => {
-      await page.getByRole("heading", { name: "No GPUs yet" }).waitFor();
+      await page.getByRole("heading", { name: "No GPUs here" }).waitFor();
       await link(page, "Fleet").click();
       const [, url = "", body] = /curl (\S+).*'(.*)'/s.exec(await region(page, "Send one event").innerText()) ?? [];
       assert.equal(
@@ -90,6 +90,15 @@ test("markup, quotes and formulas in labels stay text", async () => {
     await region(page, "Cost by tenant").waitFor();
     await shows(tenant);
     assert.ok((await downloadedCsv(page)).includes(`\r\n${field},0.3`));
+  });
+});
+
+test("the fleet offers the time of GPUs that are older than other series", async () => {
+  const kiln = await startKiln("serve");
+  await kiln.write([{ timestamp: END, gpu: 0, DCGM_FI_DEV_GPU_UTIL: 5 }, { warmth: 1 }]);
+  await browse(kiln.url, async (page) => {
+    await link(page, "GPUs last reported at 2023-11-14 22:13. Go there.").click();
+    await mapOf(page, 1);
   });
 });
 

@@ -52,7 +52,7 @@ export function costView({ params, signal }: Visit): Child {
   const load = async () => {
     const diagnosis = await diagnose(span);
     const { start, end, totals } = diagnosis;
-    if (start === null || end === null) return welcome(span);
+    if (start === null || end === null) return welcome(span, signal);
     fill(
       subtitle,
       `${count(diagnosis.gpus, "GPU")} from ${period(start, end)}. Each hour counts once, however many findings it is in.`,

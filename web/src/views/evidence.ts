@@ -1,7 +1,7 @@
 // The graph and the figures that a finding rests on.
 import { post } from "../api.ts";
 import { type Line, chart } from "../chart.ts";
-import type { Finding, GpuName } from "../doctor.ts";
+import type { Diagnosis, Finding, GpuName } from "../doctor.ts";
 import type { Child } from "../dom.ts";
 import {
   type Format,
@@ -63,8 +63,8 @@ export function figuresOf({ evidence }: Finding): [string, string][] {
 }
 
 /** The finding, and enough around it to see what changed. */
-export function windowOf({ start, end, ongoing }: Finding, asOf: number): [number, number] {
-  const margin = Math.max((end - start) / 2, ongoing || end > start + 60 ? 60 : 600);
+export function windowOf({ start, end }: Finding, { asOf, bin_seconds: bin }: Diagnosis): [number, number] {
+  const margin = Math.max((end - start) / 2, 10 * (bin ?? 60));
   return [Math.floor(start - margin), Math.max(Math.min(Math.ceil(end + margin), asOf), end)];
 }
 
@@ -121,7 +121,7 @@ export async function evidenceChart(finding: Finding, span: [number, number], si
   const lines = series.map(({ metric }, i): Line => {
     const gpu = finding.gpus.find((one) => isOf(metric, one));
     const role = roleIn(finding, (one) => isOf(metric, one));
-    const odd = role === "suspect" && finding.suspect ? ", the odd one out" : "";
+    const odd = role === "suspect" && finding.gpus.length > 1 ? ", the odd one out" : "";
     return { label: gpu ? gpuName(gpu) + odd : (names[i] ?? ""), values: values[i] ?? [], role };
   });
   const name = metricOf(finding);

@@ -21,7 +21,7 @@ function details(finding: Finding, currency: string): HTMLElement {
     ["Lost", cost > 0 && `${money(cost, currency)}, ${number(hours)} GPU-hours`],
     ["Job", jobLink(owner.job, owner.tenant)],
     ["Tenant", owner.tenant],
-    ["Odd one out", suspect && gpuLink(suspect)],
+    ["Odd one out", suspect && finding.gpus.length > 1 && gpuLink(suspect)],
     ...figuresOf(finding),
     ...changes,
   ]);
@@ -50,7 +50,7 @@ function surroundings(finding: Finding, [start, end]: [number, number], signal: 
 }
 
 function page(finding: Finding, diagnosis: Diagnosis, signal: AbortSignal): Child {
-  const span = windowOf(finding, diagnosis.asOf);
+  const span = windowOf(finding, diagnosis);
   const explore = link("explore", { query: finding.query, range: Math.ceil(span[1] - span[0]), end: span[1] });
   const { gpus } = finding;
   return [

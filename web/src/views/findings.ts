@@ -74,7 +74,7 @@ export function findingsView({ params, signal }: Visit): Child {
   const subtitle = h("span", {}, "Critical ones first, then by the money lost");
   const load = async () => {
     const diagnosis = await diagnose(span);
-    if (diagnosis.start === null || diagnosis.end === null) return welcome(span);
+    if (diagnosis.start === null || diagnosis.end === null) return welcome(span, signal);
     fill(
       subtitle,
       `${count(diagnosis.gpus, "GPU")} from ${period(diagnosis.start, diagnosis.end)}. Critical ones first, then by the money lost.`,

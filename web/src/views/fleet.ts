@@ -55,6 +55,10 @@ class FleetView {
     groupAddress: (group) => this.#groupAddress(group),
     cellAddress: (cell, group) => this.#cellAddress(cell, group),
     describe: (cell) => this.#describe(cell),
+    caption: (cell) => [
+      isGpu(cell) ? `GPU ${cell.gpu}` : count(cell.gpus, "GPU"),
+      known(cell.values[this.#step], signalOf(this.#signal).format),
+    ],
     severityOf: (cell) => {
       const severities = this.#findingsAt(cell).map(({ severity }) => severity);
       return (["critical", "warning"] as const).find((severity) => severities.includes(severity));
@@ -148,7 +152,7 @@ class FleetView {
     if (fleet.gpus === 0) {
       this.#fleet = undefined;
       if (this.#isFiltered) this.#showNoMap(empty("No GPU passes these filters in this time."));
-      else if (!this.element.querySelector(".welcome")) fill(this.element, welcome(this.#span));
+      else if (!this.element.querySelector(".welcome")) fill(this.element, welcome(this.#span, this.#visit.signal));
       return;
     }
     // A shared link may be older than the range.
@@ -185,12 +189,13 @@ class FleetView {
     const text = time(endOfStep(fleet, this.#step), "second");
     const age = Date.now() / 1000 - fleet.end;
     const state = age < LIVE_SECONDS ? badge("good", "Live") : badge("info", `Newest data, ${duration(age)} old`);
+    const hint = h("small", { class: "muted" }, "Drag along the utilization below to look back");
     const resume = button(this.#span.end === undefined ? "Back to live" : "To the end", () => {
       this.#moveTo(stepsOf(fleet) - 1);
       this.#settle();
       document.getElementById("timeline")?.focus();
     });
-    fill(this.#clock, h("strong", {}, text), this.#isFollowing && state, this.#at !== undefined && resume);
+    fill(this.#clock, h("strong", {}, text), this.#isFollowing && state, this.#at === undefined ? hint : resume);
     fill(this.#totals, totalTiles(fleet, this.#step));
     this.#timeline.pointAt(this.#step, text);
   }

@@ -7,7 +7,6 @@ export function signInView(wasRefused: boolean, signedIn: () => void): HTMLEleme
     type: "password",
     id: "token",
     required: true,
-    autofocus: true,
     autocomplete: "off",
     pattern: "\\s*[!-~]+\\s*",
     title: "A token is one word of ASCII.",
@@ -20,11 +19,12 @@ export function signInView(wasRefused: boolean, signedIn: () => void): HTMLEleme
   return h(
     "form",
     { class: "card sign-in", onsubmit },
-    heading("Sign in", "This Kiln asks for a token. It is kept until this tab is closed."),
+    heading("Sign in", "The token is kept until this tab is closed."),
     wasRefused && failure("Kiln does not accept that token."),
     h("label", { for: secret.id }, "Token"),
     secret,
     h("button", { class: "primary" }, "Sign in"),
-    h("p", { class: "muted" }, "To make one, on the server: ", h("code", {}, "kiln token create NAME --role read")),
+    h("p", { class: "muted" }, "To make one, run this on the server:"),
+    h("pre", {}, "kiln token create NAME --role read"),
   );
 }

@@ -1,28 +1,32 @@
 // What a server with no GPUs shows.
-import { h } from "../dom.ts";
-import { duration } from "../format.ts";
+import { type Child, h } from "../dom.ts";
+import { readFleet } from "../fleet.ts";
+import { duration, time } from "../format.ts";
 import { type Span, changed, link } from "../location.ts";
-import { card } from "../widgets.ts";
+import { card, panel } from "../widgets.ts";
 
-const LONG_RANGE = 30 * 86_400;
+const CENTURY = 100 * 365 * 86_400;
 
-export function welcome({ range, end }: Span): HTMLElement {
+// An imported log may be far older than the server's other series.
+async function lastSeen(signal: AbortSignal): Promise<Child> {
+  const { gpus, end } = await readFleet({ range: CENTURY, steps: 1, cells: 1 }, signal);
+  const offer = h("a", { href: changed({ end, at: null }) }, `GPUs last reported at ${time(end)}. Go there.`);
+  return gpus > 0 && h("p", { class: "card lead strong" }, offer);
+}
+
+export function welcome({ range }: Span, signal: AbortSignal): HTMLElement {
   const url = new URL(".", location.href).href.slice(0, -1);
   const event = '{"Hostname": "n1", "gpu": 0, "DCGM_FI_DEV_GPU_UTIL": 97, "DCGM_FI_DEV_POWER_USAGE": 612}';
   const way = (title: string, command: string) => card(title, h("pre", { tabindex: 0 }, command));
   return h(
     "div",
     { class: "welcome" },
-    h("h1", {}, "No GPUs yet"),
+    h("h1", {}, "No GPUs here"),
+    panel(signal, () => lastSeen(signal), { waiting: "Looking further back…" }),
     h(
       "p",
       { class: "muted" },
-      `None reported in this range of ${duration(range)}. Send some data in one of these ways`,
-      (range < LONG_RANGE || end !== undefined) && [
-        ", look at ",
-        h("a", { href: changed({ range: LONG_RANGE, end: null, at: null }) }, "the last 30 days"),
-      ],
-      ", or ",
+      `None reported in this range of ${duration(range)}. Send some data in one of these ways, or `,
       h("a", { href: link("explore") }, "explore"),
       " other series.",
     ),
