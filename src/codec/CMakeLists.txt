@@ -1,4 +1,4 @@
-kiln_library(codec SOURCES decoder.cc encoder.cc transpose.cc USES kiln_model hwy::hwy)
+kiln_library(codec SOURCES check.cc decoder.cc encoder.cc transpose.cc USES kiln_model hwy::hwy)
 set_source_files_properties(transpose.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Leaves AVX-512 with its population count (AVX3_DL), AVX2 and the baseline. Each target costs build time.
 target_compile_definitions(kiln_codec PUBLIC

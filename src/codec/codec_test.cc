@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "codec/check.h"
 #include "codec/chunk_reader.h"
 #include "codec/decoder.h"
 #include "codec/encoder.h"
@@ -29,6 +30,10 @@ std::vector<uint64_t> Bits(const std::vector<double>& values) {
 
 void ExpectRoundTrip(const Samples& samples) {
   const Encoded encoded(samples);
+  ASSERT_TRUE(IsWellFormed(encoded.chunk, encoded.words));
+  if (!encoded.words.empty()) {
+    ASSERT_FALSE(IsWellFormed(encoded.chunk, std::span(encoded.words).first(encoded.words.size() - 1)));
+  }
   Samples decoded;
   DecodeChunk(encoded.chunk, encoded.words.data(), {}, decoded);
   ASSERT_EQ(decoded.times_ms, samples.times_ms);

@@ -17,6 +17,9 @@ namespace kiln::columnar {
 inline constexpr std::string_view kVersionKey = "kiln.format_version";
 inline constexpr int kFormatVersion = 1;
 
+// Of a row group that RowGroupDecoder reads.
+inline constexpr uint32_t kRowGroupRowsMax = 1 << 22;
+
 // Takes a file's bytes, front to back. What it throws reaches the writer's caller unchanged.
 using Output = std::function<void(std::string_view bytes)>;
 

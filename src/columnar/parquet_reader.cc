@@ -36,6 +36,11 @@ class Inflater {
 
   // Each result lasts until the next call of the same function.
   std::string_view Data(const parquet::DataPage& page) {
+    constexpr int64_t kRowBytesMax = 2 * sizeof(double);
+    constexpr int64_t kPaddingBytesMax = 16 << 10;
+    if (page.uncompressed_size() > page.num_values() * kRowBytesMax + kPaddingBytesMax) {
+      throw Error(ErrorKind::kCorrupt, "a page is too large for its rows");
+    }
     if (std::cmp_less(data_.size(), page.uncompressed_size())) MakeRoom(data_, page.uncompressed_size());
     return {data_.data(), Inflate(page, data_.data(), data_.size())};
   }
@@ -67,6 +72,9 @@ void DecodeColumn(std::string_view bytes, Inflater& inflater, std::span<typename
   std::shared_ptr<parquet::Page> page = pages->NextPage();
   std::span<const double> entries;
   if (const auto* dictionary = dynamic_cast<const parquet::DictionaryPage*>(page.get())) {
+    if (std::cmp_greater(dictionary->num_values(), rows.size())) {
+      throw Error(ErrorKind::kCorrupt, "a dictionary is too large for its rows");
+    }
     entries = inflater.Entries(*dictionary);
     page = pages->NextPage();
   }
@@ -99,6 +107,7 @@ const Samples& RowGroupDecoder::Decode(const RowGroup& group, std::string_view b
   };
   if (bytes.size() != group.bytes()) throw damaged(fmt::format("it has {} bytes, not {}", bytes.size(), group.bytes()));
   if (crc32c::Crc32c(bytes.data(), bytes.size()) != group.checksum) throw damaged("its checksum is wrong");
+  if (group.rows == 0 || group.rows > kRowGroupRowsMax) throw damaged(fmt::format("it has {} rows", group.rows));
 
   auto& [inflater, samples] = *buffers_;
   MakeRoom(samples.times_ms, group.rows);

@@ -8,7 +8,10 @@
 
 #include "base/bytes.h"
 #include "base/log.h"
-#include "storage/frame.h"
+#include "codec/check.h"
+#include "compute/series_walk.h"
+#include "storage/fields.h"
+#include "storage/window.h"
 
 namespace kiln::storage {
 namespace {
@@ -39,10 +42,33 @@ UserShare UserShareOf(const BlockIndex& stored, const OwnSeries& own) {
   return user;
 }
 
-void CheckChunks(const std::filesystem::path& path, std::string_view chunks, uint32_t checksum) {
-  InFile(path, [&] {
-    if (Checksum(chunks) != checksum) FailDamaged("the checksum of its chunks is wrong");
-  });
+std::span<const uint64_t> WordsOf(const MappedFile& file, const BlockIndex& stored) {
+  return {reinterpret_cast<const uint64_t*>(file.bytes().data()), stored.chunk_bytes / sizeof(uint64_t)};
+}
+
+void CheckWords(std::span<const uint64_t> words, uint32_t checksum) {
+  if (Checksum(AsChars(words)) != checksum) FailDamaged("the checksum of its chunks is wrong");
+}
+
+// Scans check nothing, on the CPU or the GPU.
+void CheckRun(std::span<const uint64_t> words, compute::Run run, TimeRange times) {
+  for (const codec::Chunk& chunk : std::span(compute::DirectoryAt(words.data(), run.directory), run.chunks)) {
+    if (!codec::IsWellFormed(chunk, words) || !Covers(times, {chunk.first_ms, chunk.last_ms()})) {
+      FailDamaged("it has a malformed chunk");
+    }
+    times.min_ms = chunk.last_ms() + 1;
+  }
+}
+
+void CheckAllRuns(const MappedFile& file, const BlockIndex& stored) {
+  for (const BlockIndex::Series& series : stored.series) {
+    CheckRun(WordsOf(file, stored), {series.directory, series.chunks}, series.times);
+  }
+}
+
+void CheckNames(const BlockIndex& stored) {
+  CheckMetricNames(stored.metrics);
+  CheckLabelKeys(stored.label_keys);
 }
 
 }  // namespace
@@ -61,17 +87,21 @@ std::vector<uint32_t> OpenedBlock::FindSeries(const index::SeriesIndex& index) c
 }
 
 std::vector<uint32_t> OpenedBlock::AddSeries(index::SeriesIndex& index) const {
+  InFile(path, [&] { CheckNames(stored); });  // Those that the index has already were checked before.
   return index.AddSeries(KeysOf(stored, index.AddMetrics(stored.metrics), index.AddLabelSets(stored.label_keys)));
 }
 
 void OpenedBlock::VerifyChunks() const {
-  CheckChunks(path, file->bytes().substr(0, stored.chunk_bytes), stored.chunk_checksum);
+  InFile(path, [&] {
+    CheckNames(stored);
+    CheckWords(WordsOf(*file, stored), stored.chunk_checksum);
+    CheckAllRuns(*file, stored);
+  });
 }
 
 Block::Block(const OpenedBlock& opened, std::span<const uint32_t> ids, const OwnSeries& own) {
   const BlockIndex& stored = opened.stored;
-  const std::span words(reinterpret_cast<const uint64_t*>(opened.file->bytes().data()),
-                        stored.chunk_bytes / sizeof(uint64_t));
+  const std::span<const uint64_t> words = WordsOf(*opened.file, stored);
   contents_ = std::make_shared<Contents>(opened.path, opened.number, opened.file, stored.partition, stored.window,
                                          stored.samples, ids.size(), words, stored.chunk_checksum);
   std::vector<RunTable::Entry> entries(ids.size());
@@ -82,13 +112,19 @@ Block::Block(const OpenedBlock& opened, std::span<const uint32_t> ids, const Own
   }
   contents_->user = UserShareOf(stored, own);
   runs_ = RunTable(std::move(entries));
+  if (runs_.Series().size() != ids.size()) InFile(path(), [] { FailDamaged("it has a series twice"); });
 }
 
 void Block::Verify() const {
   if (verified()) return;
   const std::lock_guard lock(contents_->verifying);
   if (verified()) return;
-  CheckChunks(path(), AsChars(words()), contents_->checksum);
+  InFile(path(), [&] {
+    CheckWords(words(), contents_->checksum);
+    // An older snapshot may still read the hidden series.
+    if (hidden_series() > 0) return CheckAllRuns(file(), BlockIndex::Decode(path(), file().bytes()));
+    for (const compute::Run run : std::span(runs_.lookup().runs, runs_.size())) CheckRun(words(), run, times());
+  });
   contents_->verified = true;
 }
 

@@ -58,8 +58,15 @@ BlockIndex BlockIndex::Decode(const std::filesystem::path& path, std::string_vie
     uint64_t value = 0;
     for (Series& one : index.series) field_of(one) = value += static_cast<uint64_t>(reader.SignedVarint());
   });
+  if (index.chunk_bytes % sizeof(uint64_t) != 0) FailDamaged("its chunks end within a word");
+  if (index.series.empty()) FailDamaged("it has no series");
+  uint64_t directory_end = 0;
   for (const Series& one : index.series) {
-    const uint64_t directory_end = one.directory + uint64_t{one.chunks} * codec::kChunkWords;
+    if (one.directory < directory_end || one.directory * sizeof(uint64_t) % alignof(codec::Chunk) != 0 ||
+        one.chunks == 0 || CheckedTime(one.times.min_ms) > CheckedTime(one.times.max_ms)) {
+      FailDamaged("its index has a malformed series");
+    }
+    directory_end = one.directory + uint64_t{one.chunks} * codec::kChunkWords;
     if (one.metric >= index.metrics.size() || one.label_set >= index.label_keys.size() ||
         directory_end * sizeof(uint64_t) > index.chunk_bytes || WindowOf(one.times.min_ms) != index.window ||
         WindowOf(one.times.max_ms) != index.window) {

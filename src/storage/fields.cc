@@ -1,6 +1,12 @@
 #include "storage/fields.h"
 
+#include <absl/strings/str_split.h>
 #include <zstd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "model/labels.h"
 
 namespace kiln::storage {
 
@@ -20,7 +26,62 @@ void AppendRange(std::string& out, TimeRange range) {
   AppendSignedVarint(out, range.max_ms);
 }
 
-TimeRange ReadRange(ByteReader& reader) { return {reader.SignedVarint(), reader.SignedVarint()}; }
+TimeRange ReadRange(ByteReader& reader) {
+  return {std::clamp(reader.SignedVarint(), -kTimeMsMax, kTimeMsMax + 1),
+          std::clamp(reader.SignedVarint(), -kTimeMsMax - 1, kTimeMsMax)};
+}
+
+TimeRange ReadSampleTimes(ByteReader& reader) {
+  const TimeRange times = {reader.SignedVarint(), reader.SignedVarint()};
+  return times.empty() ? TimeRange::Empty() : TimeRange{CheckedTime(times.min_ms), CheckedTime(times.max_ms)};
+}
+
+int64_t CheckedTime(int64_t base_ms, int64_t difference_ms) {
+  int64_t time_ms = 0;
+  if (__builtin_add_overflow(base_ms, difference_ms, &time_ms) || time_ms < -kTimeMsMax || time_ms > kTimeMsMax) {
+    FailDamaged("it has a time that no sample can have");
+  }
+  return time_ms;
+}
+
+void CheckMetricNames(const StringList& names) {
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i].empty()) FailDamaged("it has a metric without a name");
+  }
+}
+
+void CheckLabelKeys(const StringList& keys) {
+  for (size_t i = 0; i < keys.size(); ++i) {
+    std::string_view previous;
+    ForEachLabel(keys[i], [&](Label label) {
+      if (label.name <= std::exchange(previous, label.name) || label.name == kMetricNameLabel || label.value.empty()) {
+        FailDamaged("it has a malformed set of labels");
+      }
+    });
+  }
+}
+
+StringList ReadLabelKeys(ByteReader& reader) {
+  StringList keys = ReadList(reader);
+  CheckLabelKeys(keys);
+  return keys;
+}
+
+std::string ReadColdKey(ByteReader& reader) {
+  const std::string_view key = reader.String();
+  for (const std::string_view part : absl::StrSplit(key, '/')) {
+    if (part.empty() || part == "." || part == ".." || part.find('\0') != std::string_view::npos) {
+      FailDamaged("it names a file outside the cold store");
+    }
+  }
+  return std::string(key);
+}
+
+uint64_t ReadFileNumber(ByteReader& reader) {
+  const uint64_t number = reader.Varint();
+  if (number > INT64_MAX) FailDamaged("it has a file number that is too large");
+  return number;
+}
 
 void AppendMatchers(std::string& out, std::span<const Matcher> matchers) {
   AppendVarint(out, matchers.size());
@@ -53,7 +114,8 @@ std::string Compress(std::string_view bytes) {
 
 std::string Decompress(std::string_view packed) {
   const auto size = ZSTD_getFrameContentSize(packed.data(), packed.size());
-  if (size > uint64_t{1} << 36) FailDamaged("its index has no valid size");
+  constexpr uint64_t kExpansionMax = ZSTD_BLOCKSIZE_MAX / 4;  // A block that holds anything takes four bytes.
+  if (size > std::min(uint64_t{1} << 36, packed.size() * kExpansionMax)) FailDamaged("its index has no valid size");
   std::string bytes(size, '\0');
   if (ZSTD_decompress(bytes.data(), size, packed.data(), packed.size()) != size) {
     FailDamaged("its index does not unpack");

@@ -3,7 +3,8 @@
 #include <array>
 #include <utility>
 
-#include "storage/frame.h"
+#include "model/labels.h"
+#include "storage/fields.h"
 
 namespace kiln::storage {
 namespace {
@@ -48,7 +49,7 @@ void ReadSpellings(ByteReader spellings, Numbers& numbers, AddToIndex&& add) {
     logged.push_back(spellings.Varint());
     texts.Add(spellings.String());
   }
-  const std::vector<uint32_t> added = add(texts);
+  const std::vector<uint32_t> added = add(std::span(logged), texts);
   for (size_t i = 0; i < added.size(); ++i) numbers[logged[i]] = added[i];
 }
 
@@ -111,10 +112,18 @@ void RecordEncoder::Forget(const std::vector<bool>& partitions) {
 }
 
 IndexedBatch RecordDecoder::Read(ByteReader& frame, const std::vector<bool>& wanted) {
-  ReadSpellings(ByteReader(frame.String()), metrics_,
-                [&](const StringList& names) { return index_.AddMetrics(names); });
-  ReadSpellings(ByteReader(frame.String()), label_sets_,
-                [&](const StringList& keys) { return index_.AddLabelSets(keys); });
+  ReadSpellings(ByteReader(frame.String()), metrics_, [&](auto /*numbers*/, const StringList& names) {
+    CheckMetricNames(names);
+    return index_.AddMetrics(names);
+  });
+  ReadSpellings(ByteReader(frame.String()), label_sets_, [&](auto numbers, const StringList& keys) {
+    CheckLabelKeys(keys);
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (numbers[i] % partitions_ != PartitionOf(keys[i], partitions_))
+        FailDamaged("labels are in the wrong partition");
+    }
+    return index_.AddLabelSets(keys);
+  });
   DeltaReader label_sets(frame.String());
   DeltaReader times(frame.String());
   DeltaReader ends(frame.String());
@@ -126,10 +135,12 @@ IndexedBatch RecordDecoder::Read(ByteReader& frame, const std::vector<bool>& wan
   batch.field_values.reserve(values.size() / sizeof(double));
   for (int64_t field = 0; !label_sets.empty();) {
     const auto number = static_cast<uint64_t>(label_sets.Next());
-    const int64_t time_ms = times.Next();
+    const int64_t time_ms = CheckedTime(times.Next());
     const bool keep = wanted[number % partitions_];
     const uint32_t set = keep ? Translate(label_sets_, number) : 0;
-    for (const int64_t end = ends.Next(); field < end; ++field) {
+    const int64_t end = ends.Next();
+    if (end <= field) FailDamaged("an event has no field");
+    for (; field < end; ++field) {
       const int64_t metric = metrics.Next();
       const auto value = values.Fixed<double>();
       if (!keep) continue;

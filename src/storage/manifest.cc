@@ -1,11 +1,14 @@
 #include "storage/manifest.h"
 
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "storage/fields.h"
 #include "storage/frame.h"
 #include "storage/options.h"
 #include "storage/whole_file.h"
+#include "storage/window.h"
 
 namespace kiln::storage {
 namespace {
@@ -24,6 +27,32 @@ Tombstone ReadTombstone(ByteReader& reader) {
   return tombstone;
 }
 
+// A new file must not replace a listed one.
+void CheckNumbers(const Manifest& manifest) {
+  std::vector<uint64_t> numbers;
+  for (const Manifest::Partition& partition : manifest.partitions) {
+    numbers.insert(numbers.end(), partition.blocks.begin(), partition.blocks.end());
+  }
+  for (const ColdDay& day : manifest.days) numbers.push_back(day.number);
+  std::ranges::sort(numbers);
+  numbers.push_back(manifest.next_number);
+  const auto is_ahead = [&](const Tombstone& tombstone) { return tombstone.before > manifest.next_number; };
+  if (std::ranges::adjacent_find(numbers, std::greater_equal()) != numbers.end() ||
+      std::ranges::any_of(manifest.tombstones, is_ahead)) {
+    FailDamaged("it has a file number twice, or one that was never given out");
+  }
+}
+
+void CheckDays(std::span<const ColdDay> days) {
+  int64_t previous = INT64_MIN;
+  for (const auto& [day, number, totals, user] : days) {
+    if (day <= std::exchange(previous, day) || totals.times.empty() || DayOf(totals.times.min_ms) != day ||
+        DayOf(totals.times.max_ms) != day) {
+      FailDamaged("its cold days are out of order, or have times of other days");
+    }
+  }
+}
+
 }  // namespace
 
 void ColdTotals::Add(const ColdTotals& other) {
@@ -39,7 +68,7 @@ void ColdTotals::AppendTo(std::string& out) const {
 }
 
 ColdTotals ColdTotals::Read(ByteReader& reader) {
-  return {ReadRange(reader), reader.Varint(), reader.Varint(), reader.Varint()};
+  return {ReadSampleTimes(reader), reader.Varint(), reader.Varint(), reader.Varint()};
 }
 
 Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
@@ -53,22 +82,25 @@ Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
       FailDamaged("bad number of partitions");
     }
     for (Partition& partition : manifest.partitions) {
-      partition.log_position = reader.Varint();
+      partition.log_position = ReadFileNumber(reader);
       partition.blocks.resize(reader.Count());
       for (uint64_t& block : partition.blocks) block = reader.Varint();
       partition.spilled_through_ms = reader.SignedVarint();
+      if (partition.spilled_through_ms != INT64_MIN) CheckedTime(partition.spilled_through_ms);
     }
-    manifest.next_number = reader.Varint();
+    manifest.next_number = ReadFileNumber(reader);
     for (size_t count = reader.Count(); count > 0; --count) manifest.tombstones.push_back(ReadTombstone(reader));
     manifest.cold_location = reader.String();
     manifest.days.resize(reader.Count());
     for (ColdDay& day : manifest.days) {
       day = {reader.SignedVarint(), reader.Varint(), ColdTotals::Read(reader)};
-      day.user = {ReadRange(reader), reader.Varint(), reader.Varint()};
+      day.user = {ReadSampleTimes(reader), reader.Varint(), reader.Varint()};
     }
     manifest.garbage.resize(reader.Count());
-    for (std::string& key : manifest.garbage) key = reader.String();
+    for (std::string& key : manifest.garbage) key = ReadColdKey(reader);
     manifest.own = OwnSeries::Read(reader);
+    CheckNumbers(manifest);
+    CheckDays(manifest.days);
     return manifest;
   });
 }

@@ -1,9 +1,11 @@
 #include "storage/cold/day_list.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "storage/fields.h"
 #include "storage/frame.h"
+#include "storage/window.h"
 
 namespace kiln::storage {
 namespace {
@@ -35,13 +37,34 @@ ColdGroup ReadGroup(ByteReader& reader, const std::string& key, size_t series_co
   for (ColdRun& run : group.runs) {
     run.series = previous.series + static_cast<uint32_t>(reader.SignedVarint());
     run.rows = static_cast<uint32_t>(reader.Varint());
-    run.times.min_ms = previous.times.min_ms + reader.SignedVarint();
-    run.times.max_ms = run.times.min_ms + static_cast<int64_t>(reader.Varint());
+    run.times.min_ms = CheckedTime(previous.times.min_ms, reader.SignedVarint());
+    run.times.max_ms = CheckedTime(run.times.min_ms, static_cast<int64_t>(reader.Varint()));
     if (run.series >= series_count || run.rows == 0) FailDamaged("it lists rows of no series");
+    if (run.times.empty() || DayOf(run.times.min_ms) != DayOf(run.times.max_ms) ||
+        run.rows > columnar::kRowGroupRowsMax - group.place.rows) {
+      FailDamaged("it lists rows that no file can have");
+    }
     group.place.rows += run.rows;
     previous = run;
   }
+  if (group.runs.empty()) FailDamaged("it lists a row group without rows");
   return group;
+}
+
+ColdFile ReadListedFile(ByteReader& reader, size_t series_count) {
+  ColdFile file = {ReadColdKey(reader), reader.Varint(), reader.Varint(), reader.Fixed<uint32_t>()};
+  file.groups.resize(reader.Count());
+  uint64_t end = 0;
+  for (auto& group : file.groups) {
+    group = std::make_shared<const ColdGroup>(ReadGroup(reader, file.key, series_count));
+    const columnar::RowGroup& place = group->place;
+    if (place.offset < end || place.offset >= file.bytes || place.bytes() > file.bytes - place.offset) {
+      FailDamaged("it lists a row group outside its file");
+    }
+    end = place.offset + place.bytes();
+  }
+  if (file.groups.empty()) FailDamaged("it lists a file without rows");
+  return file;
 }
 
 }  // namespace
@@ -82,8 +105,11 @@ DayContents DayListReader::Contents() const {
     const StoredIndex index = ReadIndex(FrameKind::kDayList, path_, bytes());
     ByteReader reader(index.plain);
     DayContents contents{std::vector<DayContents::Metric>(reader.Count())};
+    if (contents.metrics.empty()) FailDamaged("it lists no metric");
+    std::string_view previous;
     for (DayContents::Metric& metric : contents.metrics) {
       metric = {std::string(reader.String()), reader.Varint(), ColdTotals::Read(reader), reader.Varint()};
+      if (metric.name <= std::exchange(previous, metric.name)) FailDamaged("its metrics are out of order");
     }
     return contents;
   });
@@ -102,14 +128,9 @@ MetricDay DayListReader::Read(const DayContents::Metric& metric) const {
   return InFile(path_, [&] {
     const std::string plain = Decompress(stored);
     ByteReader reader(plain);
-    MetricDay day{ReadList(reader), std::vector<ColdFile>(reader.Count())};
-    for (ColdFile& file : day.files) {
-      file = {std::string(reader.String()), reader.Varint(), reader.Varint(), reader.Fixed<uint32_t>()};
-      file.groups.resize(reader.Count());
-      for (auto& group : file.groups) {
-        group = std::make_shared<const ColdGroup>(ReadGroup(reader, file.key, day.label_keys.size()));
-      }
-    }
+    MetricDay day{ReadLabelKeys(reader), std::vector<ColdFile>(reader.Count())};
+    if (day.files.empty()) FailDamaged("it lists a metric without files");
+    for (ColdFile& file : day.files) file = ReadListedFile(reader, day.label_keys.size());
     return day;
   });
 }

@@ -3,10 +3,19 @@
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "storage/frame.h"
 #include "storage/sample_merge.h"
 
 namespace kiln::storage {
+namespace {
+
+bool Ascend(std::span<const int64_t> times_ms) {
+  return std::ranges::adjacent_find(times_ms, std::greater_equal()) == times_ms.end();
+}
+
+}  // namespace
 
 struct ColdReader::PackedGroup {
   PackedRuns runs;
@@ -74,7 +83,8 @@ const Samples& DecodeGroup(const objects::ObjectStore& objects, const ColdGroup&
     for (const ColdRun& run : group.runs) {
       const size_t end = first + run.rows;
       if (end > samples.size() || samples.times_ms[first] != run.times.min_ms ||
-          samples.times_ms[end - 1] != run.times.max_ms) {
+          samples.times_ms[end - 1] != run.times.max_ms ||
+          !Ascend(std::span(samples.times_ms).subspan(first, run.rows))) {
         FailDamaged("a row group is not the one that its day lists");
       }
       first = end;

@@ -1,5 +1,10 @@
 #include "storage/live/checkpoint.h"
 
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <utility>
+
 #include "storage/fields.h"
 
 namespace kiln::storage {
@@ -25,13 +30,27 @@ LiveRule ReadRule(ByteReader& reader) {
 }
 
 SavedWindow ReadWindow(ByteReader& reader) {
-  SavedWindow saved{ReadRule(reader), reader.SignedVarint(), {ReadList(reader)}};
+  SavedWindow saved{ReadRule(reader), reader.SignedVarint(), {ReadLabelKeys(reader)}};
+  const int64_t last_bin = kTimeMsMax / saved.rule.bin_ms;
+  const auto is_bin = [&](int64_t number) { return number >= -last_bin && number <= last_bin; };
+  if (saved.first_open_bin > 2 * last_bin) FailDamaged("its bins start at a time that no sample can have");
   saved.open.entries.resize(reader.Count());
   for (BinList::Entry& entry : saved.open.entries) {
     entry.group = static_cast<uint32_t>(reader.Varint());
-    entry.number = saved.first_open_bin + static_cast<int64_t>(reader.Varint());
+    entry.number = static_cast<int64_t>(saved.first_open_bin + reader.Varint());
     entry.bin = reader.Fixed<compute::Bin>();
     if (entry.group >= saved.open.group_keys.size()) FailDamaged("a bin belongs to no group");
+    if (!is_bin(entry.number) || entry.number < saved.first_open_bin || !(entry.bin.count >= 1)) {
+      FailDamaged("it has a bin that cannot be open");
+    }
+  }
+  const auto place = [](const BinList::Entry& entry) { return std::pair(entry.group, entry.number); };
+  if (std::ranges::adjacent_find(saved.open.entries, std::greater_equal(), place) != saved.open.entries.end()) {
+    FailDamaged("its bins are out of order");
+  }
+  absl::flat_hash_set<std::string_view> keys;
+  for (size_t i = 0; i < saved.open.group_keys.size(); ++i) {
+    if (!keys.insert(saved.open.group_keys[i]).second) FailDamaged("it has a group twice");
   }
   return saved;
 }
@@ -65,7 +84,7 @@ LiveCheckpoint LiveCheckpoint::Read(Env& env, const std::filesystem::path& path)
     if (!packed) FailDamaged("its checksum is wrong");
     const std::string plain = Decompress(*packed);
     ByteReader reader(plain);
-    LiveCheckpoint checkpoint{reader.Varint()};
+    LiveCheckpoint checkpoint{ReadFileNumber(reader)};
     for (size_t count = reader.Count(); count > 0; --count) checkpoint.windows.push_back(ReadWindow(reader));
     checkpoint.positions = StreamPositions::Read(reader);
     return checkpoint;

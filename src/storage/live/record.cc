@@ -90,12 +90,12 @@ Batch WithoutFields(const Batch& batch, std::span<const uint8_t> dropped, std::v
 }
 
 RuleEvents ReadRuleEvents(ByteReader& reader, size_t messages) {
-  RuleEvents events{ReadList(reader)};
+  RuleEvents events{ReadLabelKeys(reader)};
   const size_t count = reader.Count();
   int64_t time_ms = 0;
   for (size_t i = 0; i < count; ++i) {
     events.groups.push_back(static_cast<uint32_t>(reader.Varint()));
-    events.times_ms.push_back(time_ms += reader.SignedVarint());
+    events.times_ms.push_back(time_ms = CheckedTime(time_ms, reader.SignedVarint()));
     if (events.groups.back() >= events.group_keys.size()) FailDamaged("an event names a group that its record lacks");
   }
   events.values.resize(count);
@@ -136,7 +136,7 @@ void LiveRecord::AppendTo(std::string& out) const {
 }
 
 LiveRecord LiveRecord::Read(ByteReader& reader, size_t rules) {
-  LiveRecord record{reader.SignedVarint()};
+  LiveRecord record{CheckedTime(reader.SignedVarint())};
   Deliveries& deliveries = record.deliveries;
   deliveries.are_requests = reader.Varint() != 0;
   deliveries.streams = ReadList(reader);
