@@ -61,7 +61,8 @@ class RankSearch {
     through_high_ = rank + 1;
   }
 
-  KILN_HOST_DEVICE bool done() const { return !(low_ < high_); }
+  // Only splits that contradict each other, as a chunk with a false summary gives, reach the limit on rounds.
+  KILN_HOST_DEVICE bool done() const { return !(low_ < high_) || rounds_ == kRoundsMax; }
   KILN_HOST_DEVICE double value() const { return low_; }
   // Meaningless for the last rank.
   KILN_HOST_DEVICE double successor() const { return rank_ + 1 < through_high_ ? low_ : next_; }
@@ -69,7 +70,6 @@ class RankSearch {
   // Mostly where evenly spread values would have the rank. Every third round halves the range instead, and in the end
   // the number of doubles in it, which bounds the rounds whatever the values are.
   KILN_HOST_DEVICE double Pivot() const {
-    constexpr int kGuessingRoundsMax = 24;
     const double share = rounds_ % 3 == 2 ? 0.5
                                           : static_cast<double>(rank_ - before_low_ + 1) /
                                                 static_cast<double>(through_high_ - before_low_ + 1);
@@ -94,6 +94,9 @@ class RankSearch {
   }
 
  private:
+  static constexpr int kGuessingRoundsMax = 24;
+  static constexpr int kRoundsMax = kGuessingRoundsMax + 2 * 64;  // Twice the halvings that any range needs.
+
   uint64_t rank_;
   double low_;
   double high_;
