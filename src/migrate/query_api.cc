@@ -13,6 +13,12 @@
 namespace kiln::migrate {
 namespace {
 
+double ValueOf(std::string_view text) {
+  const std::optional<double> value = ingest::ParseNumber(text);
+  if (!value) throw Error(ErrorKind::kBadInput, fmt::format("the server sent the value {}", ingest::Excerpt(text)));
+  return std::isnan(*value) ? FromBits(ingest::kPrometheusNanBits) : *value;
+}
+
 class QueryApi : public SampleApi {
  public:
   explicit QueryApi(Connection& connection) : connection_(connection) {}
@@ -33,22 +39,7 @@ class QueryApi : public SampleApi {
     return std::move(reply.body);
   }
 
-  void Decode(const std::string& answer, SeriesWriter& writer) override try {
-    for (const simdjson::dom::element series : simdjson::dom::array(parser_.parse(answer)["data"]["result"])) {
-      labels_.clear();
-      for (const auto [name, value] : simdjson::dom::object(series["metric"])) labels_.push_back({name, value});
-      writer.Begin(labels_);
-      simdjson::dom::array points;
-      const bool has_histograms = series["histograms"].get(points) == simdjson::SUCCESS;
-      if (has_histograms) writer.SkipHistograms(points.size());
-      if (has_histograms && series["values"].error() != simdjson::SUCCESS) continue;
-      for (const simdjson::dom::element point : simdjson::dom::array(series["values"])) {
-        writer.Add(std::llround(double(point.at(0)) * kSecondMs), ValueOf(point.at(1)));
-      }
-    }
-  } catch (const simdjson::simdjson_error&) {
-    throw Error(ErrorKind::kBadInput, "the server's answer is not that of a query: " + ingest::Excerpt(answer));
-  }
+  void Decode(const std::string& answer, SeriesWriter& writer) override { DecodeQueryAnswer(answer, writer); }
 
  private:
   // A plain selector draws a warning only if some of the server's storage did not answer.
@@ -59,18 +50,30 @@ class QueryApi : public SampleApi {
     return fmt::format("the server's answer may be incomplete: {}", warning);
   }
 
-  static double ValueOf(std::string_view text) {
-    const std::optional<double> value = ingest::ParseNumber(text);
-    if (!value) throw Error(ErrorKind::kBadInput, fmt::format("the server sent the value {}", ingest::Excerpt(text)));
-    return std::isnan(*value) ? FromBits(ingest::kPrometheusNanBits) : *value;
-  }
-
   Connection& connection_;
   simdjson::dom::parser parser_;
-  std::vector<Label> labels_;
 };
 
 }  // namespace
+
+void DecodeQueryAnswer(const std::string& answer, SeriesWriter& writer) try {
+  simdjson::dom::parser parser;
+  std::vector<Label> labels;
+  for (const simdjson::dom::element series : simdjson::dom::array(parser.parse(answer)["data"]["result"])) {
+    labels.clear();
+    for (const auto [name, value] : simdjson::dom::object(series["metric"])) labels.push_back({name, value});
+    writer.Begin(labels);
+    simdjson::dom::array points;
+    const bool has_histograms = series["histograms"].get(points) == simdjson::SUCCESS;
+    if (has_histograms) writer.SkipHistograms(points.size());
+    if (has_histograms && series["values"].error() != simdjson::SUCCESS) continue;
+    for (const simdjson::dom::element point : simdjson::dom::array(series["values"])) {
+      writer.Add(std::llround(double(point.at(0)) * kSecondMs), ValueOf(point.at(1)));
+    }
+  }
+} catch (const simdjson::simdjson_error&) {
+  throw Error(ErrorKind::kBadInput, "the server's answer is not that of a query: " + ingest::Excerpt(answer));
+}
 
 std::unique_ptr<SampleApi> OpenQueryApi(Connection& connection) { return std::make_unique<QueryApi>(connection); }
 

@@ -125,6 +125,39 @@ std::optional<net::Fields> ExternalLabels(Connection& connection) {
   }
 }
 
+void DecodeChunk(std::string_view message, SeriesWriter& writer) {
+  int64_t encoding = 0;
+  std::string_view data;
+  for (ProtobufReader chunk(message); chunk.Next();) {
+    if (chunk.field() == kChunkEncoding) encoding = chunk.Int64();
+    if (chunk.field() == kChunkData) data = chunk.Bytes();
+  }
+  if (encoding == kHistogramEncoding || encoding == kFloatHistogramEncoding) {
+    return writer.SkipHistograms(BigEndian(data.substr(0, 2)));
+  }
+  if (encoding != kXorEncoding) {
+    throw Error(ErrorKind::kBadInput,
+                fmt::format("Kiln does not know the server's chunk encoding {}; add --from-api query", encoding));
+  }
+  Samples samples;
+  DecodeXorChunk(data, samples);
+  for (size_t i = 0; i < samples.size(); ++i) writer.Add(samples.times_ms[i], samples.values[i]);
+}
+
+void DecodeSeries(std::string_view message, const net::Fields& external_labels, SeriesWriter& writer) {
+  std::vector<Label> labels;
+  for (ProtobufReader series(message); series.Next();) {
+    if (series.field() != kChunkedSeriesLabel) continue;
+    const Label label = ingest::ReadLabel(series.Bytes());
+    const auto is_same = [&](const auto& external) { return label == Label{external.first, external.second}; };
+    if (std::ranges::none_of(external_labels, is_same)) labels.push_back(label);
+  }
+  writer.Begin(labels);
+  for (ProtobufReader series(message); series.Next();) {
+    if (series.field() == kChunkedSeriesChunk) DecodeChunk(series.Bytes(), writer);
+  }
+}
+
 class RemoteRead : public SampleApi {
  public:
   RemoteRead(Connection& connection, net::Fields external_labels)
@@ -140,53 +173,25 @@ class RemoteRead : public SampleApi {
   }
 
   void Decode(const std::string& answer, SeriesWriter& writer) override {
-    for (std::string_view rest = answer; !rest.empty();) {
-      for (ProtobufReader frame(TakeFrame(rest).value()); frame.Next();) {
-        if (frame.field() == kFrameSeries) DecodeSeries(frame.Bytes(), writer);
-      }
-    }
+    DecodeRemoteRead(answer, external_labels_, writer);
   }
 
  private:
-  void DecodeSeries(std::string_view message, SeriesWriter& writer) {
-    labels_.clear();
-    for (ProtobufReader series(message); series.Next();) {
-      if (series.field() != kChunkedSeriesLabel) continue;
-      const Label label = ingest::ReadLabel(series.Bytes());
-      const auto is_same = [&](const auto& external) { return label == Label{external.first, external.second}; };
-      if (std::ranges::none_of(external_labels_, is_same)) labels_.push_back(label);
-    }
-    writer.Begin(labels_);
-    for (ProtobufReader series(message); series.Next();) {
-      if (series.field() == kChunkedSeriesChunk) DecodeChunk(series.Bytes(), writer);
-    }
-  }
-
-  void DecodeChunk(std::string_view message, SeriesWriter& writer) {
-    int64_t encoding = 0;
-    std::string_view data;
-    for (ProtobufReader chunk(message); chunk.Next();) {
-      if (chunk.field() == kChunkEncoding) encoding = chunk.Int64();
-      if (chunk.field() == kChunkData) data = chunk.Bytes();
-    }
-    if (encoding == kHistogramEncoding || encoding == kFloatHistogramEncoding) {
-      return writer.SkipHistograms(BigEndian(data.substr(0, 2)));
-    }
-    if (encoding != kXorEncoding) {
-      throw Error(ErrorKind::kBadInput,
-                  fmt::format("Kiln does not know the server's chunk encoding {}; add --from-api query", encoding));
-    }
-    DecodeXorChunk(data, samples_);
-    for (size_t i = 0; i < samples_.size(); ++i) writer.Add(samples_.times_ms[i], samples_.values[i]);
-  }
-
   Connection& connection_;
   net::Fields external_labels_;
-  std::vector<Label> labels_;
-  Samples samples_;
 };
 
 }  // namespace
+
+void DecodeRemoteRead(std::string_view answer, const net::Fields& external_labels, SeriesWriter& writer) {
+  while (!answer.empty()) {
+    const std::optional<std::string_view> message = TakeFrame(answer);
+    if (!message) throw Error(ErrorKind::kBadInput, "the server's answer has a damaged frame");
+    for (ProtobufReader frame(*message); frame.Next();) {
+      if (frame.field() == kFrameSeries) DecodeSeries(frame.Bytes(), external_labels, writer);
+    }
+  }
+}
 
 std::unique_ptr<SampleApi> OpenRemoteRead(Connection& connection, std::string& why_not) {
   const Selector nothing = {Matcher(std::string(kMetricNameLabel), MatchOp::kEqual, "kiln_import_probe")};

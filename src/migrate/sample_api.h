@@ -28,4 +28,8 @@ std::unique_ptr<SampleApi> OpenRemoteRead(Connection& connection, std::string& w
 // Range selectors, which leave out stale markers and give all other NaNs the same bits.
 std::unique_ptr<SampleApi> OpenQueryApi(Connection& connection);
 
+// What their Decode does. Both throw kBadInput for a malformed answer.
+void DecodeRemoteRead(std::string_view answer, const net::Fields& external_labels, SeriesWriter& writer);
+void DecodeQueryAnswer(const std::string& answer, SeriesWriter& writer);
+
 }  // namespace kiln::migrate
