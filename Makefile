@@ -14,7 +14,7 @@ packed_lists = $(foreach folder,codec gpu compute storage doctor,src/$(folder)/C
 PACKED ?= kiln gpu_fault_test promql_store_test $(shell sed -nE 's/^kiln_test.([a-z_]+).*/\1_test/p' $(packed_lists))
 
 .NOTPARALLEL:
-.PHONY: all demo test sanitize lint format dist install pack clean
+.PHONY: all demo test sanitize fuzz lint format dist install pack clean
 
 all:
 	@$(build) kiln
@@ -41,6 +41,11 @@ format:
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=asan
 	@$(MAKE) --no-print-directory test PRESET=tsan
+
+FUZZ_SECONDS ?= 600
+fuzz:
+	@tools/env tools/build fuzz build/fuzz kiln_fuzz
+	@tools/env tools/fuzz build/fuzz $(FUZZ_SECONDS) $(ARGS)
 
 dist: all
 	@tools/env tools/dist build/kiln

@@ -1,4 +1,5 @@
 set(KILN_SANITIZE "" CACHE STRING "Sanitizers for host code, as -fsanitize= takes them")
+option(KILN_FUZZ "Instrument host code for libFuzzer, which needs Clang" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,6 +28,17 @@ if(KILN_SANITIZE MATCHES address)
   add_compile_definitions(NDEBUG_SANITIZER)
   # With these three, GCC cannot compile Abseil's hash tables. AddressSanitizer still catches a null pointer's use.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>")
+endif()
+
+if(KILN_FUZZ)
+  set(fuzz_options
+    -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=function,vptr -fno-sanitize-recover=all -O1 -g1 -Wno-error
+    -D_GLIBCXX_ASSERTIONS      # An index past the end of a view often stays inside an allocation.
+    -DNDEBUG_SANITIZER         # As above.
+    -DHWY_COMPILE_ONLY_STATIC  # One instance of the SIMD kernels is slow enough to compile.
+    -fclang-abi-compat=17)     # Later versions mangle some templates unlike GCC, which built the libraries.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${fuzz_options}>")
+  add_link_options("$<HOST_LINK:-fsanitize=address;-fsanitize=undefined>")
 endif()
 
 # Most of the time of a file, in the compiler and in clang-tidy, goes to the libraries' templates, so a target's files are
