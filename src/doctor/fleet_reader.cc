@@ -135,10 +135,10 @@ class FleetReader {
     std::iota(rows.begin(), rows.end(), 0);
     for (const auto& [facet, first, last] : request_.filters) {
       const bool is_on_every_series = facet != Facet::kModel && facet != Facet::kGpu && measure != Measure::kIdentity;
-      if (rows.empty() || first != last || first.empty() || !is_on_every_series) continue;
+      const std::string_view start(first.begin(), std::ranges::mismatch(first, last).in1);
+      if (rows.empty() || start.empty() || !is_on_every_series) continue;
       std::vector<LabelColumn> columns;
       for (const std::string& name : labels.Names()) columns.push_back(labels.Column(name));
-      const std::string_view start = first;
       std::erase_if(rows, [&](uint32_t row) {
         return std::ranges::none_of(columns, [&](const LabelColumn& column) { return column[row].starts_with(start); });
       });

@@ -65,7 +65,7 @@ test("cells and totals are those of the raw samples, however they are grouped an
         );
         for (const { name: first, last_name: last, cells: own } of fleet.groups) {
           const members = gpus.filter((gpu) => gpu[group] >= first && gpu[group] <= last);
-          if (name === "mean" && cells < 40)
+          if (name === "mean" && cells <= 40)
             assert.equal((await ask("random", `${group}=${first}&${group}=${last}`)).gpus, members.length);
           for (const cell of own) {
             const merged = members.splice(0, cell.gpus);

@@ -51,7 +51,7 @@ class FleetView {
     () => this.#settle(),
   );
   readonly #map = new HeatMap({
-    groupTitle: (group) => nameOfRange(this.#group, group.name, group.last_name),
+    groupTitle: ({ name, last_name: last }) => (name === last ? "" : "from ") + nameOfRange(this.#group, name),
     groupAddress: (group) => this.#groupAddress(group),
     cellAddress: (cell, group) => this.#cellAddress(cell, group),
     describe: (cell) => this.#describe(cell),
