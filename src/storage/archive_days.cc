@@ -110,7 +110,12 @@ bool Archive::Commit(const DayUpdate& update) {
   }
   if (update.day.totals.files > 0) {
     ColdDay day = update.day;
-    day.user = UserShareOfDay(DayListReader(*options_.env, list), own_series());
+    try {
+      day.user = UserShareOfDay(DayListReader(*options_.env, list), own_series());
+    } catch (...) {
+      folder_.Discard(list);
+      throw;
+    }
     days.insert(place, std::make_shared<const ColdDay>(day));
     revision.added_files.push_back(list);
   }
