@@ -99,12 +99,13 @@ Inputs OtlpSeeds() {
                               Fixed64Field(7, BitsOf(0.25)) + BytesField(9, text);
   const std::string quantile = BytesField(6, Fixed64Field(1, BitsOf(0.5)) + Fixed64Field(2, BitsOf(2.0)));
   const std::string cumulative = VarintField(2, 2);
+  const Inputs kinds = {
+      BytesField(5, BytesField(1, number) + BytesField(1, Fixed64Field(3, 900'000'000'000) + Fixed64Field(6, 7))),
+      BytesField(7, BytesField(1, number + VarintField(8, 1)) + cumulative + VarintField(3, 1)),
+      BytesField(9, BytesField(1, distribution + buckets) + cumulative), BytesField(10, BytesField(1, time)),
+      BytesField(11, BytesField(1, distribution + quantile))};
   Inputs seeds;
-  for (const std::string& data :
-       {BytesField(5, BytesField(1, number) + BytesField(1, Fixed64Field(3, 900'000'000'000) + Fixed64Field(6, 7))),
-        BytesField(7, BytesField(1, number + VarintField(8, 1)) + cumulative + VarintField(3, 1)),
-        BytesField(9, BytesField(1, distribution + buckets) + cumulative), BytesField(10, BytesField(1, time)),
-        BytesField(11, BytesField(1, distribution + quantile))}) {
+  for (const std::string& data : kinds) {
     const std::string metric = BytesField(1, "gpu.power") + BytesField(2, "help") + BytesField(3, "By/s") + data;
     seeds.push_back(BytesField(1, BytesField(1, resource) + BytesField(2, BytesField(2, metric))));
   }
