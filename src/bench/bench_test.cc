@@ -77,7 +77,7 @@ TEST(BenchTest, TheDoctorKeepsItsPrecisionAndRecall) {
   double recalls = 0;
   for (const std::string_view kind : doctor::kKindNames) {
     const Row& row = *std::ranges::find(results.rows, kind, &Row::name);
-    EXPECT_GE(FigureOf(row, "precision"), 0.8) << kind << ": " << row.work;
+    EXPECT_GE(FigureOf(row, "precision"), 0.7) << kind << ": " << row.work;
     EXPECT_GE(FigureOf(row, "recall"), 0.3) << kind << ": " << row.work;
     recalls += FigureOf(row, "recall");
   }

@@ -145,12 +145,16 @@ class WorkloadFinder {
     return run;
   }
 
-  // A starved GPU works in both halves of the run. A pause beside a start-up is no such pattern. And since a GPU near
-  // the threshold crosses it now and then by chance, the shorter the run, the further below it must be.
+  // A GPU near the threshold crosses it now and then by chance, so the shorter the run, the further below it must be.
+  // And a starved GPU works in both halves of the run. A pause beside the next job's start-up is no such pattern.
   bool IsSteady(Kind kind, Span run) const {
     if (kind != Kind::kInputStarved) return true;
     const double margin = 0.1 * of_.Lasting(gpu_) / run.size();
     if (meter_.Over(run).busy >= (1 - margin) * of_.limits.starved_busy_max) return false;
+    const auto begins_within = [&](const Tenure& tenure) {
+      return tenure.span.begin > run.begin && run.Has(tenure.span.begin);
+    };
+    if (run.size() < 2 * of_.Lasting(gpu_) && std::ranges::any_of(gpu_.tenures, begins_within)) return false;
     const uint32_t middle = run.begin + run.size() / 2;
     const auto works = [&](Span half) { return KindOver(half) != Kind::kIdle; };
     return works({run.begin, middle}) && works({middle, run.end});

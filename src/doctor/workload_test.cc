@@ -61,6 +61,12 @@ TEST_F(WorkloadTest, JustBelowTheThresholdAGpuMustStayLongToBeStarved) {
   EXPECT_THAT(Findings(), ElementsAre("input_starved long:0 0-111"));
 }
 
+TEST_F(WorkloadTest, OneJobsEndAndTheNextOnesStartUpAreNoStarvation) {
+  Train(GpuAt("n1", 0, {{"hpc_job", "1"}}), Runs({{30, 1}, {3, 0.2}, {4, 0}}));
+  Put("GPU_UTIL", GpuAt("n1", 0, {{"hpc_job", "2"}}), Runs({{2, 0}, {4, 40}, {30, 99}}), 37);
+  EXPECT_THAT(Findings(), IsEmpty());
+}
+
 TEST_F(WorkloadTest, CollectivesOnFewMultiprocessorsAreCommunication) {
   PutSteady(gpu, 30,
             {{"GPU_UTIL", 100},
