@@ -13,6 +13,7 @@
 #include "storage/live/live_windows.h"
 #include "storage/log.h"
 #include "storage/replay.h"
+#include "storage/window.h"
 
 namespace kiln::storage {
 namespace {
@@ -110,6 +111,11 @@ class Verifier {
       DayContents contents;
       Check([&] {
         contents = list.emplace(env_, Present(layout_.DayListPath(day.number))).Contents();
+        for (const DayContents::Metric& metric : contents.metrics) {
+          if (Covers(day.totals.times, metric.totals.times)) continue;
+          FailDamaged(
+              fmt::format("{} is not the day that the manifest lists", layout_.DayListPath(day.number).string()));
+        }
         return list->bytes().size();
       });
       pool_.ParallelFor(contents.metrics.size(), [&](size_t i) {

@@ -130,7 +130,10 @@ MetricDay DayListReader::Read(const DayContents::Metric& metric) const {
     ByteReader reader(plain);
     MetricDay day{ReadLabelKeys(reader), std::vector<ColdFile>(reader.Count())};
     if (day.files.empty()) FailDamaged("it lists a metric without files");
-    for (ColdFile& file : day.files) file = ReadListedFile(reader, day.label_keys.size());
+    for (ColdFile& file : day.files) {
+      file = ReadListedFile(reader, day.label_keys.size());
+      if (!Covers(metric.totals.times, file.totals().times)) FailDamaged("a metric has rows outside its times");
+    }
     return day;
   });
 }
