@@ -25,11 +25,12 @@ endif
 demo: all
 	@exec build/kiln demo $(ARGS)
 
+# Many tests mostly wait for a server, so more run at once than there are cores.
 test: all
 	@{ tools/peers minio duckdb opentelemetry-python kafka pulsar prometheus promtool alertmanager chromium || \
 	  echo "Could not get every peer; the tests that need one will say so." >&2; } & \
 	  $(build) tests; status=$$?; wait; exit $$status
-	@tools/env ctest --test-dir $(BUILD) --parallel $(JOBS) --timeout 600 --output-on-failure --no-tests=error $(ARGS)
+	@tools/env ctest --test-dir $(BUILD) --parallel $$(($(JOBS) + 2)) --timeout 600 --output-on-failure --no-tests=error $(ARGS)
 
 lint:
 	@$(build)
