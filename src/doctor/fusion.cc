@@ -299,8 +299,8 @@ void Fusion::FindTenures() {
       const Subject& subject = *edge->second.subject;
       Slice& slice = slices[subject.slice];
       slice.weight = subject.slice_weight;
-      if ((slice.series_by_owner[subject.owner] += edge->second.change) == 0)
-        slice.series_by_owner.erase(subject.owner);
+      const int series = slice.series_by_owner[subject.owner] += edge->second.change;
+      if (series == 0) slice.series_by_owner.erase(subject.owner);
       if (slice.series_by_owner.empty()) slices.erase(subject.slice);
     }
     if (slices.empty()) continue;

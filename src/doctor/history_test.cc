@@ -196,7 +196,7 @@ TEST_P(SiftedScanTest, GivesWhatAPlainLoopDoes) {
     rows.push_back(Generated(kSamples, [&](int i) {
       if (row % 3 != 0 && random() % (row % 3 == 1 ? 1500 : 5) == 0) return odd[random() % odd.size()];
       return row < 3   ? (i < 2000 ? 4 : 1e9)
-             : row < 6 ? 2 + i / 16
+             : row < 6 ? 2 + std::floor(i / 16.0)
              : row < 9 ? 2 + random() % 290
                        : 2 + std::sqrt(random() % 9999);
     }));

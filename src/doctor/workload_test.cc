@@ -132,7 +132,7 @@ TEST_F(WorkloadTest, NumberedPodsHangTogetherButIdleApart) {
 
 TEST_F(WorkloadTest, PowerAndEnergyThatStandStillAreFrozenAndNotHung) {
   Put("GPU_UTIL", gpu, Values(50, 100));
-  Put("POWER_USAGE", gpu, Generated(50, [](int i) { return i >= 10 && i < 31 ? 112.456 : 650 + i / 2; }));
+  Put("POWER_USAGE", gpu, Generated(50, [](int i) { return i >= 10 && i < 31 ? 112.456 : 650 + i / 2.0; }));
   Put("TOTAL_ENERGY_CONSUMPTION", gpu, Generated(50, [](int i) { return 4e7 * (i > 10 && i < 31 ? 10 : i); }));
   EXPECT_THAT(Findings(), ElementsAre("frozen_telemetry n1:0 10-31"));
 }
