@@ -10,7 +10,7 @@ enable_testing()
 add_subdirectory(web)
 # A folder may use only those before it.
 foreach(folder base tuning model catalogue codec gpu probe index compute objects columnar storage promql ingest stream sim net
-               config scrape migrate rules agent power doctor access server bench cli)
+               config scrape migrate rules agent power doctor cluster access server bench cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(tests)

@@ -62,7 +62,7 @@ struct Accumulator {
 
   KILN_HOST_DEVICE void Merge(Aggregation aggregation, const Accumulator& later) {
     if (later.count == 0) return;
-    if (aggregation == Aggregation::kSum || aggregation == Aggregation::kAvg) {
+    if (aggregation == Aggregation::kSum || aggregation == Aggregation::kAvg || aggregation == Aggregation::kTotals) {
       total.Merge(later.total);
       may_overflow |= later.may_overflow;
     } else if (count == 0 || (aggregation != Aggregation::kFirst &&
@@ -78,6 +78,25 @@ struct Accumulator {
     if (aggregation == Aggregation::kAvg) return total.Mean(count);
     if (aggregation == Aggregation::kGroup) return 1;
     return aggregation == Aggregation::kCount ? count : total.sum;
+  }
+
+  // Writes CellsPerStep cells. Those of kTotals are the sum, its error and the count, which is negative if the sum may
+  // overflow; or all absent.
+  KILN_HOST_DEVICE void Put(Aggregation aggregation, double* cells) const {
+    if (aggregation != Aggregation::kTotals) {
+      *cells = Result(aggregation);
+    } else if (count == 0) {
+      cells[0] = cells[1] = cells[2] = Absent();
+    } else {
+      cells[0] = total.sum;
+      cells[1] = total.error;
+      cells[2] = may_overflow != 0 ? -1.0 * count : count;
+    }
+  }
+
+  KILN_HOST_DEVICE static Accumulator FromTotals(const double* cells) {
+    if (IsAbsent(cells[2])) return {};
+    return {{cells[0], cells[1]}, static_cast<uint32_t>(std::fabs(cells[2])), cells[2] < 0 ? 1U : 0U};
   }
 };
 

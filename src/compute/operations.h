@@ -68,8 +68,16 @@ struct Arguments {
   double second = 0;
 };
 
-// kFirst takes the value of the first row that has one, and kGroup is 1 wherever a row has one.
-enum class Aggregation : uint8_t { kSum, kAvg, kMin, kMax, kCount, kFirst, kGroup };
+// kFirst takes the value of the first row that has one, and kGroup is 1 wherever a row has one. kTotals is a sum or
+// mean that is not finished, so that it can be merged with those of other rows: see Accumulator::Put.
+enum class Aggregation : uint8_t { kSum, kAvg, kMin, kMax, kCount, kFirst, kGroup, kTotals };
+
+inline constexpr uint32_t kTotalsCells = 3;
+
+// The matrix that an aggregation gives has this many times the steps of its input.
+KILN_HOST_DEVICE constexpr uint32_t CellsPerStep(Aggregation aggregation) {
+  return aggregation == Aggregation::kTotals ? +kTotalsCells : 1;
+}
 
 // What is made of two cells. Unless said otherwise, it is absent where either is.
 enum class Arithmetic : uint8_t {

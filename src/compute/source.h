@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "compute/backend.h"
 #include "compute/operations.h"
 #include "compute/scan_input.h"
@@ -72,6 +73,12 @@ struct ScanCost {
   ScanStats stats;
   uint64_t series = 0;
   uint64_t bytes = 0;  // An estimate of those that had to be read.
+};
+
+// A snapshot that lies on other machines has lost one of them. The work may well succeed on a new snapshot.
+class SnapshotLost : public Error {
+ public:
+  using Error::Error;
 };
 
 // One query's unchanging view of the data. Not thread-safe. It must not outlive its source, nor its tables it.

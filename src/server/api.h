@@ -21,7 +21,7 @@
 #include "server/http_message.h"
 #include "server/metrics.h"
 #include "server/write_gate.h"
-#include "storage/store.h"
+#include "storage/database.h"
 
 namespace kiln::doctor {
 struct Settings;
@@ -83,7 +83,7 @@ struct Services {
   friend class Api;
   friend class Call;
 
-  std::atomic<storage::Store*> store_ = nullptr;
+  std::atomic<storage::Database*> store_ = nullptr;
 };
 
 // Kiln's HTTP API, apart from any socket. Thread-safe.
@@ -92,7 +92,7 @@ class Api : public WriteScreen {
   explicit Api(ApiOptions options) : services_(std::move(options)) {}
 
   // Until this is called, routes that need the store answer 503. `store` must outlive every later request.
-  void Attach(storage::Store& store) { services_.store_ = &store; }
+  void Attach(storage::Database& store) { services_.store_ = &store; }
   // Until this is called, there are no targets, rules or alerts to show. `monitor` must outlive every later request.
   void Attach(Monitor& monitor) { services_.monitor = &monitor; }
 

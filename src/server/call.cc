@@ -7,8 +7,8 @@ namespace kiln::server {
 
 std::span<const Matcher> Call::matchers() const { return token_ ? token_->matchers : std::span<const Matcher>(); }
 
-storage::Store& Call::store() const {
-  storage::Store* const attached = services.store_;
+storage::Database& Call::store() const {
+  storage::Database* const attached = services.store_;
   if (attached == nullptr) throw Refusal(503, "Kiln is starting");
   return *attached;
 }
@@ -35,7 +35,7 @@ void Call::Delete(std::span<const compute::Selection> selections) const {
   store().Delete(narrowed().Narrow(selections));
 }
 
-storage::Store& Call::WholeStore() const {
+storage::Database& Call::WholeStore() const {
   KILN_CHECK(IsOfWholeServer(access_) && matchers().empty());
   return store();
 }

@@ -51,7 +51,7 @@ class Call {
   // Each of these throws kInternal on a route of another Access, whoever calls.
   Sink& sink() const;                                                 // kWrite
   void Delete(std::span<const compute::Selection> selections) const;  // kDelete
-  storage::Store& WholeStore() const;                                 // kInspect, kAdmin
+  storage::Database& WholeStore() const;                              // kInspect, kAdmin
 
   // Waits in the token's turn, calling `check()` now and then. Throws Refusal if the token has too many waiting.
   access::FairQueue::Held AwaitSlot(access::FairQueue& queue, const std::function<void()>& check) const;
@@ -61,7 +61,7 @@ class Call {
  private:
   friend class Api;
 
-  storage::Store& store() const;
+  storage::Database& store() const;
   access::NarrowedSource& narrowed() const;
 
   Access access_;

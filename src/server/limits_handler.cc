@@ -72,7 +72,7 @@ std::string BlameJson(const LabelTable& series, const Interrupt& interrupt) {
 
 Response HandleLimits(const Call& call) {
   const Parameters parameters = Parameters::OfUrl(call.request);
-  storage::Store& store = call.WholeStore();
+  storage::Database& store = call.WholeStore();
   const storage::Status status = store.status();
   std::vector<compute::Selection> selections = SelectionsOf(parameters, kMetricNameLabel);
   if (!parameters.Text("start") && !parameters.Text("end") && !status.user_times.empty()) {

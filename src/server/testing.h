@@ -10,6 +10,7 @@
 #include "server/api.h"
 #include "server/http_client.h"
 #include "server/http_server.h"
+#include "storage/store.h"
 
 // For the tests of this folder.
 namespace kiln::server {

@@ -1,5 +1,7 @@
 #include "storage/own_series.h"
 
+#include <algorithm>
+
 #include "model/labels.h"
 
 namespace kiln::storage {
@@ -20,6 +22,13 @@ std::string_view JobIn(std::string_view label_key) {
 bool OwnSeries::Contains(std::string_view metric, std::string_view label_key) const {
   const auto found = jobs_.find(metric);
   return found != jobs_.end() && found->second.contains(JobIn(label_key));
+}
+
+bool OwnSeries::Contains(const OwnSeries& others) const {
+  return std::ranges::all_of(others.jobs_, [this](const auto& entry) {
+    const auto found = jobs_.find(entry.first);
+    return found != jobs_.end() && std::ranges::includes(found->second, entry.second);
+  });
 }
 
 std::vector<std::vector<Matcher>> OwnSeries::Selectors() const {

@@ -20,6 +20,7 @@ class OwnSeries {
  public:
   bool HasMetric(std::string_view metric) const { return jobs_.contains(metric); }
   bool Contains(std::string_view metric, std::string_view label_key) const;
+  bool Contains(const OwnSeries& others) const;
   // Between them they pick all of the series.
   std::vector<std::vector<Matcher>> Selectors() const;
   bool empty() const { return jobs_.empty(); }

@@ -11,20 +11,15 @@ void OwnSink::Write(const Batch& batch) {
   for (size_t i = 0; i < is_own.size(); ++i) {
     is_own[i] = metrics_.empty() || std::ranges::find(metrics_, batch.metrics[i]) != metrics_.end();
   }
-  const std::shared_ptr<const OwnSeries> known = store_.own_series();
-  OwnSeries added;
+  OwnSeries own;
   for (size_t event = 0, field = 0; event < batch.events(); ++event) {
     const std::string_view label_key = batch.label_keys[batch.event_labels[event]];
     for (; field < batch.event_ends[event]; ++field) {
       const uint32_t metric = batch.field_metrics[field];
-      if (is_own[metric] && !known->Contains(batch.metrics[metric], label_key)) {
-        added.Add(batch.metrics[metric], label_key);
-      }
+      if (is_own[metric] && !own.Contains(batch.metrics[metric], label_key)) own.Add(batch.metrics[metric], label_key);
     }
   }
-  // First, so that no crash leaves a sample that passes for a user's.
-  if (!added.empty()) store_.AddOwnSeries(added);
-  is_limited_ ? store_.Write(batch) : store_.WritePastLimits(batch);
+  database_.WriteOwn(batch, own, is_limited_);
 }
 
 }  // namespace kiln::storage

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "model/batch.h"
-#include "storage/store.h"
+#include "storage/database.h"
 
 namespace kiln::storage {
 
@@ -13,10 +13,11 @@ namespace kiln::storage {
 class OwnSink : public Sink {
  public:
   // Given `metrics`, only those are Kiln's own, and the rest of a batch is the user's. Borrows both arguments.
-  explicit OwnSink(Store& store, std::span<const std::string_view> metrics = {}) : store_(store), metrics_(metrics) {}
+  explicit OwnSink(Database& database, std::span<const std::string_view> metrics = {})
+      : database_(database), metrics_(metrics) {}
   // For the few series in which Kiln describes itself and its findings. No limit refuses them.
-  static OwnSink PastLimits(Store& store) {
-    OwnSink sink(store);
+  static OwnSink PastLimits(Database& database) {
+    OwnSink sink(database);
     sink.is_limited_ = false;
     return sink;
   }
@@ -24,7 +25,7 @@ class OwnSink : public Sink {
   void Write(const Batch& batch) override;
 
  private:
-  Store& store_;
+  Database& database_;
   std::span<const std::string_view> metrics_;
   bool is_limited_ = true;
 };

@@ -68,6 +68,20 @@ struct Store::Parts {
     maintainer->WithArchive(work);
   }
 
+  std::shared_ptr<const OwnSeries> own_series() {
+    const std::lock_guard lock(own_mutex);
+    return own;
+  }
+
+  void AddOwnSeries(const OwnSeries& added) {
+    Change([&](Archive& changed) {
+      changed.AddOwnSeries(added);
+      auto all = std::make_shared<const OwnSeries>(changed.own_series());
+      const std::lock_guard lock(own_mutex);
+      own = std::move(all);
+    });
+  }
+
   const Options options;
   Folder folder{options};
   const uint32_t partition_count = static_cast<uint32_t>(folder.manifest().partitions.size());
@@ -96,26 +110,16 @@ void Store::Deliver(const Batch& batch, const Deliveries& deliveries) {
   parts_->Write(batch, deliveries, parts_->options.serves_clients);
 }
 
-void Store::WritePastLimits(const Batch& batch) { parts_->Write(batch, {}, /*is_limited=*/false); }
+void Store::WriteOwn(const Batch& batch, const OwnSeries& own, bool is_limited) {
+  // First, so that no crash leaves a sample that passes for a user's.
+  if (!parts_->own_series()->Contains(own)) parts_->AddOwnSeries(own);
+  parts_->Write(batch, {}, is_limited && parts_->options.serves_clients);
+}
 
 void Store::Load(const History& history) {
   parts_->Change([&](Archive& archive) {
     archive.Load(history);
     archive.ApplyTierPolicy();
-  });
-}
-
-std::shared_ptr<const OwnSeries> Store::own_series() const {
-  const std::lock_guard lock(parts_->own_mutex);
-  return parts_->own;
-}
-
-void Store::AddOwnSeries(const OwnSeries& added) {
-  parts_->Change([&](Archive& archive) {
-    archive.AddOwnSeries(added);
-    auto all = std::make_shared<const OwnSeries>(archive.own_series());
-    const std::lock_guard lock(parts_->own_mutex);
-    parts_->own = std::move(all);
   });
 }
 
@@ -152,7 +156,7 @@ std::string Store::Backup() {
     next_number = archive.NewNumber();
   });
   return WriteBackup(parts_->options, parts_->folder.layout(), *parts_->cold_store, *version, next_number,
-                     *own_series(), live_checkpoint);
+                     *parts_->own_series(), live_checkpoint);
 }
 
 void Store::Settle() {

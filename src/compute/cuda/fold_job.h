@@ -33,8 +33,8 @@ struct SliceOutput {
       partials[cell] = total;
       return;
     }
-    results[cell] = total.Result(aggregation);
-    if (total.may_overflow != 0) status->may_overflow = 1;
+    total.Put(aggregation, results + cell * CellsPerStep(aggregation));
+    if (total.may_overflow != 0 && aggregation != Aggregation::kTotals) status->may_overflow = 1;
     if (aggregation == Aggregation::kFirst && total.count > 1) {
 #ifdef __CUDA_ARCH__
       atomicMin(&status->clashing_group, slice);

@@ -152,7 +152,7 @@ class GridBackend : public MappingBackend<Grid> {
 
   std::pair<Matrix, GridStatus> FoldMatrix(const Matrix& matrix, const Grouping& grouping, Aggregation aggregation) {
     const auto status = NewStatus();
-    const Matrix result = NewMatrix(grouping.groups(), matrix.steps);
+    const Matrix result = NewMatrix(grouping.groups(), matrix.steps * CellsPerStep(aggregation));
     if (result.rows > 0) {
       const MatrixCells cells = {matrix.cells.get(), matrix.steps};
       Fold(result, cells, Send(grouping.rows).get(), grouping.begins, aggregation, status.get());
@@ -164,19 +164,19 @@ class GridBackend : public MappingBackend<Grid> {
   template <typename Fill>
   void FillBySlices(const Matrix& result, const Slices& slices, Aggregation aggregation, GridStatus* status,
                     Fill&& fill) {
+    const uint32_t steps = result.steps / CellsPerStep(aggregation);
     const auto partials =
-        Base::template New<Accumulator>(slices.size() == slices.groups() ? 0 : size_t{slices.size()} * result.steps);
-    fill(SliceOutput{result.steps, partials.get(), result.cells.get(), status});
-    if (partials) {
-      Fold(result, PartialCells{partials.get(), result.steps}, nullptr, slices.first_of_group, aggregation, status);
-    }
+        Base::template New<Accumulator>(slices.size() == slices.groups() ? 0 : size_t{slices.size()} * steps);
+    fill(SliceOutput{steps, partials.get(), result.cells.get(), status});
+    if (partials)
+      Fold(result, PartialCells{partials.get(), steps}, nullptr, slices.first_of_group, aggregation, status);
   }
 
   template <typename Cells>
   void Fold(const Matrix& result, const Cells& cells, const uint32_t* rows, std::span<const uint32_t> group_begins,
             Aggregation aggregation, GridStatus* status) {
-    const FoldShape shape =
-        FoldShape::For(result.steps, CeilDiv(group_begins.back(), static_cast<uint32_t>(result.rows)));
+    const FoldShape shape = FoldShape::For(result.steps / CellsPerStep(aggregation),
+                                           CeilDiv(group_begins.back(), static_cast<uint32_t>(result.rows)));
     const Slices slices = Slices::Even(group_begins, shape.team_size * kFoldRowsPerThread);
     FillBySlices(result, slices, aggregation, status, [&](const SliceOutput& output) {
       grid().Fold(FoldJob<Cells>{cells, aggregation, shape, slices.size(), Send(slices.begins).get(), rows, output});
@@ -203,7 +203,9 @@ class GridBackend : public MappingBackend<Grid> {
   Matrix ScanWindows(const ScanView& view, uint32_t rows, const WindowCall& call, const ScanSpec& spec,
                      GridStatus* status) {
     const uint32_t steps = spec.windows.steps;
-    const Matrix result = NewMatrix(spec.grouping == nullptr ? rows : spec.grouping->groups(), steps);
+    const Matrix result = spec.grouping == nullptr
+                              ? NewMatrix(rows, steps)
+                              : NewMatrix(spec.grouping->groups(), steps * CellsPerStep(spec.aggregation));
     const ScanTiling tiling = ScanTiling::For(rows, steps, std::is_same_v<State, NoState> ? 1 : spec.tile_steps);
     WindowJob<State> job = {view, call, tiling, Aggregation::kFirst};
     if (spec.grouping == nullptr) {

@@ -204,7 +204,8 @@ class SimdBackend : public MappingBackend<PoolGrid> {
     const auto is_whole = [&](size_t group) {
       return slices.first_of_group[group + 1] - slices.first_of_group[group] == 1;
     };
-    Merged result{NewMatrix(grouping.groups(), steps)};
+    const size_t width = CellsPerStep(aggregation);
+    Merged result{NewMatrix(grouping.groups(), steps * CellsPerStep(aggregation))};
     size_t kept_slices = 1;
     for (size_t group = 0; group < grouping.groups(); ++group) {
       if (!is_whole(group)) kept_slices += slices.first_of_group[group + 1] - slices.first_of_group[group];
@@ -215,9 +216,9 @@ class SimdBackend : public MappingBackend<PoolGrid> {
 
     const auto finish = [&](size_t group, std::span<const Accumulator> totals) {
       double* const cells = RowOf(result.matrix, group);
-      for (uint32_t step = 0; step < steps; ++step) cells[step] = totals[step].Result(aggregation);
+      for (uint32_t step = 0; step < steps; ++step) totals[step].Put(aggregation, cells + step * width);
       clashes[group] = std::ranges::any_of(totals, [](const Accumulator& total) { return total.count > 1; }) ? 1 : 0;
-      if (std::ranges::any_of(totals, &Accumulator::may_overflow)) {
+      if (aggregation != Aggregation::kTotals && std::ranges::any_of(totals, &Accumulator::may_overflow)) {
         with_rows(
             [&](const RowSource& rows) { SumInSequence(rows, grouping.RowsOf(group), aggregation, {cells, steps}); });
       }

@@ -1,0 +1,1 @@
+kiln_library(cluster_model SOURCES partitioning.cc USES kiln_model)
