@@ -1,1 +1,2 @@
 kiln_library(cluster_model SOURCES partitioning.cc USES kiln_model)
+add_subdirectory(log)

@@ -21,6 +21,8 @@ enum class FrameKind : char {
   kSpool = 'S',
   kLiveWindows = 'W',
   kAlerts = 'A',
+  kClusterRecord = 'R',
+  kAnnouncement = 'N',
   kPowerChanges = 'P'
 };
 

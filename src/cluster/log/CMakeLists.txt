@@ -1,0 +1,1 @@
+kiln_library(cluster_testing SOURCES memory_log.cc USES kiln_base)
