@@ -72,7 +72,7 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
 
   RaiseFileLimit();
   KeepFreedMemoryForReuse(storage::RamShares(options_).kept_bytes);
-  if (has_gpu()) api_options_.gpu = &options_.accelerator->device();
+  api_options_.accelerator = options_.accelerator.get();
   const std::shared_ptr<const OwnCard> card = has_gpu() ? WatchOwnCard() : nullptr;
   if (card) api_options_.clock_events = [card] { return card->ClockEvents(); };
   api_.emplace(api_options_);

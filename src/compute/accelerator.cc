@@ -8,7 +8,7 @@
 
 namespace kiln::compute {
 
-Hardware ChooseHardware(DeviceChoice choice) {
+Hardware ChooseHardware(DeviceChoice choice, const GpuChoice& /*gpus*/) {
   const auto on_cpu = [](std::string_view why) {
     return Hardware{nullptr, fmt::format("queries run on the CPU with {}: {}", SimdInstructionSet(), why)};
   };

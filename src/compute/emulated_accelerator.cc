@@ -156,7 +156,9 @@ class LoopGrid {
 
 class LoopAccelerator : public EmulatedAccelerator, public gpu::Device {
  public:
-  explicit LoopAccelerator(uint64_t memory_bytes) : memory_bytes_(memory_bytes) { card_->LimitMemory(memory_bytes); }
+  LoopAccelerator(uint64_t memory_bytes, int number) : memory_bytes_(memory_bytes), number_(number) {
+    card_->LimitMemory(memory_bytes);
+  }
 
   uint64_t operations() const override { return card_->operations(); }
   void PlantFault(uint64_t spared, GpuFault fault) override { card_->PlantFault(spared, fault); }
@@ -164,7 +166,8 @@ class LoopAccelerator : public EmulatedAccelerator, public gpu::Device {
   uint64_t allocated_bytes() const override { return card_->allocated_bytes(); }
 
   gpu::Device& device() override { return *this; }
-  std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) override {
+  int card() const override { return number_; }
+  std::unique_ptr<ShardBackend> NewBackend(const QueryLimits& limits) override {
     return std::make_unique<GridBackend<LoopGrid>>(limits, memory_bytes_, card_);
   }
   std::unique_ptr<BinRing> NewBinRing(uint32_t slots) override {
@@ -200,13 +203,14 @@ class LoopAccelerator : public EmulatedAccelerator, public gpu::Device {
 
  private:
   uint64_t memory_bytes_;
+  int number_;
   std::shared_ptr<Card> card_ = std::make_shared<Card>();
 };
 
 }  // namespace
 
-std::shared_ptr<EmulatedAccelerator> NewEmulatedAccelerator(uint64_t memory_bytes) {
-  return std::make_shared<LoopAccelerator>(memory_bytes);
+std::shared_ptr<EmulatedAccelerator> NewEmulatedAccelerator(uint64_t memory_bytes, int card) {
+  return std::make_shared<LoopAccelerator>(memory_bytes, card);
 }
 
 }  // namespace kiln::compute

@@ -26,6 +26,6 @@ class EmulatedAccelerator : public Accelerator {
   virtual uint64_t allocated_bytes() const = 0;
 };
 
-std::shared_ptr<EmulatedAccelerator> NewEmulatedAccelerator(uint64_t memory_bytes = uint64_t{8} << 30);
+std::shared_ptr<EmulatedAccelerator> NewEmulatedAccelerator(uint64_t memory_bytes = uint64_t{8} << 30, int card = 0);
 
 }  // namespace kiln::compute

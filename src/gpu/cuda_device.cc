@@ -1,5 +1,6 @@
 #include "gpu/cuda_device.h"
 
+#include <algorithm>
 #include <mutex>
 #include <nvtx3/nvtx3.hpp>
 #include <string>
@@ -24,10 +25,26 @@ constexpr int kComputeCapabilityMin = 8;
 // To tell a copy's time from the kernels' takes a wait of its own, which a shorter copy is not worth.
 constexpr size_t kTimedCopyBytesMin = 256 << 10;
 
-// A process has one CUDA context, however often it opens the device. Never destroyed: handles may be released at exit.
-Health& ContextHealth() {
-  static auto* const health = new Health;
-  return *health;
+constexpr int kGpusMax = 256;
+
+thread_local int gpu_in_use = 0;
+
+// A process has one CUDA context on a GPU, however often it opens it. Never destroyed: handles may be released at exit.
+Health& ContextHealth(int ordinal) {
+  static auto* const health = new Health[kGpusMax];
+  return health[ordinal];
+}
+
+cudaError_t SwitchTo(int ordinal) {
+  gpu_in_use = ordinal;
+  int current = 0;
+  return cudaGetDevice(&current) == cudaSuccess && current == ordinal ? cudaSuccess : cudaSetDevice(ordinal);
+}
+
+cudaDeviceProp FindAndUse(int ordinal) {
+  const cudaDeviceProp properties = FindGpu(ordinal);
+  UseGpu(ordinal);
+  return properties;
 }
 
 // Whether `result` has broken the context for good. The first are errors of which CUDA's manual says so; any other is
@@ -53,21 +70,27 @@ bool IsSticky(cudaError_t result) {
   }
 }
 
-std::string Describe(cudaError_t result, std::string_view call) {
-  return "CUDA failed in " + std::string(call.substr(0, call.find('('))) + ": " + cudaGetErrorString(result);
+std::string Describe(cudaError_t result, std::string_view call, int ordinal) {
+  return "CUDA failed in " + std::string(call.substr(0, call.find('('))) + " on GPU " + std::to_string(ordinal) + ": " +
+         cudaGetErrorString(result);
 }
 
-class FirstDevice : public CudaDevice, public std::enable_shared_from_this<FirstDevice> {
+class OpenedDevice : public CudaDevice, public std::enable_shared_from_this<OpenedDevice> {
  public:
+  explicit OpenedDevice(int ordinal) : ordinal_(ordinal) {}
+  ~OpenedDevice() override { TryUseGpu(ordinal_); }
+
   std::string name() const override { return properties_.name; }
   uint64_t memory_bytes() const override { return properties_.totalGlobalMem; }
-  bool is_lost() const override { return ContextHealth().is_lost(); }
-  uint64_t failures() const override { return ContextHealth().failures(); }
+  bool is_lost() const override { return ContextHealth(ordinal_).is_lost(); }
+  uint64_t failures() const override { return ContextHealth(ordinal_).failures(); }
 
   DeviceWords Allocate(size_t words) override {
+    UseGpu(ordinal_);
     void* memory = nullptr;
     KILN_CUDA_CHECK(cudaMallocFromPoolAsync(&memory, words * sizeof(uint64_t), stored_pool_.get(), allocating_.get()));
     DeviceWords owner(static_cast<uint64_t*>(memory), [self = shared_from_this()](uint64_t* freed) {
+      TryUseGpu(self->ordinal_);
       KILN_CUDA_NOTE(cudaFreeAsync(freed, self->patcher_.stream()));
     });
     KILN_CUDA_CHECK(cudaStreamSynchronize(allocating_.get()));
@@ -79,16 +102,19 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
   void Upload(std::span<const uint64_t> words, uint64_t* destination) override {
     const nvtx3::scoped_range trace{"upload block"};
     const StageTimer timer(Stage::kPcie, words.size_bytes());
+    UseGpu(ordinal_);
     KILN_CUDA_CHECK(
         cudaMemcpyAsync(destination, words.data(), words.size_bytes(), cudaMemcpyHostToDevice, uploading_.get()));
     KILN_CUDA_CHECK(cudaStreamSynchronize(uploading_.get()));
   }
 
   void Patch(const uint64_t* source, std::span<const WordRange> ranges, uint64_t* destination) override {
+    UseGpu(ordinal_);
     patcher_.Patch(source, ranges, destination);
   }
 
   std::unique_ptr<QueryStream> OpenStream() override {
+    UseGpu(ordinal_);
     auto stream = std::make_unique<BorrowedStream>(shared_from_this());
     patcher_.OrderBefore(stream->get());
     return stream;
@@ -97,7 +123,7 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
  private:
   class BorrowedStream : public QueryStream {
    public:
-    explicit BorrowedStream(std::shared_ptr<FirstDevice> device) : device_(std::move(device)) {
+    explicit BorrowedStream(std::shared_ptr<OpenedDevice> device) : device_(std::move(device)) {
       const std::lock_guard lock(device_->idle_mutex_);
       if (device_->idle_streams_.empty()) device_->idle_streams_.push_back(NewStream());
       stream_ = std::move(device_->idle_streams_.back());
@@ -105,23 +131,32 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
     }
 
     ~BorrowedStream() override {
+      TryUseGpu(device_->ordinal_);
       if (!KILN_CUDA_NOTE(cudaStreamSynchronize(get()))) return;
       const std::lock_guard lock(device_->idle_mutex_);
       device_->idle_streams_.push_back(std::move(stream_));
     }
 
-    cudaStream_t get() const final { return stream_.get(); }
+    cudaStream_t get() const { return stream_.get(); }
+
+    cudaStream_t Use() const final {
+      UseGpu(device_->ordinal_);
+      return get();
+    }
 
     std::shared_ptr<void> Allocate(size_t bytes) override {
       void* memory = nullptr;
-      KILN_CUDA_CHECK(cudaMallocFromPoolAsync(&memory, bytes, device_->query_pool_.get(), get()));
-      return {memory, [stream = get()](void* freed) { KILN_CUDA_NOTE(cudaFreeAsync(freed, stream)); }};
+      KILN_CUDA_CHECK(cudaMallocFromPoolAsync(&memory, bytes, device_->query_pool_.get(), Use()));
+      return {memory, [ordinal = device_->ordinal_, stream = get()](void* freed) {
+                TryUseGpu(ordinal);
+                KILN_CUDA_NOTE(cudaFreeAsync(freed, stream));
+              }};
     }
 
     // From pageable memory, the call returns only once CUDA has staged the bytes.
     void CopyIn(void* to, const void* from, size_t bytes) override {
       const StageTimer timer(Stage::kPcie, bytes);
-      KILN_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, get()));
+      KILN_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, Use()));
       if (bytes < kTimedCopyBytesMin) return;
       if (!copied_in_) copied_in_ = NewEvent();
       KILN_CUDA_CHECK(cudaEventRecord(copied_in_.get(), get()));
@@ -129,6 +164,7 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
     }
 
     void Wait() override {
+      Use();
       if (std::exchange(is_copying_in_, false)) {
         const StageTimer timer(Stage::kPcie);
         KILN_CUDA_CHECK(cudaEventSynchronize(copied_in_.get()));
@@ -141,7 +177,7 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
       std::shared_ptr<void> copy = device_->pinned_->Borrow(bytes);
       if (!copy) copy = std::make_unique_for_overwrite<std::byte[]>(bytes);
       if (bytes < kTimedCopyBytesMin) {
-        KILN_CUDA_CHECK(cudaMemcpyAsync(copy.get(), from, bytes, cudaMemcpyDeviceToHost, get()));
+        KILN_CUDA_CHECK(cudaMemcpyAsync(copy.get(), from, bytes, cudaMemcpyDeviceToHost, Use()));
         Wait();
         tuning::CountStage(Stage::kPcie, {.bytes = bytes});
       } else {
@@ -154,19 +190,20 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
     }
 
    private:
-    std::shared_ptr<FirstDevice> device_;
+    std::shared_ptr<OpenedDevice> device_;
     Stream stream_;
     Event copied_in_;  // After the last long copy to the device.
     bool is_copying_in_ = false;
   };
 
-  cudaDeviceProp properties_ = FindGpu(0);
-  MemoryPool stored_pool_ = NewMemoryPool(0);
-  MemoryPool query_pool_ = NewMemoryPool(properties_.totalGlobalMem / 16);
+  int ordinal_;
+  cudaDeviceProp properties_ = FindAndUse(ordinal_);
+  MemoryPool stored_pool_ = NewMemoryPool(ordinal_, 0);
+  MemoryPool query_pool_ = NewMemoryPool(ordinal_, properties_.totalGlobalMem / 16);
   Stream allocating_ = NewStream();
   Stream uploading_ = NewStream();
   Patcher patcher_;
-  std::shared_ptr<PinnedCache> pinned_ = std::make_shared<PinnedCache>();
+  std::shared_ptr<PinnedCache> pinned_ = std::make_shared<PinnedCache>(ordinal_);
   std::mutex idle_mutex_;
   std::vector<Stream> idle_streams_;
 };
@@ -175,14 +212,20 @@ class FirstDevice : public CudaDevice, public std::enable_shared_from_this<First
 
 bool NoteCuda(cudaError_t result, const char* call) noexcept {
   if (result == cudaSuccess) return true;
-  if (result != cudaErrorCudartUnloading) ContextHealth().NoteFailure(Describe(result, call), IsSticky(result));
+  if (result != cudaErrorCudartUnloading) {
+    ContextHealth(gpu_in_use).NoteFailure(Describe(result, call, gpu_in_use), IsSticky(result));
+  }
   cudaGetLastError();  // Clears it, so that it is not blamed on this thread's next launch.
   return false;
 }
 
 void CheckCuda(cudaError_t result, const char* call) {
-  if (!NoteCuda(result, call)) throw DeviceError(Describe(result, call));
+  if (!NoteCuda(result, call)) throw DeviceError(Describe(result, call, gpu_in_use));
 }
+
+void UseGpu(int ordinal) { CheckCuda(SwitchTo(ordinal), "cudaSetDevice"); }
+
+void TryUseGpu(int ordinal) noexcept { NoteCuda(SwitchTo(ordinal), "cudaSetDevice"); }
 
 int CountGpus() {
   int count = 0;
@@ -191,20 +234,29 @@ int CountGpus() {
     throw Error(ErrorKind::kUnavailable, "found no NVIDIA driver, or one too old for CUDA 12");
   }
   if (result == cudaErrorNoDevice) throw Error(ErrorKind::kUnavailable, "the NVIDIA driver shows no GPU");
-  if (result != cudaSuccess) throw Error(ErrorKind::kUnavailable, Describe(result, "looking for a GPU"));
-  return count;
+  if (result != cudaSuccess) {
+    throw Error(ErrorKind::kUnavailable,
+                std::string("CUDA failed in looking for a GPU: ") + cudaGetErrorString(result));
+  }
+  return std::min(count, kGpusMax);
 }
 
 cudaDeviceProp FindGpu(int ordinal) {
-  KILN_CHECK(ordinal < CountGpus());
+  if (const int count = CountGpus(); ordinal < 0 || ordinal >= count) {
+    throw Error(ErrorKind::kUnavailable, "there is no GPU " + std::to_string(ordinal) + ": CUDA shows " +
+                                             std::to_string(count) + ", counted from 0");
+  }
   cudaDeviceProp properties = {};
-  KILN_CUDA_CHECK(cudaGetDeviceProperties(&properties, ordinal));
+  if (const cudaError_t result = cudaGetDeviceProperties(&properties, ordinal); result != cudaSuccess) {
+    cudaGetLastError();
+    throw DeviceError(Describe(result, "cudaGetDeviceProperties", ordinal));
+  }
   if (properties.major < kComputeCapabilityMin) {
     throw Error(ErrorKind::kUnavailable, std::string(properties.name) + " is older than compute capability 8.0 (A100)");
   }
   return properties;
 }
 
-std::shared_ptr<CudaDevice> CudaDevice::Open() { return std::make_shared<FirstDevice>(); }
+std::shared_ptr<CudaDevice> CudaDevice::Open(int ordinal) { return std::make_shared<OpenedDevice>(ordinal); }
 
 }  // namespace kiln::gpu

@@ -8,7 +8,7 @@
 
 #include "gpu/cuda_device.h"
 
-// Owners for CUDA's handles.
+// Owners for CUDA's handles. Each is made, and is to be dropped, with its GPU in use.
 namespace kiln::gpu {
 
 template <typename Handle, cudaError_t (*kRelease)(Handle)>
@@ -42,10 +42,11 @@ inline Event NewEvent() {
 }
 
 // Keeps up to `kept_bytes` of freed memory for reuse.
-inline MemoryPool NewMemoryPool(uint64_t kept_bytes) {
+inline MemoryPool NewMemoryPool(int ordinal, uint64_t kept_bytes) {
   cudaMemPoolProps properties = {};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = ordinal;
   cudaMemPool_t pool = nullptr;
   KILN_CUDA_CHECK(cudaMemPoolCreate(&pool, &properties));
   MemoryPool owned(pool);
@@ -55,7 +56,7 @@ inline MemoryPool NewMemoryPool(uint64_t kept_bytes) {
 
 inline PinnedMemory NewPinnedMemory(size_t bytes) {
   void* memory = nullptr;
-  KILN_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped));
+  KILN_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable));
   return PinnedMemory(memory);
 }
 

@@ -10,7 +10,7 @@ void Health::NoteFailure(std::string_view why, bool is_sticky) {
   if (!is_sticky) {
     warning_.Log(why);
   } else if (!is_lost_.exchange(true)) {
-    LogError(fmt::format("the GPU is lost, and all work runs on the CPU until Kiln is restarted: {}", why));
+    LogError(fmt::format("the GPU is lost, and its work runs on the CPU until Kiln is restarted: {}", why));
   }
 }
 

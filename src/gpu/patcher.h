@@ -13,7 +13,7 @@ namespace kiln::gpu {
 
 // Carries scattered words to the GPU through two pinned buffers: the host fills one while a kernel reads the other
 // across the bus and puts each word in its place. Thread-safe; there are a few such lanes, so that partitions can
-// gather their words side by side.
+// gather their words side by side. Each call, and the destructor, needs the GPU in use that it was made on.
 class Patcher {
  public:
   Patcher();

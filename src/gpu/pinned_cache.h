@@ -15,6 +15,9 @@ namespace kiln::gpu {
 // kept. Thread-safe.
 class PinnedCache : public std::enable_shared_from_this<PinnedCache> {
  public:
+  explicit PinnedCache(int ordinal) : ordinal_(ordinal) {}
+  ~PinnedCache() { TryUseGpu(ordinal_); }
+
   // Null when the cache would grow past its limit, or pinning fails: use plain memory then.
   std::shared_ptr<void> Borrow(size_t bytes) {
     const size_t size = std::bit_ceil(std::max(bytes, +kBufferBytesMin));
@@ -25,6 +28,7 @@ class PinnedCache : public std::enable_shared_from_this<PinnedCache> {
     } else {
       if (total_bytes_ + size > kTotalBytesMax) return nullptr;
       try {
+        UseGpu(ordinal_);
         memory = NewPinnedMemory(size);
       } catch (const DeviceError&) {
         return nullptr;
@@ -41,6 +45,7 @@ class PinnedCache : public std::enable_shared_from_this<PinnedCache> {
   static constexpr size_t kBufferBytesMin = 64 << 10;
   static constexpr size_t kTotalBytesMax = size_t{1} << 30;
 
+  int ordinal_;
   std::mutex mutex_;
   std::multimap<size_t, PinnedMemory> idle_;
   size_t total_bytes_ = 0;

@@ -64,7 +64,7 @@ std::vector<CudaCard> ListCudaCards() {
 
 Ceilings MeasureCeilings(const CudaCard& card) {
   gpu::FindGpu(card.ordinal);
-  KILN_CUDA_CHECK(cudaSetDevice(card.ordinal));
+  gpu::UseGpu(card.ordinal);
   Ceilings ceilings;
   // First, as it needs the most memory, and says so.
   ceilings.memory_read_bytes_per_second = gpu::MeasureReadBandwidth(kReadBytesMax, kReadRuns);

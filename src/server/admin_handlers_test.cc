@@ -51,7 +51,7 @@ class AdminTest : public testing::Test {
                         .accelerator = emulated,
                         .accelerated_series_min = 0,
                         .works_in_background = false}};
-  Api api{{.gpu = &emulated->device()}};
+  Api api{{.accelerator = emulated.get()}};
 };
 
 TEST_F(AdminTest, DeletesAtOnceAndFreesTheSpaceLater) {

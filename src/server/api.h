@@ -39,7 +39,7 @@ inline constexpr size_t kExaminationsAtOnceMax = 2;
 
 struct ApiOptions {
   Env* env = &Env::System();
-  const gpu::Device* gpu = nullptr;                                     // Borrowed, for /metrics.
+  compute::Accelerator* accelerator = nullptr;                          // Borrowed, for /metrics.
   uint64_t query_memory_bytes_max = LimitOf(Limit::kQueryMemoryBytes);  // As promql::Query takes it.
   size_t queries_at_once_max = LimitOf(Limit::kQueriesAtOnce);          // Further ones wait.
   uint64_t decoded_bytes_max = LimitOf(Limit::kDecodedBytes);
@@ -60,7 +60,7 @@ struct ApiOptions {
 // What the routes share.
 struct Services {
   explicit Services(ApiOptions api_options)
-      : options(std::move(api_options)), metrics(options.gpu), query_slots(options.queries_at_once_max) {}
+      : options(std::move(api_options)), metrics(options.accelerator), query_slots(options.queries_at_once_max) {}
 
   const ApiOptions options;
   Metrics metrics;

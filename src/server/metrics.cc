@@ -10,9 +10,11 @@
 
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "base/env.h"
 #include "base/limits.h"
+#include "compute/accelerator.h"
 #include "server/version.h"
 #include "tuning/stages.h"
 
@@ -108,7 +110,20 @@ void DescribeLiveWindows(std::span<const storage::LiveRuleStatus> rules, Registr
   }
 }
 
-void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& registry) {
+void DescribeGpus(compute::Accelerator* accelerator, Registry& registry) {
+  std::set<int> cards;
+  bool is_any_lost = false;
+  uint64_t failures = 0;
+  for (uint32_t number = 0; accelerator != nullptr && number < accelerator->shards(); ++number) {
+    compute::Accelerator& shard = accelerator->shard(number);
+    is_any_lost = is_any_lost || shard.device().is_lost();
+    if (cards.insert(shard.card()).second) failures += shard.device().failures();
+  }
+  AddGauge(registry, "kiln_gpu_lost", "1 once an error has made a GPU useless until a restart.", is_any_lost ? 1 : 0);
+  AddCounter(registry, "kiln_gpu_failures_total", "Allocations, copies and launches that failed on a GPU.", failures);
+}
+
+void Describe(const storage::Status& status, Registry& registry) {
   DescribeLiveWindows(status.live_rules, registry);
   auto& samples = AddGauges(registry, "kiln_tier_samples", "Users' samples, each counted in its fastest tier.");
   auto& bytes = AddGauges(registry, "kiln_tier_bytes", "Bytes of users' samples that each tier holds.");
@@ -134,8 +149,6 @@ void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& r
   gauge("kiln_blocks_to_spill", "Blocks that are due for the cold tier, and not yet Parquet.", status.blocks_to_spill);
   gauge("kiln_deletions_to_purge", "Deletions whose samples are hidden, and still take up space.",
         status.deletions_to_purge);
-  gauge("kiln_gpu_lost", "1 once an error has made the GPU useless until a restart.",
-        gpu != nullptr && gpu->is_lost() ? 1 : 0);
   if (!status.user_times.empty()) {
     gauge("kiln_oldest_sample_timestamp_seconds", "Time of the oldest sample that a user stored.",
           status.user_times.min_ms / 1e3);
@@ -161,8 +174,6 @@ void Describe(const storage::Status& status, const gpu::Device* gpu, Registry& r
   counter("kiln_spilled_blocks_total", "Blocks moved to the cold tier.", status.spilled_blocks_total);
   counter("kiln_cold_failures_total", "Background work on the cold tier that failed.", status.cold_failures_total);
   counter("kiln_cold_read_bytes_total", "Bytes read from the cold tier.", status.cold_read_bytes_total);
-  counter("kiln_gpu_failures_total", "Allocations, copies and launches that failed on the GPU.",
-          gpu != nullptr ? gpu->failures() : 0);
   counter("kiln_gpu_fallbacks_total", "Queries and rules that the GPU could not finish, and that moved to the CPU.",
           promql::QueriesMovedToCpu());
 }
@@ -192,9 +203,10 @@ struct Metrics::Families {
       AddCounters(registry, "kiln_ingest_shed_samples_total", "Samples left out under load, as --shed allows.").Add({});
 };
 
-Metrics::Metrics(const gpu::Device* gpu) : gpu_(gpu), families_(std::make_unique<Families>()) {
+Metrics::Metrics(compute::Accelerator* accelerator)
+    : accelerator_(accelerator), families_(std::make_unique<Families>()) {
   AddGauges(families_->registry, "kiln_build_info", "Always 1; the labels give the version and the back end.")
-      .Add({{"version", std::string(Version())}, {"backend", gpu != nullptr ? "cuda" : "cpu"}})
+      .Add({{"version", std::string(Version())}, {"backend", accelerator != nullptr ? "cuda" : "cpu"}})
       .Set(1);
   AddGauge(families_->registry, "process_start_time_seconds", "When the server started.", Env::System().NowMs() / 1e3);
   // A counter that first shows at 1 has no rate.
@@ -244,7 +256,8 @@ void Metrics::CountWriteStatus(int status) {
 
 std::string Metrics::Text(const storage::Status& status, const WriteGate::Line& writes, Slots::Line queries) const {
   Registry now;
-  Describe(status, gpu_, now);
+  Describe(status, now);
+  DescribeGpus(accelerator_, now);
   DescribeDisk(status.directory, now);
   DescribeLimits(now);
   DescribeStages(now);

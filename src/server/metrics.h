@@ -8,19 +8,22 @@
 #include <vector>
 
 #include "base/slots.h"
-#include "gpu/device.h"
 #include "ingest/report.h"
 #include "promql/engine.h"
 #include "server/write_gate.h"
 #include "storage/status.h"
+
+namespace kiln::compute {
+class Accelerator;
+}
 
 namespace kiln::server {
 
 // What the server says about itself at /metrics. Thread-safe.
 class Metrics {
  public:
-  // Borrows `gpu`, which is null if there is none.
-  explicit Metrics(const gpu::Device* gpu);
+  // Borrows `accelerator`, which is null if there is none.
+  explicit Metrics(compute::Accelerator* accelerator);
   ~Metrics();
 
   // `route` is a pattern from the table of routes, never a client's own text.
@@ -41,7 +44,7 @@ class Metrics {
 
  private:
   struct Families;
-  const gpu::Device* gpu_;
+  compute::Accelerator* accelerator_;
   std::unique_ptr<Families> families_;
   std::vector<std::function<std::string()>> included_;
 };

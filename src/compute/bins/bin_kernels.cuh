@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(kBinThreads) BinInRingKernel(const __grid_cons
   if (i < job.count) job.AddToRing(i);
 }
 
-// Both only enqueue, and need an event.
+// Both only enqueue, and need an event. The stream's GPU must be in use.
 
 template <typename Events>
 void LaunchInRing(const BinJob<Events>& job, cudaStream_t stream) {
@@ -37,11 +37,13 @@ template <typename Events>
 void LaunchInTables(const BinJob<Events>& job, cudaStream_t stream) {
   const auto kernel = BinInTablesKernel<Events>;
   const size_t bytes = job.entries() * BinTable::kEntryBytes;
+  int device = 0;
   int multiprocessors = 0;
   int blocks_each = 0;
   KILN_CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                        BinTable::kEntriesMax * BinTable::kEntryBytes));
-  KILN_CUDA_CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+  KILN_CUDA_CHECK(cudaGetDevice(&device));
+  KILN_CUDA_CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
   KILN_CUDA_CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks_each, kernel, kBinThreads, bytes));
   const uint32_t blocks = std::min<uint32_t>(CeilDiv(job.count, kBinEventsPerBlockMin), multiprocessors * blocks_each);
   kernel<<<blocks, kBinThreads, bytes, stream>>>(job);

@@ -28,6 +28,7 @@ class CudaGrid {
 
   template <typename State>
   void Scan(const WindowJob<State>& job, size_t blocks) {
+    stream_->Use();
     // A scan streams through L1, which shares its memory with this. Left alone, CUDA sets aside twice what is needed.
     KILN_CUDA_CHECK(
         cudaFuncSetAttribute(WindowKernel<State>, cudaFuncAttributePreferredSharedMemoryCarveout, kScanSharedPercent));
@@ -45,7 +46,7 @@ class CudaGrid {
   }
 
   void AddToBins(const BinJob<EventColumns>& job) {
-    job.FitsTable() ? LaunchInTables(job, stream_->get()) : LaunchInRing(job, stream_->get());
+    job.FitsTable() ? LaunchInTables(job, stream_->Use()) : LaunchInRing(job, stream_->Use());
   }
   void Wait() { stream_->Wait(); }
 
@@ -62,7 +63,8 @@ class CudaGrid {
   void Launch(Kernel kernel, size_t blocks, uint32_t threads, const Arguments&... arguments) {
     if (blocks == 0) return;  // An empty grid is a launch error.
     KILN_CHECK(blocks <= INT32_MAX);
-    kernel<<<blocks, threads, 0, stream_->get()>>>(arguments...);
+    const cudaStream_t stream = stream_->Use();
+    kernel<<<blocks, threads, 0, stream>>>(arguments...);
     KILN_CUDA_CHECK(cudaGetLastError());
   }
 
@@ -71,9 +73,12 @@ class CudaGrid {
 
 class CudaAccelerator : public Accelerator {
  public:
-  gpu::Device& device() override { return *device_; }
+  explicit CudaAccelerator(int card) : card_(card) {}
 
-  std::unique_ptr<Backend> NewBackend(const QueryLimits& limits) override {
+  gpu::Device& device() override { return *device_; }
+  int card() const override { return card_; }
+
+  std::unique_ptr<ShardBackend> NewBackend(const QueryLimits& limits) override {
     return std::make_unique<GridBackend<CudaGrid>>(limits, device_->memory_bytes(), *device_);
   }
   std::unique_ptr<BinRing> NewBinRing(uint32_t slots) override {
@@ -81,11 +86,12 @@ class CudaAccelerator : public Accelerator {
   }
 
  private:
-  std::shared_ptr<gpu::CudaDevice> device_ = gpu::CudaDevice::Open();
+  int card_;
+  std::shared_ptr<gpu::CudaDevice> device_ = gpu::CudaDevice::Open(card_);
 };
 
 }  // namespace
 
-std::shared_ptr<Accelerator> NewCudaAccelerator() { return std::make_shared<CudaAccelerator>(); }
+std::shared_ptr<Accelerator> NewCudaAccelerator(int card) { return std::make_shared<CudaAccelerator>(card); }
 
 }  // namespace kiln::compute

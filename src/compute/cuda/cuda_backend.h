@@ -6,7 +6,7 @@
 
 namespace kiln::compute {
 
-// On the first GPU that CUDA shows. Throws kUnavailable, saying why, if there is no usable one.
-std::shared_ptr<Accelerator> NewCudaAccelerator();
+// On the GPU of that number. Throws kUnavailable, saying why, if it is not usable.
+std::shared_ptr<Accelerator> NewCudaAccelerator(int card = 0);
 
 }  // namespace kiln::compute

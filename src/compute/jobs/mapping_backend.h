@@ -3,17 +3,19 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
-#include "compute/backend.h"
 #include "compute/jobs/count_values_jobs.h"
 #include "compute/jobs/histogram_job.h"
 #include "compute/jobs/map_jobs.h"
+#include "compute/jobs/merge_jobs.h"
 #include "compute/memory_budget.h"
 #include "compute/scan_input.h"
+#include "compute/shard_backend.h"
 
 namespace kiln::compute {
 
@@ -23,10 +25,11 @@ namespace kiln::compute {
 //   Allocate(bytes)            memory that is freed after the work enqueued by then
 //   CopyIn(to, from, bytes)    `from` may change on return
 //   CopyOut(from, bytes)       waits for all work, and returns the bytes in RAM
+//   Wait()                     waits for all work
 //   Map(rows, columns, job)    calls `job(row, column)` for each place
 //   Trace(name)                names a profiler range that lasts while the result lives
 template <typename Grid>
-class MappingBackend : public Backend {
+class MappingBackend : public ShardBackend {
  public:
   Matrix Upload(std::span<const double> cells, uint32_t steps) override {
     return {Send(cells), cells.size() / steps, steps};
@@ -123,6 +126,25 @@ class MappingBackend : public Backend {
               HistogramJob{function, Send(buckets.histograms).Over(matrix), Send(buckets.bounds).get(),
                            Send(arguments).get(), Writable(result), mended.get()});
     return {result, Raised(mended.get(), result.rows)};
+  }
+
+  Matrix Reserve(size_t rows, uint32_t steps) override { return NewMatrix(rows, steps); }
+
+  void PutRows(const Matrix& part, std::span<const uint32_t> places, const Matrix& whole) override {
+    grid_.Map(part.rows, part.steps, PutRowsJob{Readable(part), Send(places).get(), Writable(whole)});
+  }
+
+  void Wait() override { grid_.Wait(); }
+
+  std::optional<Matrix> MergeStates(const Matrix& states, const Grouping& grouping, Aggregation aggregation) override {
+    [[maybe_unused]] const auto trace = Grid::Trace("merge shards");
+    const uint32_t steps = states.steps / CellsPerStep(StateOf(aggregation));
+    Matrix result = NewMatrix(grouping.groups(), steps * CellsPerStep(aggregation));
+    const auto order_shows = NewFilled<uint8_t>(1, 1, 0);
+    grid_.Map(result.rows, steps,
+              MergeStatesJob{Send(grouping).Over(states), aggregation, Writable(result), order_shows.get()});
+    if (*Fetch(order_shows.get(), 1) != 0) return std::nullopt;
+    return result;
   }
 
  protected:

@@ -39,6 +39,7 @@ class PoolGrid {
   static std::shared_ptr<void> Allocate(size_t bytes) { return AllocateRam(bytes); }
   static void CopyIn(void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
   static std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) { return CopyToRam(from, bytes); }
+  static void Wait() {}
 
   template <typename Job>
   void Map(size_t rows, size_t columns, const Job& job) {
@@ -275,7 +276,7 @@ class SimdBackend : public MappingBackend<PoolGrid> {
 
 }  // namespace
 
-std::unique_ptr<Backend> NewSimdBackend(ThreadPool& pool, const QueryLimits& limits) {
+std::unique_ptr<ShardBackend> NewSimdBackend(ThreadPool& pool, const QueryLimits& limits) {
   static const uint64_t kDefaultBytes = UsableMemoryBytes() / 4;
   return std::make_unique<SimdBackend>(pool, limits.memory_bytes_max == 0 ? kDefaultBytes : limits.memory_bytes_max,
                                        limits.interrupt);

@@ -5,12 +5,12 @@
 #include <string_view>
 
 #include "base/thread_pool.h"
-#include "compute/backend.h"
+#include "compute/shard_backend.h"
 
 namespace kiln::compute {
 
 // A back end for one query, on the cores of `pool`, which it borrows.
-std::unique_ptr<Backend> NewSimdBackend(ThreadPool& pool, const QueryLimits& limits);
+std::unique_ptr<ShardBackend> NewSimdBackend(ThreadPool& pool, const QueryLimits& limits);
 
 // The instructions that it uses on this CPU, such as "AVX2".
 std::string_view SimdInstructionSet();
