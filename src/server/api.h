@@ -27,6 +27,10 @@ namespace kiln::doctor {
 struct Settings;
 }
 
+namespace kiln::tuning {
+struct Tuner;
+}
+
 namespace kiln::server {
 
 class Call;
