@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <vector>
 
 #include "agent/exposition.h"
@@ -37,10 +38,14 @@ constexpr auto kOwnReadings = std::to_array<OwnReading>({
     {catalogue::kClockEventsSignal, "kiln_device_clock_event_reasons"},
 });
 
-agent::SamplerOptions SamplingOf(const gpu::Nvml& nvml, std::string_view bus_id) {
-  const std::optional<unsigned> index = IndexOfCardAt(nvml, bus_id);
-  if (!index) throw Error(ErrorKind::kUnavailable, fmt::format("NVML shows no card at {}", bus_id));
-  return {.cards = {*index}, .finds_owners = false};
+agent::SamplerOptions SamplingOf(const gpu::Nvml& nvml, const std::vector<std::string>& bus_ids) {
+  std::set<unsigned> indexes;
+  for (const std::string& bus_id : bus_ids) {
+    const std::optional<unsigned> index = IndexOfCardAt(nvml, bus_id);
+    if (!index) throw Error(ErrorKind::kUnavailable, fmt::format("NVML shows no card at {}", bus_id));
+    indexes.insert(*index);
+  }
+  return {.cards = {indexes.begin(), indexes.end()}, .finds_owners = false};
 }
 
 // Keeps the labels that tell its series apart.
@@ -57,9 +62,13 @@ std::string OwnLabelKey(std::string_view label_key) {
 
 }  // namespace
 
-std::string OwnBusId() {
-  const cudaDeviceProp card = gpu::FindGpu(0);
-  return fmt::format("{:08X}:{:02X}:{:02X}.0", card.pciDomainID, card.pciBusID, card.pciDeviceID);
+std::vector<std::string> OwnBusIds(compute::Accelerator& accelerator) {
+  std::vector<std::string> bus_ids(accelerator.shards());
+  for (uint32_t shard = 0; shard < bus_ids.size(); ++shard) {
+    const cudaDeviceProp card = gpu::FindGpu(accelerator.shard(shard).card());
+    bus_ids[shard] = fmt::format("{:08X}:{:02X}:{:02X}.0", card.pciDomainID, card.pciBusID, card.pciDeviceID);
+  }
+  return bus_ids;
 }
 
 std::optional<unsigned> IndexOfCardAt(const gpu::Nvml& nvml, std::string_view bus_id) {
@@ -71,8 +80,8 @@ std::optional<unsigned> IndexOfCardAt(const gpu::Nvml& nvml, std::string_view bu
   return std::nullopt;
 }
 
-OwnCard::OwnCard(const std::shared_ptr<const gpu::Nvml>& nvml, std::string_view bus_id)
-    : sampler_(nvml, SamplingOf(*nvml, bus_id), nullptr) {}
+OwnCard::OwnCard(const std::shared_ptr<const gpu::Nvml>& nvml, const std::vector<std::string>& bus_ids)
+    : sampler_(nvml, SamplingOf(*nvml, bus_ids), nullptr) {}
 
 std::string OwnCard::MetricsText() const {
   const Batch latest = sampler_.Latest();
@@ -91,13 +100,14 @@ std::string OwnCard::MetricsText() const {
 
 std::optional<uint64_t> OwnCard::ClockEvents() const {
   const Batch latest = sampler_.Latest();
+  std::optional<uint64_t> all;
   for (size_t field = 0; field < latest.samples(); ++field) {
     const double bits = latest.field_values[field];
     if (latest.metrics[latest.field_metrics[field]] == catalogue::kClockEventsSignal && bits >= 0) {
-      return static_cast<uint64_t>(bits);
+      all = all.value_or(0) | static_cast<uint64_t>(bits);
     }
   }
-  return std::nullopt;
+  return all;
 }
 
 }  // namespace kiln::cli

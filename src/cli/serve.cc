@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/configuration.h"
+#include "cli/gpu_flags.h"
 #include "cli/service.h"
 #include "cli/stop_signals.h"
 #include "cli/streams.h"
@@ -25,6 +26,7 @@ void WatchLocalGpus(const agent::SamplerOptions& options, Sink& sink, std::optio
 }
 
 int Serve(const Arguments& arguments) {
+  const compute::GpuChoice gpus = GpuChoiceOf(arguments);
   StopSignals signals(StopSignals::Hangup::kReloads);
   const server::ApiOptions api_options = ApiOptionsOf(arguments);
   const MonitoringFlags flags = MonitoringFlagsOf(arguments);
@@ -32,7 +34,7 @@ int Serve(const Arguments& arguments) {
   std::optional<Streams> streams = OpenStreams(arguments);
   RequireFor(arguments, {"label"}, arguments.IsOn("agent"), "--agent");
   const agent::SamplerOptions sampling = SamplerOptionsOf(arguments, "agent-interval");
-  Service service(arguments, api_options);
+  Service service(arguments, api_options, gpus);
   storage::Store& store = service.Open(*arguments.Text("data"));
   Monitoring& monitoring = service.Monitor(flags, std::move(configuration));
   if (streams) service.Consume(std::move(*streams));
@@ -51,6 +53,7 @@ Command ServeCommand() {
   std::vector<Flag> flags = ServingFlags();
   flags.insert(flags.begin(),
                {"data", "DIR", "The data folder, which is created if need be", std::string(kDefaultDataFolder)});
+  std::ranges::move(GpuFlags(), std::back_inserter(flags));
   std::ranges::move(MonitoringFlagList(), std::back_inserter(flags));
   std::ranges::move(StreamFlags(), std::back_inserter(flags));
   flags.push_back({"agent", "", "Also reads this machine's GPUs, as kiln agent does"});

@@ -21,6 +21,7 @@
 #include "scrape/reports.h"
 #include "server/version.h"
 #include "storage/ram_shares.h"
+#include "storage/shards.h"
 #include "tuning/tuner.h"
 
 namespace kiln::cli {
@@ -42,9 +43,9 @@ std::string AddressForOthers(server::Address address) {
 }
 
 // Null if NVML does not show it.
-std::shared_ptr<const OwnCard> WatchOwnCard() {
+std::shared_ptr<const OwnCard> WatchOwnCard(compute::Accelerator& accelerator) {
   try {
-    return std::make_shared<const OwnCard>(gpu::Nvml::Open(), OwnBusId());
+    return std::make_shared<const OwnCard>(gpu::Nvml::Open(), OwnBusIds(accelerator));
   } catch (const Error& error) {
     LogWarning(fmt::format("/metrics will lack the readings of Kiln's GPU: {}", error.what()));
     return nullptr;
@@ -53,7 +54,7 @@ std::shared_ptr<const OwnCard> WatchOwnCard() {
 
 }  // namespace
 
-Service::Service(const Arguments& arguments, server::ApiOptions api_options)
+Service::Service(const Arguments& arguments, server::ApiOptions api_options, const compute::GpuChoice& gpus)
     : options_(StoreOptionsOf(arguments)),
       api_options_(std::move(api_options)),
       self_interval_ms_(*arguments.Duration("self-metrics-interval")),
@@ -65,15 +66,16 @@ Service::Service(const Arguments& arguments, server::ApiOptions api_options)
   api_options_.doctor = DoctorSettingsOf(arguments);
   const std::optional<std::string> live_rules = arguments.Text(kLiveWindowsFlag);
   options_.live_rules = live_rules ? ReadLiveRules(*live_rules) : std::vector<storage::LiveRule>();
-  const compute::Hardware hardware = compute::ChooseHardware(DeviceOf(arguments));
+  const compute::Hardware hardware = compute::ChooseHardware(DeviceOf(arguments), gpus);
   LogInfo(fmt::format("Kiln {}; {}", server::Version(), hardware.explanation));
   options_.accelerator = hardware.accelerator;
+  options_.partitions = storage::EvenPartitions(options_);
   options_.tuner = api_options_.tuner;
 
   RaiseFileLimit();
   KeepFreedMemoryForReuse(storage::RamShares(options_).kept_bytes);
   api_options_.accelerator = options_.accelerator.get();
-  const std::shared_ptr<const OwnCard> card = has_gpu() ? WatchOwnCard() : nullptr;
+  const std::shared_ptr<const OwnCard> card = has_gpu() ? WatchOwnCard(*options_.accelerator) : nullptr;
   if (card) api_options_.clock_events = [card] { return card->ClockEvents(); };
   api_.emplace(api_options_);
   if (card) api_->metrics().Include([card] { return card->MetricsText(); });

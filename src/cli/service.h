@@ -22,7 +22,7 @@ class Service {
  public:
   // Reads ServingFlags, chooses the back end and listens, answering 503 for now. So a busy port is noticed before
   // anything on disk is touched.
-  Service(const Arguments& arguments, server::ApiOptions api_options);
+  Service(const Arguments& arguments, server::ApiOptions api_options, const compute::GpuChoice& gpus = {});
 
   bool has_gpu() const { return options_.accelerator != nullptr; }
   std::string url() const { return scheme() + http_->address().ToString(); }

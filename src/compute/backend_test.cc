@@ -14,6 +14,7 @@
 #include "base/env.h"
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "compute/accumulator.h"
 #include "compute/memory_budget.h"
 #include "compute/scan_input.h"
 #include "compute/simd/simd_backend.h"
@@ -99,12 +100,12 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
     backend_ = NewBackend(0);
   }
 
-  std::unique_ptr<Backend> NewBackend(uint64_t memory_bytes_max) {
+  std::unique_ptr<ShardBackend> NewBackend(uint64_t memory_bytes_max) {
     const auto& accelerator = hardware_.accelerator();
     return accelerator ? accelerator->NewBackend({memory_bytes_max}) : NewSimdBackend(pool_, {memory_bytes_max});
   }
 
-  Backend& backend() { return *backend_; }
+  ShardBackend& backend() { return *backend_; }
   uint32_t Below(size_t limit) { return static_cast<uint32_t>(random_() % limit); }
 
   // Steps differ in kind, so that even a large group has some without NaN, and some with next to nothing. Values tie
@@ -154,7 +155,7 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
  private:
   TestHardware hardware_{GetParam()};
   ThreadPool pool_{3};
-  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<ShardBackend> backend_;
   std::mt19937_64 random_{1};
 };
 
@@ -173,6 +174,72 @@ TEST_P(BackendTest, AggregatesGroupsOfEveryShape) {
                   aggregation == kAvg ? 1e-13 : 0);
     }
   }
+}
+
+TEST_P(BackendTest, TotalsHoldTheSumAndTheCountOfGroupsOfEveryShape) {
+  for (const Shape& shape : Shapes()) {
+    const Grouping grouping = ShuffledGroups(shape.group_sizes);
+    const Cells cells = RandomCells(grouping.rows.size(), shape.steps);
+    const HostMatrix totals =
+        backend().Download(backend().Aggregate(backend().Upload(cells, shape.steps), grouping, Aggregation::kTotals));
+    ASSERT_EQ(totals.rows, grouping.groups());
+    ASSERT_EQ(totals.steps, shape.steps * kTotalsCells);
+    for (size_t i = 0; i < totals.rows * shape.steps; ++i) {
+      const Cells values = ValuesOf(cells, shape.steps, grouping.RowsOf(i / shape.steps), i % shape.steps);
+      const Accumulator state = Accumulator::FromTotals(totals.cells.get() + i * kTotalsCells);
+      ASSERT_EQ(state.count, values.size());
+      ASSERT_EQ(state.may_overflow, 0);
+      ASSERT_PRED3(Agree, state.Result(Aggregation::kSum), Reduce(Aggregation::kSum, values), 0);
+    }
+  }
+}
+
+TEST_P(BackendTest, MergedStatesOfPartsAreTheAggregateOfTheWhole) {
+  using enum Aggregation;
+  for (const Shape& shape : Shapes()) {
+    const Grouping grouping = ShuffledGroups(shape.group_sizes);
+    const uint32_t steps = std::min(shape.steps, 20U);
+    Cells cells = RandomCells(grouping.rows.size(), steps);
+    std::ranges::replace(cells, 0.0, 0.0);  // And so -0.
+    const Matrix matrix = backend().Upload(cells, steps);
+    // Each group is dealt to up to three parts.
+    Rows part_of_row(grouping.rows.size());
+    Rows group_of_part;
+    for (uint32_t group = 0; group < grouping.groups(); ++group) {
+      const auto rows = grouping.RowsOf(group);
+      for (size_t i = 0; i < rows.size(); ++i) part_of_row[rows[i]] = group_of_part.size() + i % 3;
+      group_of_part.insert(group_of_part.end(), std::min<size_t>(rows.size(), 3), group);
+    }
+    const Grouping parts = Grouping::From(part_of_row, group_of_part.size());
+    for (const Aggregation aggregation : {kSum, kAvg, kMin, kMax, kCount, kGroup}) {
+      SCOPED_TRACE(static_cast<int>(aggregation));
+      const auto merged = backend().MergeStates(backend().Aggregate(matrix, parts, StateOf(aggregation)),
+                                                Grouping::From(group_of_part, grouping.groups()), aggregation);
+      ASSERT_TRUE(merged);
+      const auto expected = [&](size_t group, uint32_t step) {
+        return Reduce(aggregation, ValuesOf(cells, steps, grouping.RowsOf(group), step));
+      };
+      ExpectCells(*merged, grouping.groups(), steps, expected, aggregation == kAvg ? 1e-13 : 0);
+    }
+  }
+}
+
+TEST_P(BackendTest, StatesAreNotFinishedWhereTheOrderOfRowsWouldShow) {
+  using enum Aggregation;
+  const auto merge = [&](const Cells& cells, Aggregation aggregation) {
+    const Matrix states =
+        backend().Aggregate(backend().Upload(cells, 1), Grouping::From(Rows{0, 1}, 2), StateOf(aggregation));
+    return backend().MergeStates(states, Grouping::From(Rows{0, 0}, 1), aggregation);
+  };
+  EXPECT_FALSE(merge({1, 1e300}, kSum));
+  EXPECT_FALSE(merge({-1e300, 1}, kAvg));
+  EXPECT_FALSE(merge({0.0, -0.0}, kMin));
+  EXPECT_FALSE(merge({-0.0, 0.0}, kMax));
+  EXPECT_TRUE(merge({-0.0, -0.0}, kMax));
+  EXPECT_TRUE(merge({1, 1e300}, kMax));
+  const Cells unfinished = {1e300, 1, -2};
+  ExpectCells(merge({1, 1e300}, kTotals).value(), 1, 3,
+              [&](size_t /*row*/, uint32_t cell) { return unfinished[cell]; });
 }
 
 TEST_P(BackendTest, SumsOverflowInRowOrderAndMeansDoNot) {

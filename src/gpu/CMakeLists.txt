@@ -1,7 +1,9 @@
 kiln_library(gpu
-  SOURCES cuda_device.cc health.cc patcher.cu read_bandwidth.cu trace.cc
-  USES kiln_tuning CUDA::cudart_static CUDA::nvtx3)
+  SOURCES cuda_device.cc health.cc patcher.cu read_bandwidth.cu trace.cc nccl/group.cc nccl/library.cc nccl/port.cc
+          nccl/ranks.cc
+  USES kiln_tuning CUDA::cudart_static CUDA::nvtx3 ${CMAKE_DL_LIBS})
 kiln_library(gpu_testing SOURCES test_faults.cu USES kiln_gpu)
+kiln_library(nccl_testing SOURCES nccl/test_nccl.cc USES kiln_gpu)
 
 kiln_library(nvml SOURCES nvml.cc USES kiln_base CUDA::toolkit ${CMAKE_DL_LIBS})
 

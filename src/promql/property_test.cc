@@ -228,6 +228,17 @@ TEST_P(AgreesWithOracleInAllTiers, AcrossTimeZero) {
 
 KILN_TEST_ON_EACH_BACK_END(AgreesWithOracleInAllTiers);
 
+using ShardsAgreeWithOracle = HardwareTest;
+
+TEST_P(ShardsAgreeWithOracle, InEveryState) {
+  const FleetShape shape{.hosts = 8, .gpus_per_host = 3, .times = {0, 7 * kHourMs}, .interval_ms_min = 5000};
+  Trial(shape, 6, accelerator(), Seed(6)).Run(60);
+}
+
+TEST_P(ShardsAgreeWithOracle, InAllTiers) { Trial(TenHoursAround(0), 3, accelerator(), Seed(7)).RunAcrossTiers(60); }
+
+KILN_TEST_ON_SHARDS(ShardsAgreeWithOracle);
+
 TEST(AgreesWithOracleInS3, AcrossTiers) {
   KILN_NEEDS_PEERS("minio");
   const objects::Minio minio;

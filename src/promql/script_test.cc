@@ -87,6 +87,13 @@ TEST_P(ColdScripts, PrometheusFromAllTiers) {
 
 KILN_TEST_ON_EACH_BACK_END(ColdScripts);
 
+using ShardedScripts = Scripts;
+
+TEST_P(ShardedScripts, OwnFromBoth) { RunOwn(In(Placement::kMixed)); }
+TEST_P(ShardedScripts, PrometheusFromBoth) { RunShared(In(Placement::kMixed)); }
+
+KILN_TEST_ON_SHARDS(ShardedScripts);
+
 TEST(ScriptsInS3, OwnFromAllTiers) {
   KILN_NEEDS_PEERS("minio");
   const objects::Minio minio;

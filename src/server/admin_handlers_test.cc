@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include "compute/emulated_accelerator.h"
+#include "compute/shards/sharded_accelerator.h"
 #include "server/testing.h"
 #include "storage/faulty_env.h"
 
@@ -53,6 +54,43 @@ class AdminTest : public testing::Test {
                         .works_in_background = false}};
   Api api{{.accelerator = emulated.get()}};
 };
+
+TEST(ShardMetrics, ShowEachCardAndTheWayOfMerging) {
+  const auto second = compute::NewEmulatedAccelerator(uint64_t{1} << 30, /*card=*/2);
+  const auto shards = std::make_shared<compute::ShardedAccelerator>(
+      std::vector<std::shared_ptr<compute::Accelerator>>{compute::NewEmulatedAccelerator(), second}, nullptr);
+  storage::FaultyEnv files;
+  storage::Store store({.directory = "/data",
+                        .env = &files,
+                        .accelerator = shards,
+                        .accelerated_series_min = 0,
+                        .works_in_background = false});
+  Api api({.accelerator = shards.get()});
+  api.Attach(store);
+  std::string events;
+  for (int gpu = 0; gpu < 20; ++gpu) events += fmt::format("{{\"ts\": 60, \"gpu\": {}, \"util\": 2}}\n", gpu);
+  ASSERT_EQ(Shown(api.Handle({.method = "POST", .path = "/api/v1/events", .body = events})), "204 ");
+  for (const bool fails : {false, true}) {
+    if (fails) second->PlantFault(0, compute::GpuFault::kSticky);
+    const std::string query = EncodeForm({{"query", "sum(util)"}, {"time", "60"}});
+    EXPECT_EQ(Shown(api.Handle({.method = "POST", .path = "/api/v1/query", .body = query})),
+              "200 " + Vector("60", "40"));
+  }
+  const std::string text = api.Handle({.method = "GET", .path = "/metrics"}).body;
+  for (const char* line : {
+           "kiln_gpu_lost 1",
+           "kiln_gpu_failures_total 1",
+           "kiln_nccl_up 0",
+           R"(kiln_shard_lost{cuda_device="0",shard="0"} 0)",
+           R"(kiln_shard_lost{cuda_device="2",shard="1"} 1)",
+           R"(kiln_shard_failures_total{cuda_device="2",shard="1"} 1)",
+           R"(kiln_shard_scans_total{backend="cuda",cuda_device="0",shard="0"} 2)",
+           R"(kiln_shard_scans_total{backend="cpu",cuda_device="2",shard="1"} 1)",
+           R"(kiln_shard_merges_total{via="host"} 2)",
+       }) {
+    EXPECT_THAT(text, HasSubstr(fmt::format("\n{}\n", line)));
+  }
+}
 
 TEST_F(AdminTest, DeletesAtOnceAndFreesTheSpaceLater) {
   ASSERT_EQ(Sum(), Is(63));

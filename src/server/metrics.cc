@@ -14,7 +14,7 @@
 
 #include "base/env.h"
 #include "base/limits.h"
-#include "compute/accelerator.h"
+#include "compute/shards/sharded_accelerator.h"
 #include "server/version.h"
 #include "tuning/stages.h"
 
@@ -110,6 +110,26 @@ void DescribeLiveWindows(std::span<const storage::LiveRuleStatus> rules, Registr
   }
 }
 
+void DescribeShards(compute::ShardedAccelerator& accelerator, Registry& registry) {
+  auto& lost = AddGauges(registry, "kiln_shard_lost", "1 once an error has made the shard's GPU useless.");
+  Counters& failures = AddCounters(registry, "kiln_shard_failures_total", "Calls that failed on the shard's GPU.");
+  Counters& scans = AddCounters(registry, "kiln_shard_scans_total", "The shard's parts of scans, by back end.");
+  for (uint32_t number = 0; number < accelerator.shards(); ++number) {
+    compute::Accelerator& shard = accelerator.shard(number);
+    prometheus::Labels labels = {{"shard", std::to_string(number)}, {"cuda_device", std::to_string(shard.card())}};
+    lost.Add(labels).Set(shard.device().is_lost() ? 1 : 0);
+    failures.Add(labels).Increment(static_cast<double>(shard.device().failures()));
+    labels["backend"] = "cuda";
+    scans.Add(labels).Increment(static_cast<double>(accelerator.scans(number).on_gpu));
+    labels["backend"] = "cpu";
+    scans.Add(labels).Increment(static_cast<double>(accelerator.scans(number).on_cpu));
+  }
+  Counters& merges = AddCounters(registry, "kiln_shard_merges_total", "Merges of the shards' results, by their way.");
+  merges.Add({{"via", "nccl"}}).Increment(static_cast<double>(accelerator.merges().with_nccl));
+  merges.Add({{"via", "host"}}).Increment(static_cast<double>(accelerator.merges().on_host));
+  AddGauge(registry, "kiln_nccl_up", "1 while NCCL merges the shards' results.", accelerator.nccl() != nullptr ? 1 : 0);
+}
+
 void DescribeGpus(compute::Accelerator* accelerator, Registry& registry) {
   std::set<int> cards;
   bool is_any_lost = false;
@@ -121,6 +141,7 @@ void DescribeGpus(compute::Accelerator* accelerator, Registry& registry) {
   }
   AddGauge(registry, "kiln_gpu_lost", "1 once an error has made a GPU useless until a restart.", is_any_lost ? 1 : 0);
   AddCounter(registry, "kiln_gpu_failures_total", "Allocations, copies and launches that failed on a GPU.", failures);
+  if (accelerator != nullptr && accelerator->sharded() != nullptr) DescribeShards(*accelerator->sharded(), registry);
 }
 
 void Describe(const storage::Status& status, Registry& registry) {

@@ -136,7 +136,7 @@ void Arena::UpdateMirror() {
     next_pause_updates_ = 0;
   } catch (const Error& error) {
     static RareWarning warning;
-    warning.Log(fmt::format("cannot mirror the head on the GPU, so queries run on the CPU: {}", error.what()));
+    warning.Log(fmt::format("cannot mirror the head on the GPU, so queries scan it on the CPU: {}", error.what()));
     mirror_ = successor_ = {};
     if (device_->is_lost()) device_ = nullptr;
     updates_to_skip_ = next_pause_updates_;

@@ -43,15 +43,17 @@ gpu::DeviceWords TryCopy(gpu::Device& device, std::span<const uint64_t> words) {
 
 }  // namespace
 
-Head::Head(index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool, Published& published)
+Head::Head(index::SeriesIndex& index, uint32_t partitions, compute::Accelerator* accelerator, ThreadPool& pool,
+           Published& published)
     : index_(index),
-      device_(device),
       pool_(pool),
       published_(published),
       version_(std::make_shared<const Version>(std::vector<PartitionVersion>(partitions),
                                                std::make_shared<const ColdVersion>())) {
   partitions_.reserve(partitions);
-  for (uint32_t i = 0; i < partitions; ++i) partitions_.emplace_back(device);
+  for (uint32_t i = 0; i < partitions; ++i) {
+    partitions_.emplace_back(accelerator != nullptr ? &accelerator->shard(accelerator->ShardOf(i)).device() : nullptr);
+  }
   Publish();
 }
 
@@ -104,7 +106,7 @@ void Head::ForEachPartition(size_t work, const std::function<void(uint32_t)>& ta
 }
 
 void Head::UpdateMirrors(Partition& partition) {
-  if (device_ == nullptr) return;
+  if (partition.device == nullptr) return;
   for (const uint32_t id : partition.changed) partition.pages.NoteAppended(series_[id].view.head, series_[id].page);
   partition.pages.arena().UpdateMirror();
   partition.overlay.arena().UpdateMirror();
@@ -270,7 +272,7 @@ void Head::Freeze(uint32_t partition) {
   SortIds(live.series, series_.size());
   for (const uint32_t series : live.series) runs.push_back({series, series_[series].view.head});
   frozen->runs = RunTable(std::move(runs));
-  if (frozen->pages.device && !live.series.empty()) frozen->device_runs = TryCopy(*device_, frozen->runs.words());
+  if (frozen->pages.device && !live.series.empty()) frozen->device_runs = TryCopy(*live.device, frozen->runs.words());
 
   frozen->overlay = live.overlay.arena().view().host;
   for (const uint32_t series : live.overlay.BeginSeal()) frozen->patched_series.push_back(series_[series].view);
@@ -278,7 +280,7 @@ void Head::Freeze(uint32_t partition) {
 
   versions[partition].frozen = frozen;
   auto version = std::make_shared<const Version>(std::move(versions), version_->cold());
-  live.pages = PageStore(device_, 2 * frozen->bytes / sizeof(uint64_t));
+  live.pages = PageStore(live.device, 2 * frozen->bytes / sizeof(uint64_t));
   version_ = std::move(version);
   for (const uint32_t series : live.series) Change(series).view.head = {};
   live.series_before_seal = live.series.size();
@@ -308,7 +310,8 @@ void Head::Publish() {
   const gpu::Trace trace("publish head");
   size_t changed = 0;
   for (const Partition& partition : partitions_) changed += partition.changed.size();
-  if (device_ != nullptr) ForEachPartition(changed, [&](uint32_t i) { UpdateMirrors(partitions_[i]); });
+  if (partitions_.front().device != nullptr)
+    ForEachPartition(changed, [&](uint32_t i) { UpdateMirrors(partitions_[i]); });
   std::vector<PublishedPartition> views;
   TierUsage usage;
   uint64_t user_samples = 0;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
+#include "compute/accelerator.h"
 #include "index/series_index.h"
 #include "storage/indexed_batch.h"
 #include "storage/overlay.h"
@@ -41,8 +42,9 @@ class Head {
     uint64_t active_series = 0;  // Those with samples since the last seal or, if they were more, before it.
   };
 
-  // Borrows all arguments; `device` may be null.
-  Head(index::SeriesIndex& index, uint32_t partitions, gpu::Device* device, ThreadPool& pool, Published& published);
+  // Borrows all arguments; `accelerator` may be null.
+  Head(index::SeriesIndex& index, uint32_t partitions, compute::Accelerator* accelerator, ThreadPool& pool,
+       Published& published);
 
   // Throws kCorrupt if adding `batch` might read a damaged block. Call it before the batch is logged.
   void Prepare(const IndexedBatch& batch) const;
@@ -73,8 +75,9 @@ class Head {
   static_assert(sizeof(Draft) == 64);
 
   struct alignas(64) Partition {
-    explicit Partition(gpu::Device* device) : pages(device, 0), overlay(device) {}
+    explicit Partition(gpu::Device* mirror) : device(mirror), pages(mirror, 0), overlay(mirror) {}
 
+    gpu::Device* device;  // Null without a GPU.
     PageStore pages;
     Overlay overlay;
     std::vector<uint32_t> series;   // Those with pages.
@@ -105,7 +108,6 @@ class Head {
   void ForEachPartition(size_t work, const std::function<void(uint32_t partition)>& task);
 
   index::SeriesIndex& index_;
-  gpu::Device* device_;
   ThreadPool& pool_;
   Published& published_;
 

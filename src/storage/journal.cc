@@ -24,7 +24,7 @@ Journal::Journal(const Options& options, uint32_t partitions, index::SeriesIndex
       pool_(pool),
       log_(*options.env, Layout{options.directory}.log()),
       encoder_(index, partitions),
-      head_(index, partitions, options.accelerator ? &options.accelerator->device() : nullptr, pool, published) {}
+      head_(index, partitions, options.accelerator.get(), pool, published) {}
 
 void Journal::Replay(std::span<const uint64_t> log_positions) {
   const BothStages paused = Pause();

@@ -8,8 +8,8 @@
 #include "base/env.h"
 #include "base/error.h"
 #include "base/limits.h"
-#include "compute/memory_budget.h"
 #include "compute/series_walk.h"
+#include "compute/shards/shard_rows.h"
 #include "storage/sample_merge.h"
 #include "storage/window.h"
 
@@ -70,20 +70,11 @@ class ListBudget {
   uint64_t bytes_ = 0;
 };
 
-// A long list is gathered where the GPU can fetch it, which saves CUDA a copy.
-std::shared_ptr<compute::SeriesView> AllocateViews(compute::Accelerator* accelerator, size_t count) {
-  constexpr size_t kPinnedViewsMin = 4096;
-  const size_t bytes = count * sizeof(compute::SeriesView);
-  const auto pinned =
-      accelerator != nullptr && count >= kPinnedViewsMin ? accelerator->device().BorrowPinned(bytes) : nullptr;
-  return std::static_pointer_cast<compute::SeriesView>(pinned ? pinned : compute::AllocateRam(bytes));
-}
-
 // The index is searched outside the lock, so writes published meanwhile may have brought series that it did not show.
 // Without these, a query would see only a part of such a write.
-void AddNewcomers(std::span<const SeriesState> newcomers, const std::vector<uint32_t>& matching,
-                  compute::Accelerator* accelerator, SelectedSeries& selected) {
-  auto views = AllocateViews(accelerator, selected.series.size() + newcomers.size());
+void AddNewcomers(std::span<const SeriesState> newcomers, const std::vector<uint32_t>& matching, gpu::Device* device,
+                  SelectedSeries& selected) {
+  auto views = compute::AllocateViews(device, selected.series.size() + newcomers.size());
   compute::SeriesView* next = std::copy_n(selected.views.get(), selected.series.size(), views.get());
   for (const auto& [view, times] : newcomers) {
     if (!times.Overlaps(selected.range) || !std::ranges::binary_search(matching, view.id)) continue;
@@ -94,8 +85,8 @@ void AddNewcomers(std::span<const SeriesState> newcomers, const std::vector<uint
 }
 
 // False if the index was replaced meanwhile.
-bool TrySelect(const Published& published, std::span<const compute::Selection> selections,
-               compute::Accelerator* accelerator, ListBudget& budget, Moment& moment) {
+bool TrySelect(const Published& published, std::span<const compute::Selection> selections, gpu::Device* device,
+               ListBudget& budget, Moment& moment) {
   moment.index = CurrentIndex(published);
   const uint32_t known = moment.index.series_count();
   moment.selected.clear();
@@ -104,7 +95,7 @@ bool TrySelect(const Published& published, std::span<const compute::Selection> s
     selected.series = moment.index.Select(selection.matchers, budget.interrupt());
     selected.series.erase(std::ranges::lower_bound(selected.series, known), selected.series.end());
     budget.AddSeries(selected.series.size());
-    selected.views = AllocateViews(accelerator, selected.series.size());
+    selected.views = compute::AllocateViews(device, selected.series.size());
   }
   std::vector<SeriesState> newcomers;
   {
@@ -121,7 +112,7 @@ bool TrySelect(const Published& published, std::span<const compute::Selection> s
     moment.pin = {nullptr, [epoch = published.epoch](const void*) { --epoch->readers; }};
   }
   for (size_t i = 0; !newcomers.empty() && i < selections.size(); ++i) {
-    AddNewcomers(newcomers, moment.index.Select(selections[i].matchers, budget.interrupt()), accelerator,
+    AddNewcomers(newcomers, moment.index.Select(selections[i].matchers, budget.interrupt()), device,
                  moment.selected[i]);
   }
   return true;
@@ -130,7 +121,7 @@ bool TrySelect(const Published& published, std::span<const compute::Selection> s
 // Puts the cold series first. Each takes its view with it, if it has one.
 void JoinCold(ColdSelection cold, const index::SeriesIndex& index, SelectedSeries& selected) {
   const std::vector<uint32_t> ids = index.FindFrom(cold.index, cold.Ids());
-  auto views = AllocateViews(nullptr, ids.size() + selected.series.size());
+  auto views = compute::AllocateViews(nullptr, ids.size() + selected.series.size());
   absl::flat_hash_map<uint32_t, size_t> row_of;
   for (size_t row = 0; row < ids.size(); ++row) {
     views.get()[row] = {.id = index::kNotIndexed};
@@ -197,11 +188,14 @@ LabelTable SelectedSeries::Labels(const index::SeriesIndex& index) const {
 
 Moment::Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits)
     : index(CurrentIndex(store.published)) {
-  compute::Accelerator* const accelerator = limits.cpu_only ? nullptr : store.options.accelerator.get();
+  // Several shards each get a list of their own.
+  compute::Accelerator* const accelerator = store.options.accelerator.get();
+  const bool is_for_one_gpu = !limits.cpu_only && accelerator != nullptr && accelerator->shards() == 1;
+  gpu::Device* const device = is_for_one_gpu ? &accelerator->device() : nullptr;
   std::vector<std::vector<OpenSeries>> open(selections.size());
   for (size_t i = 0; i < selections.size(); ++i) open[i] = store.live.Read(selections[i]);
   std::optional<ListBudget> budget;
-  while (!TrySelect(store.published, selections, accelerator, budget.emplace(limits), *this)) {
+  while (!TrySelect(store.published, selections, device, budget.emplace(limits), *this)) {
   }
   const ColdSearch search{store.cold, store.pool, *version->cold(), limits.interrupt};
   for (size_t i = 0; i < selections.size(); ++i) {

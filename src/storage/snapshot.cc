@@ -7,11 +7,13 @@
 
 #include "base/time.h"
 #include "compute/series_walk.h"
+#include "compute/shards/sharded_scanner.h"
 #include "compute/simd/simd_backend.h"
 #include "gpu/trace.h"
 #include "storage/cold/scan.h"
 #include "storage/sample_merge.h"
 #include "storage/scan_bytes.h"
+#include "storage/shards.h"
 #include "storage/tuned_query.h"
 
 namespace kiln::storage {
@@ -29,10 +31,10 @@ class StoreSnapshot : public compute::Snapshot {
         labels_(selections.size()),
         verified_(selections.size()),
         tuned_(store.options),
-        cpu_(compute::NewSimdBackend(store.pool, limits), version().on_host(), moment_, &ArenaView::host) {
-    if (!limits.cpu_only && IsWorthTheGpu(limits.kind)) {
-      gpu_.emplace(store.options.accelerator->NewBackend(limits), version().on_device(), moment_, &ArenaView::device);
-    }
+        cpu_(version().on_host(), moment_, &ArenaView::host),
+        cpu_backend_(compute::NewSimdBackend(store.pool, limits)) {
+    cpu_.backend = cpu_backend_.get();
+    if (!limits.cpu_only && store.options.accelerator) TakeGpusIfWorthIt(*store.options.accelerator, limits);
   }
 
   compute::Backend& backend() override { return *(gpu_ ? gpu_->backend : cpu_.backend); }
@@ -102,9 +104,9 @@ class StoreSnapshot : public compute::Snapshot {
       compute::ScanCost& cost = costs.emplace_back(all);
       cost.stats.seconds -= before.seconds;
       for (size_t tier = 0; tier < compute::kTiers; ++tier) cost.stats.samples[tier] -= before.samples[tier];
-      for (const auto& [selected, function, windows] : std::exchange(place->uncosted, {})) {
+      for (const auto& [selected, function, windows, share] : std::exchange(place->uncosted, {})) {
         cost.series = selected->rows();
-        cost.bytes += EstimateScanBytes(cpu_.InputFor(*selected), function, windows);
+        cost.bytes += static_cast<uint64_t>(share * EstimateScanBytes(cpu_.InputFor(*selected), function, windows));
         if (selected->cold) cost.bytes += EstimateParquetBytes(*selected->cold, *version().cold(), windows.Extent());
       }
     }
@@ -116,14 +118,14 @@ class StoreSnapshot : public compute::Snapshot {
     const SelectedSeries* selected;
     compute::WindowFunction function;
     compute::Windows windows;
+    double share = 1;  // Of its work, that this place did.
   };
 
   // A back end, and the data as it sees it.
   struct Place {
     template <typename Words>
-    Place(std::unique_ptr<compute::Backend> runner, const SegmentList& list, const Moment& moment,
-          Words ArenaView::* words)
-        : backend(std::move(runner)), segments(list.segments()), partitions(moment.PartitionsIn(list, words)) {}
+    Place(const SegmentList& list, const Moment& moment, Words ArenaView::* words)
+        : segments(list.segments()), partitions(moment.PartitionsIn(list, words)) {}
 
     // Valid until the next call.
     compute::ScanInput InputFor(const SelectedSeries& selected) {
@@ -135,14 +137,20 @@ class StoreSnapshot : public compute::Snapshot {
     }
 
     Matrix Scan(const SelectedSeries& selected, const compute::ScanSpec& spec, TunedQuery& tuned) {
+      return Scan(selected, spec, tuned,
+                  [&](const compute::ScanSpec& shaped) { return backend->Scan(InputFor(selected), shaped, counts); });
+    }
+
+    Matrix Scan(const SelectedSeries& selected, const compute::ScanSpec& spec, TunedQuery& tuned,
+                absl::FunctionRef<Matrix(const compute::ScanSpec&)> scan) {
       const Stopwatch stopwatch;
-      Matrix matrix = tuned.Scan(*backend, InputFor(selected), spec, counts);
+      Matrix matrix = tuned.Scan(*backend, selected.rows(), spec, counts, scan);
       seconds += stopwatch.Seconds();
       uncosted.push_back({&selected, spec.function, spec.windows});
       return matrix;
     }
 
-    std::unique_ptr<compute::Backend> backend;
+    compute::Backend* backend = nullptr;
     std::span<const compute::Segment> segments;
     std::vector<compute::PartitionView> partitions;
     std::vector<compute::PartitionView> with_open;
@@ -163,15 +171,28 @@ class StoreSnapshot : public compute::Snapshot {
   }
   int64_t OnDeviceFromMs(const SelectedSeries& selected) const {
     if (!selected.open_patches.empty()) return INT64_MAX;
-    return std::max(version().on_device_from_ms(), AfterColdMs(selected));
+    return std::max(on_device_from_ms_, AfterColdMs(selected));
+  }
+
+  void TakeGpusIfWorthIt(compute::Accelerator& accelerator, const compute::QueryLimits& limits) {
+    std::vector<int64_t> from_ms = storage::OnDeviceFromMs(accelerator, moment_);
+    on_device_from_ms_ = std::ranges::min(from_ms);
+    if (on_device_from_ms_ == compute::kNeverMs || !IsWorthTheGpu(limits.kind)) return;
+    gpu_.emplace(version().on_device(), moment_, &ArenaView::device);
+    if (accelerator.sharded() == nullptr) {
+      gpu_backend_ = accelerator.NewBackend(limits);
+      gpu_->backend = gpu_backend_.get();
+      return;
+    }
+    compute::ShardedScanner::Stored stored = {
+        .on_host = {{}, cpu_.partitions, cpu_.segments},
+        .on_device = {{}, gpu_->partitions, gpu_->segments},
+        .on_device_from_ms = std::move(from_ms),
+        .before_reading = [this](TimeRange times) { version().Verify(times, store_.pool); }};
+    gpu_->backend = &sharded_.emplace(*accelerator.sharded(), *cpu_backend_, std::move(stored), limits).leader();
   }
 
   bool IsWorthTheGpu(uint64_t kind) {
-    const auto is_mirrored = [](const PublishedPartition& arenas) {
-      return arenas.pages.device && arenas.overlay.device;
-    };
-    if (!std::ranges::all_of(moment_.arenas, is_mirrored) || store_.options.accelerator->device().is_lost())
-      return false;
     tuning::Kind like(kind);
     std::optional<size_t> most_rows;
     for (const SelectedSeries& selected : moment_.selected) {
@@ -192,13 +213,29 @@ class StoreSnapshot : public compute::Snapshot {
   Matrix ScanWhereItLies(const SelectedSeries& selected, const compute::ScanSpec& spec) {
     const uint32_t steps = spec.windows.steps;
     const uint32_t first_on_gpu = gpu_ ? FirstStepFrom(spec.windows, OnDeviceFromMs(selected)) : steps;
-    if (first_on_gpu == 0) return gpu_->Scan(selected, spec, tuned_);
+    if (first_on_gpu == 0) return ScanOnGpu(selected, spec);
 
     Matrix from_cpu = ScanOnCpu(selected, spec.Part(0, first_on_gpu));
     if (!gpu_) return from_cpu;
     Matrix uploaded = gpu_->backend->Upload({from_cpu.cells.get(), from_cpu.rows * from_cpu.steps}, from_cpu.steps);
     if (first_on_gpu == steps) return uploaded;
-    return gpu_->backend->JoinSteps(uploaded, gpu_->Scan(selected, spec.Part(first_on_gpu, steps), tuned_));
+    return gpu_->backend->JoinSteps(uploaded, ScanOnGpu(selected, spec.Part(first_on_gpu, steps)));
+  }
+
+  Matrix ScanOnGpu(const SelectedSeries& selected, const compute::ScanSpec& spec) {
+    if (!sharded_) return gpu_->Scan(selected, spec, tuned_);
+    compute::ShardedScanner::CpuWork on_cpu;
+    Matrix matrix = gpu_->Scan(selected, spec, tuned_, [&](const compute::ScanSpec& shaped) {
+      return sharded_->Scan({selected.views.get(), selected.rows()}, shaped, gpu_->counts, on_cpu);
+    });
+    if (on_cpu.windows == 0) return matrix;
+    const double share =
+        static_cast<double>(on_cpu.windows) / static_cast<double>(selected.rows() * spec.windows.steps);
+    cpu_.counts.Add(on_cpu.counts);
+    cpu_.seconds += on_cpu.seconds;
+    cpu_.uncosted.push_back({&selected, spec.function, spec.windows, share});
+    gpu_->uncosted.back().share -= share;
+    return matrix;
   }
 
   Matrix ScanOnCpu(const SelectedSeries& selected, const compute::ScanSpec& spec) {
@@ -229,9 +266,13 @@ class StoreSnapshot : public compute::Snapshot {
   std::vector<bool> verified_;                     // Asking again for each row would walk all blocks each time.
   std::deque<SelectedSeries> subsets_;             // Finished scans point to them.
   TunedQuery tuned_;
-  // Last, so that the GPU has finished before the above are let go.
+  int64_t on_device_from_ms_ = compute::kNeverMs;  // The earliest of any shard.
   Place cpu_;
   std::optional<Place> gpu_;
+  // Last, so that the GPUs have finished before the above are let go.
+  std::unique_ptr<compute::ShardBackend> cpu_backend_;
+  std::unique_ptr<compute::ShardBackend> gpu_backend_;  // With one shard.
+  std::optional<compute::ShardedScanner> sharded_;      // With several.
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "storage/folder.h"
 #include "storage/journal.h"
 #include "storage/maintainer.h"
+#include "storage/shards.h"
 #include "storage/snapshot.h"
 #include "storage/tiering.h"
 
@@ -18,6 +19,7 @@ namespace kiln::storage {
 
 struct Store::Parts {
   explicit Parts(Options given) : options(std::move(given)) {
+    WarnOfUnevenShards(options, partition_count);
     journal.Replay(archive.LogPositions());
     if (!options.read_only) {
       folder.RemoveUnlisted();

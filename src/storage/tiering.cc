@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <set>
 #include <vector>
 
 #include "base/error.h"
@@ -44,6 +46,22 @@ class TierRoom {
   bool open_;
 };
 
+compute::Accelerator& HomeOf(const Options& options, const Block& block) {
+  return options.accelerator->shard(options.accelerator->ShardOf(block.partition()));
+}
+
+// By card, for those that work. Shards on one card share its room.
+std::map<int, TierRoom> HotRooms(const Options& options, int64_t from_ms) {
+  std::map<int, TierRoom> rooms;
+  for (uint32_t number = 0; options.accelerator && number < options.accelerator->shards(); ++number) {
+    compute::Accelerator& shard = options.accelerator->shard(number);
+    if (shard.device().is_lost()) continue;
+    const uint64_t bytes = options.hot_bytes.value_or(shard.device().memory_bytes() / 10 * 6);
+    rooms.try_emplace(shard.card(), from_ms, options.hot_age_ms, bytes);
+  }
+  return rooms;
+}
+
 // Sets each block's tier. `make_hot` is asked for the blocks that should be hot and have no copy, and says if it made
 // one.
 void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersion> partitions,
@@ -62,14 +80,13 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
                            [](const PlacedBlock* placed) { return AgingTimes(*placed->block).max_ms; });
 
   const int64_t from_ms = AgeOriginMs(options, newest_ms);
-  const bool has_gpu = options.accelerator && !options.accelerator->device().is_lost();
-  const uint64_t hot_bytes =
-      has_gpu ? options.hot_bytes.value_or(options.accelerator->device().memory_bytes() / 10 * 6) : 0;
-  TierRoom hot(from_ms, options.hot_age_ms, hot_bytes);
+  std::map<int, TierRoom> hot_rooms = HotRooms(options, from_ms);
   TierRoom warm(from_ms, options.warm_age_ms, RamShares(options).warm_block_bytes);
   for (PlacedBlock* placed : blocks) {
     const Block& block = *placed->block;
-    if (hot.Take(block, DeviceWordsOf(block) * sizeof(uint64_t)) && (placed->device_runs || make_hot(*placed))) {
+    const auto hot = hot_rooms.empty() ? hot_rooms.end() : hot_rooms.find(HomeOf(options, block).card());
+    const bool fits = hot != hot_rooms.end() && hot->second.Take(block, DeviceWordsOf(block) * sizeof(uint64_t));
+    if (fits && (placed->device_runs || make_hot(*placed))) {
       placed->tier = Tier::kHot;
     } else {
       placed->device_words = placed->device_runs = nullptr;
@@ -93,12 +110,13 @@ void Demote(const Options& options, int64_t newest_ms, std::span<PartitionVersio
 }
 
 void Place(const Options& options, int64_t newest_ms, std::span<PartitionVersion> partitions) {
-  bool failed = false;
+  std::set<int> failed_cards;
   Assign(options, newest_ms, partitions, [&](PlacedBlock& placed) {
-    if (failed) return false;
+    const Block& block = *placed.block;
+    compute::Accelerator& home = HomeOf(options, block);
+    if (failed_cards.contains(home.card())) return false;
     try {
-      const Block& block = *placed.block;
-      gpu::Device& device = options.accelerator->device();
+      gpu::Device& device = home.device();
       if (!placed.device_words) {
         block.file().SetResident(true);
         block.Verify();
@@ -108,9 +126,10 @@ void Place(const Options& options, int64_t newest_ms, std::span<PartitionVersion
       placed.device_runs = CopyTo(device, block.runs().words());
     } catch (const Error& error) {
       LogWarning(fmt::format("older blocks stay off the GPU for now: {}", error.what()));
-      failed = true;
+      failed_cards.insert(home.card());
+      return false;
     }
-    return !failed;
+    return true;
   });
   for (const PartitionVersion& partition : partitions) {
     for (const PlacedBlock& placed : partition.blocks) {

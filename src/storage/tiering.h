@@ -14,7 +14,8 @@ int64_t AgeOriginMs(const Options& options, int64_t newest_ms);
 // The bytes that a block takes in its tier.
 uint64_t BytesOf(const PlacedBlock& placed);
 
-// These put blocks in the fastest tier that their age allows and that has room, newest first.
+// These put blocks in the fastest tier that their age allows and that has room, newest first. Each card has a hot
+// tier of its own, for the partitions of its shards.
 
 // Only takes copies away, and labels the blocks that have none: it is quick, and reads nothing.
 void Demote(const Options& options, int64_t newest_ms, std::span<PartitionVersion> partitions);

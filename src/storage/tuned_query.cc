@@ -15,7 +15,7 @@ using compute::WindowFunction;
 
 static_assert(tuning::FactsOf(tuning::Knob::kLaunchWindows).pinned.max == compute::kTileStepsMax);
 
-// All stores of a process share its cores and its card.
+// All stores of a process share its cores and its cards, of which a scan takes all.
 constinit std::atomic<uint64_t> tuned_queries_running = 0;
 constinit tuning::CardTraffic card_traffic;
 
@@ -60,18 +60,19 @@ bool TunedQuery::ChoosesGpu(const tuning::Crossover::Query& query) {
   return outcome_.on_gpu;
 }
 
-compute::Matrix TunedQuery::Scan(compute::Backend& backend, const compute::ScanInput& input, compute::ScanSpec spec,
-                                 compute::ScanCounts& counts) {
-  if (!query_) return backend.Scan(input, spec, counts);
+compute::Matrix TunedQuery::Scan(const compute::Backend& backend, size_t rows, compute::ScanSpec spec,
+                                 const compute::ScanCounts& counts,
+                                 absl::FunctionRef<compute::Matrix(const compute::ScanSpec&)> scan) {
+  if (!query_) return scan(spec);
   std::optional<tuning::CardVisit> visit;
   if (backend.name() == "cuda") visit.emplace(card_traffic, options_.tuner->launch);
-  const tuning::LaunchTuner::Scan launch = LaunchOf(input.series.size(), spec);
+  const tuning::LaunchTuner::Scan launch = LaunchOf(rows, spec);
   // A function without a state always has a thread for each window.
   if (visit && spec.function < WindowFunction::kQuantile) spec.tile_steps = visit->Choose(launch);
 
   const uint64_t samples_before = SamplesOf(counts);
   const Stopwatch stopwatch;
-  compute::Matrix matrix = backend.Scan(input, spec, counts);
+  compute::Matrix matrix = scan(spec);
   if (visit) visit->Record(launch, spec.tile_steps, stopwatch.Seconds());
 
   outcome_.steps = std::max(outcome_.steps, launch.steps);

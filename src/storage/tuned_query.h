@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <cstdint>
 #include <optional>
 
@@ -23,9 +25,10 @@ class TunedQuery {
 
   // At most once, before any scan.
   bool ChoosesGpu(const tuning::Crossover::Query& query);
-  // As Backend::Scan.
-  compute::Matrix Scan(compute::Backend& backend, const compute::ScanInput& input, compute::ScanSpec spec,
-                       compute::ScanCounts& counts);
+  // `scan` runs a spec over `rows` series on `backend`, and adds to `counts`.
+  compute::Matrix Scan(const compute::Backend& backend, size_t rows, compute::ScanSpec spec,
+                       const compute::ScanCounts& counts,
+                       absl::FunctionRef<compute::Matrix(const compute::ScanSpec&)> scan);
 
  private:
   const Options& options_;

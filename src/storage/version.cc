@@ -32,8 +32,9 @@ Version::Version(std::vector<PartitionVersion> partitions, std::shared_ptr<const
     times_.Include(day->totals.times);
     user_times_.Include(day->user.times);
   }
-  const auto lacks = [&](TimeRange times) { on_device_from_ms_ = std::max(on_device_from_ms_, times.max_ms + 1); };
   for (const auto& [blocks, frozen, spilled_through_ms] : partitions_) {
+    int64_t& from_ms = on_device_from_ms_.emplace_back(INT64_MIN);
+    const auto lacks = [&](TimeRange times) { from_ms = std::max(from_ms, times.max_ms + 1); };
     for (const auto& [block, tier, device_words, device_runs] : blocks) {
       times_.Include(block->times());
       user_times_.Include(block->user().times);

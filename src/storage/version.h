@@ -90,9 +90,10 @@ class Version {
   TimeRange times() const { return times_; }
   TimeRange user_times() const { return user_times_; }
   const SegmentList& on_host() const { return on_host_; }
+  // Each partition's segments are on its own shard's GPU.
   const SegmentList& on_device() const { return on_device_; }
-  // The GPU has every sample from this time on, but for those in Parquet.
-  int64_t on_device_from_ms() const { return on_device_from_ms_; }
+  // The partition's GPU has its every sample from this time on, but for those in Parquet.
+  int64_t OnDeviceFromMs(uint32_t partition) const { return on_device_from_ms_[partition]; }
 
   // Shows the blocks of each window that has some, partition by partition.
   void ForEachWindow(const std::function<void(std::span<const PlacedBlock>)>& visit) const;
@@ -111,7 +112,7 @@ class Version {
   TimeRange user_times_ = TimeRange::Empty();
   SegmentList on_host_;
   SegmentList on_device_;
-  int64_t on_device_from_ms_ = INT64_MIN;
+  std::vector<int64_t> on_device_from_ms_;
 };
 
 }  // namespace kiln::storage

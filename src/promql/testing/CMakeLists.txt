@@ -11,3 +11,7 @@ kiln_library(promql_testing LONG_DOUBLE
 kiln_test(promql_store OPTIMIZED
   SOURCES ../engine_test.cc ../printer_test.cc ../property_test.cc ../script_test.cc ../tuning_test.cc
   USES kiln_objects_testing kiln_promql_printer kiln_promql_testing)
+
+kiln_test(shards
+  SOURCES ../real_nccl_test.cc ../shards_test.cc ../../gpu/nccl/group_test.cc
+  USES kiln_base_testing kiln_promql_testing)

@@ -31,3 +31,8 @@ class HardwareTest : public ::testing::TestWithParam<std::string> {
 #define KILN_TEST_ON_EACH_BACK_END(suite)                                           \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("SSSE3", "emulated", "cuda"), \
                            [](const auto& instance) { return instance.param; })
+
+// Three shards: on emulated cards, merged on the host or with a stand-in for NCCL; and all on the first real card.
+#define KILN_TEST_ON_SHARDS(suite)                                                                        \
+  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("emulated_shards", "emulated_nccl", "cuda_shards"), \
+                           [](const auto& instance) { return instance.param; })
