@@ -1,2 +1,3 @@
 kiln_library(cluster_model SOURCES partitioning.cc USES kiln_model)
 add_subdirectory(log)
+add_subdirectory(query)

@@ -42,7 +42,7 @@ Diagnosis Examine(compute::Source& source, const Request& request, ThreadPool& p
   const Stopwatch stopwatch;
   Diagnosis diagnosis;
   Regressions regressions;
-  promql::OnGpuOrElseCpu([&](bool cpu_only) {
+  promql::WithFailover([&](bool cpu_only) {
     compute::QueryLimits limits = request.limits;
     limits.cpu_only |= cpu_only;
     // Side by side, since each spends much of its time on one core.

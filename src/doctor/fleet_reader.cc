@@ -322,7 +322,7 @@ const Owner& FleetReading::OwnerOf(size_t member) const { return OwnerIn(roster,
 FleetReading ReadFleet(compute::Source& source, const FleetRequest& request, ThreadPool& pool) {
   const Stopwatch stopwatch;
   FleetReading fleet;
-  promql::OnGpuOrElseCpu([&](bool cpu_only) {
+  promql::WithFailover([&](bool cpu_only) {
     compute::QueryLimits limits = request.limits;
     limits.cpu_only |= cpu_only;
     fleet = FleetReader(request, pool).Read(source, limits);

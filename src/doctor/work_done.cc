@@ -24,7 +24,7 @@ template <typename Sum>
 double SumOverSeries(compute::Source& source, const compute::Selection& selection, compute::QueryLimits limits,
                      Sum&& sum) {
   double total = kUnknown;
-  promql::OnGpuOrElseCpu([&](bool cpu_only) {
+  promql::WithFailover([&](bool cpu_only) {
     limits.cpu_only |= cpu_only;
     const std::unique_ptr<compute::Snapshot> snapshot = source.Open({&selection, 1}, limits);
     if (snapshot->Labels(0).rows() > 0) total = sum(*snapshot);

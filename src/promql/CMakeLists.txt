@@ -2,7 +2,7 @@ kiln_library(promql
   SOURCES aggregate.cc annotations.cc clauses.cc duration.cc engine.cc evaluator.cc functions.cc histograms.cc
           host_budget.cc info.cc join.cc label_functions.cc lexer.cc literals.cc number_format.cc operators.cc parser.cc
           place.cc plan.cc ranking.cc result_json.cc scan.cc text.cc type_check.cc value_functions.cc vector.cc
-          explainer.cc explanation.cc
+          explainer.cc explanation.cc fragments.cc partial.cc sharding.cc
   USES kiln_compute kiln_model absl::strings fmt::fmt)
 
 kiln_test(promql

@@ -23,17 +23,22 @@ Extremes::Extremes(const Scalar& parameter) : min(std::ranges::min(parameter)), 
 }
 
 // Taking each group's first value off before its mean makes the variance of equal values exactly 0.
-Vector builtins::Variance(Invocation& call) {
-  compute::Backend& backend = call.backend;
-  const Groups groups(call.vectors[0].labels, call.call.grouping);
-  const std::vector<uint32_t> group_of_row = groups.grouping.GroupOfEachRow();
-  compute::Matrix values = std::move(call.vectors[0].values);
-  for (const Aggregation centre : {Aggregation::kFirst, Aggregation::kAvg}) {
-    const compute::Operand centres = {backend.Aggregate(values, groups.grouping, centre), group_of_row};
-    values = backend.Combine(Arithmetic::kSubtract, {values}, centres, values.rows);
-  }
+Moments MomentsOf(compute::Backend& backend, compute::Matrix values, const Grouping& grouping) {
+  const std::vector<uint32_t> group_of_row = grouping.GroupOfEachRow();
+  const auto take_off = [&](Aggregation aggregation) {
+    compute::Matrix centres = backend.Aggregate(values, grouping, aggregation);
+    values = backend.Combine(Arithmetic::kSubtract, {values}, {centres, group_of_row}, values.rows);
+    return centres;
+  };
+  Moments moments = {take_off(Aggregation::kFirst), take_off(Aggregation::kAvg)};
   values = backend.Combine(Arithmetic::kMultiply, {values}, {values}, values.rows);
-  return {groups.labels, backend.Aggregate(values, groups.grouping, Aggregation::kAvg)};
+  moments.variance = backend.Aggregate(values, grouping, Aggregation::kAvg);
+  return moments;
+}
+
+Vector builtins::Variance(Invocation& call) {
+  const Groups groups(call.vectors[0].labels, call.call.grouping);
+  return {groups.labels, MomentsOf(call.backend, std::move(call.vectors[0].values), groups.grouping).variance};
 }
 
 Vector builtins::Deviation(Invocation& call) {

@@ -17,6 +17,7 @@
 #include "promql/host_budget.h"
 #include "promql/parser.h"
 #include "promql/plan.h"
+#include "promql/sharding.h"
 #include "promql/type_check.h"
 #include "tuning/kinds.h"
 
@@ -162,7 +163,8 @@ uint64_t KindOf(const Plan& plan) {
   tuning::Kind kind;
   for (const Operation& operation : plan.operations) {
     kind.Add(operation.index());
-    if (const auto* call = std::get_if<CallOp>(&operation)) kind.Add(std::bit_cast<uintptr_t>(call->call->function));
+    if (const auto* call = std::get_if<CallOp>(&operation))
+      kind.Add(std::hash<std::string_view>()(call->call->function->name));
     const auto* scan = std::get_if<ScanOp>(&operation);
     if (scan == nullptr) continue;
     const compute::Windows& windows = scan->request.windows;
@@ -195,14 +197,19 @@ Result EvaluateOnce(compute::Source& source, const Query& query, const Interrupt
     return source.Open(plan.selections, {query.memory_bytes_max, interrupt, cpu_only, KindOf(plan)});
   });
   const Context context = {*snapshot, snapshot->backend(), *budget, interrupt, plan.annotations, plan.span};
+  auto* const sharded = dynamic_cast<ShardedSnapshot*>(snapshot.get());
+  const auto run = [&] {
+    return RunOperations(
+        context, plan.operations, plan.selections, explainer ? &*explainer : nullptr,
+        sharded != nullptr ? ReplaceFragments(context, *sharded, query, plan) : std::vector<Replacement>());
+  };
   if (type == ValueType::kString) {
     result.text = std::get<String>(plan.root->node).value;
   } else if (type == ValueType::kScalar) {
-    SetScalar(std::get<Scalar>(RunOperations(context, plan, explainer ? &*explainer : nullptr)), result);
+    SetScalar(std::get<Scalar>(run()), result);
   } else if (!plan.operations.empty()) {
-    if (query.series_max == 0) RefuseLargeAnswerEarly(context, plan);
-    SetVector(context, std::get<Vector>(RunOperations(context, plan, explainer ? &*explainer : nullptr)),
-              query.series_max, result);
+    if (query.series_max == 0 && sharded == nullptr) RefuseLargeAnswerEarly(context, plan);
+    SetVector(context, std::get<Vector>(run()), query.series_max, result);
   } else if (std::holds_alternative<Selector>(plan.root->node)) {
     SetRawSamples(context, query.series_max, result);
   }
@@ -218,7 +225,7 @@ std::atomic<uint64_t> queries_moved_to_cpu = 0;
 Result EvaluateWherePossible(compute::Source& source, const Query& query) {
   const Interrupt interrupt(query.timeout_ms, query.is_abandoned);
   Result result;
-  OnGpuOrElseCpu([&](bool cpu_only) { result = EvaluateOnce(source, query, interrupt, cpu_only); });
+  WithFailover([&](bool cpu_only) { result = EvaluateOnce(source, query, interrupt, cpu_only); });
   return result;
 }
 
@@ -247,15 +254,21 @@ Result Evaluate(compute::Source& source, const Query& query) {
   return result;
 }
 
-void OnGpuOrElseCpu(const std::function<void(bool cpu_only)>& work) {
-  try {
-    return work(/*cpu_only=*/false);
-  } catch (const gpu::DeviceError& error) {
-    static RareWarning warning;
-    warning.Log(fmt::format("a query moves to the CPU: {}", error.what()));
-    ++queries_moved_to_cpu;
+void WithFailover(const std::function<void(bool cpu_only)>& work) {
+  constexpr int kLossesMax = 3;
+  bool cpu_only = false;
+  for (int losses = 0;;) {
+    try {
+      return work(cpu_only);
+    } catch (const gpu::DeviceError& error) {
+      if (std::exchange(cpu_only, true)) throw;
+      static RareWarning warning;
+      warning.Log(fmt::format("a query moves to the CPU: {}", error.what()));
+      ++queries_moved_to_cpu;
+    } catch (const compute::SnapshotLost&) {
+      if (++losses > kLossesMax) throw;
+    }
   }
-  work(/*cpu_only=*/true);
 }
 
 uint64_t QueriesMovedToCpu() { return queries_moved_to_cpu; }

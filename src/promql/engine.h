@@ -84,10 +84,10 @@ struct Result {
 
 // Thread-safe. Throws kBadInput for a malformed query or range, naming the place; kExecution, kLimitExceeded, kTimeout
 // or kCanceled while evaluating; and kCorrupt or kUnavailable if the source cannot read what it needs. A query that the
-// GPU cannot finish is run again on the CPU, in what is left of its time.
+// GPU cannot finish is run again on the CPU, and one that loses its snapshot on a new one, in what is left of its time.
 Result Evaluate(compute::Source& source, const Query& query);
 // The same for other work on a source.
-void OnGpuOrElseCpu(const std::function<void(bool cpu_only)>& work);
+void WithFailover(const std::function<void(bool cpu_only)>& work);
 // How often that has happened in this process.
 uint64_t QueriesMovedToCpu();
 

@@ -61,15 +61,24 @@ class Evaluator {
  public:
   explicit Evaluator(const Context& context) : context_(context) {}
 
-  Value Run(const Plan& plan, Explainer* explainer) {
-    for (const Operation& operation : plan.operations) {
+  Value Run(std::span<const Operation> operations, std::span<const compute::Selection> selections, Explainer* explainer,
+            std::span<const Replacement> replacements) {
+    for (size_t next = 0; next < operations.size(); ++next) {
+      if (!replacements.empty() && replacements.front().begin == next) {
+        const Vector gathered = replacements.front().result();
+        next = replacements.front().end - 1;
+        replacements = replacements.subspan(1);
+        if (explainer != nullptr) explainer->EndGathering(context_, selections, operations[next], gathered);
+        stack_.emplace_back(gathered);
+        continue;
+      }
+      const Operation& operation = operations[next];
       const gpu::Trace trace(kOperationTraces[operation.index()]);
       context_.interrupt.Check();
       const size_t height = stack_.size();
       Value value = std::visit([this](const auto& op) -> Value { return this->Apply(op); }, operation);
       if (explainer != nullptr) {
-        explainer->EndOperation(context_, plan.selections, operation, height - stack_.size(),
-                                std::get_if<Vector>(&value));
+        explainer->EndOperation(context_, selections, operation, height - stack_.size(), std::get_if<Vector>(&value));
       }
       scalar_bytes_ += BytesOf(value);
       context_.budget.Check(scalar_bytes_, "the scalars of the query");
@@ -86,6 +95,7 @@ class Evaluator {
   }
 
   Value Pop() {
+    KILN_CHECK(!stack_.empty());
     Value top = std::move(stack_.back());
     stack_.pop_back();
     scalar_bytes_ -= BytesOf(top);
@@ -154,8 +164,10 @@ class Evaluator {
 
 }  // namespace
 
-Value RunOperations(const Context& context, const Plan& plan, Explainer* explainer) {
-  return Evaluator(context).Run(plan, explainer);
+Value RunOperations(const Context& context, std::span<const Operation> operations,
+                    std::span<const compute::Selection> selections, Explainer* explainer,
+                    std::span<const Replacement> replacements) {
+  return Evaluator(context).Run(operations, selections, explainer, replacements);
 }
 
 }  // namespace kiln::promql

@@ -117,6 +117,12 @@ void Explainer::EndOperation(const Context& context, std::span<const compute::Se
   Restart();
 }
 
+void Explainer::EndGathering(const Context& context, std::span<const compute::Selection> selections,
+                             const Operation& last, const Vector& result) {
+  EndOperation(context, selections, last, 0, &result);
+  nodes_.back().part.operation.insert(0, "on the owners: ");
+}
+
 Explanation Explainer::Finish(const Context& context, size_t series) {
   PlanPart& answer = Add(kHostBackend, untaken_.size() - stages_);
   answer.operation = "fetch and order the answer";

@@ -21,6 +21,9 @@ class Explainer {
   // `result` is null for a scalar. It waits for the GPU, which would otherwise run ahead into the next part.
   void EndOperation(const Context& context, std::span<const compute::Selection> selections, const Operation& operation,
                     size_t operands, const Vector* result);
+  // The same for operations that other nodes ran, of which this was the last.
+  void EndGathering(const Context& context, std::span<const compute::Selection> selections, const Operation& last,
+                    const Vector& result);
   // Ends the last stage, which has made an answer of so many series from what the operations left.
   Explanation Finish(const Context& context, size_t series);
 

@@ -38,6 +38,7 @@ struct FederationCounts {
   uint64_t received_bytes = 0;
   uint64_t failovers = 0;
   uint64_t partial_reads = 0;
+  uint64_t open_snapshots = 0;  // Now, on the side that answers.
 };
 
 // Reads a whole cluster as one source, and does this node's part when other nodes do. Thread-safe.
