@@ -9,8 +9,14 @@ namespace kiln::end_to_end {
 
 Broker::Broker() {
   const net::TestCertificate certificate("IP:127.0.0.1");
-  WriteFile(CertificateFile(), certificate.cert);
-  WriteFile(KeyFile(), certificate.key);
+  Save("certificate.pem", certificate.cert);
+  Save("key.pem", certificate.key);
+  Save("keys.pem", certificate.key + certificate.cert);
+}
+
+std::string Broker::Save(std::string_view name, std::string_view text) const {
+  Env::System().Create(PathOf(name))->Append(text);
+  return PathOf(name);
 }
 
 Words Broker::Java(std::string_view name, const Words& arguments) {

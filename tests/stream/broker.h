@@ -1,14 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "harness.h"
+#include "base/env.h"
+#include "base/process.h"
+#include "base/test_peers.h"
 #include "stream/source.h"
 
 namespace kiln::end_to_end {
+
+using Words = std::vector<std::string>;
 
 // "127.0.0.1:PORT"
 std::string FreeAddress();
@@ -37,6 +42,7 @@ class Broker {
   // Kills it with SIGKILL, and starts it on the same ports and folder.
   virtual void CrashAndRestart() = 0;
   void Crash() { process_.reset(); }
+  void Signal(int signal) { process_->Signal(signal); }
 
  protected:
   // The command for a class of the peer `name`.
@@ -45,6 +51,8 @@ class Broker {
   void Launch(const Words& command, const std::function<bool()>& is_ready);
   std::string Log() const { return process_->Errors(); }
   std::string PathOf(std::string_view name) const { return directory_.path() / name; }
+  // Writes a file in its folder, and returns the path.
+  std::string Save(std::string_view name, std::string_view text) const;
 
  private:
   TemporaryDirectory directory_;

@@ -30,6 +30,7 @@ auto.create.topics.enable=false
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=500
 broker.session.timeout.ms=3000
 broker.heartbeat.interval.ms=300
 )";
@@ -47,12 +48,11 @@ stream::KafkaList ListOfOne(const std::string& topic, int partition, int64_t off
 }  // namespace
 
 KafkaBroker::KafkaBroker() {
-  const std::string keys = WriteFile(PathOf("keys.pem"), ReadFile(KeyFile()) + ReadFile(CertificateFile()));
   const std::string properties =
-      WriteFile(PathOf("server.properties"),
-                fmt::format(kKafkaProperties, fmt::arg("controller", FreeAddress()), fmt::arg("plain", address_),
-                            fmt::arg("sasl", secure_address()), fmt::arg("password", kPassword), fmt::arg("keys", keys),
-                            fmt::arg("data", PathOf("data"))));
+      Save("server.properties",
+           fmt::format(kKafkaProperties, fmt::arg("controller", FreeAddress()), fmt::arg("plain", address_),
+                       fmt::arg("sasl", secure_address()), fmt::arg("password", kPassword),
+                       fmt::arg("keys", PathOf("keys.pem")), fmt::arg("data", PathOf("data"))));
   ChildProcess format(
       Java("kafka", {"kafka.tools.StorageTool", "format", "-t", "AAAAAAAAQAAAAAAAAAAAAg", "-c", properties}));
   if (format.Wait() != 0) throw Error(ErrorKind::kInternal, format.Errors());

@@ -62,9 +62,9 @@ std::string PortOf(const std::string& address) { return address.substr(address.f
 }  // namespace
 
 PulsarBroker::PulsarBroker() {
-  WriteFile(PathOf("standalone.conf"),
-            fmt::format(kPulsarProperties, PortOf(address_), PortOf(web_address_), PortOf(secure_address()),
-                        CertificateFile(), KeyFile(), CertificateFile(), absl::Base64Escape(kTokenSecret)));
+  Save("standalone.conf",
+       fmt::format(kPulsarProperties, PortOf(address_), PortOf(web_address_), PortOf(secure_address()),
+                   CertificateFile(), KeyFile(), CertificateFile(), absl::Base64Escape(kTokenSecret)));
   PulsarBroker::CrashAndRestart();
   pulsar::ClientConfiguration configuration;
   configuration.setLogger(new pulsar::ConsoleLoggerFactory(pulsar::Logger::LEVEL_ERROR));

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "broker.h"
+#include "harness.h"
 
 // What must hold with either kind of broker.
 namespace kiln::end_to_end {
