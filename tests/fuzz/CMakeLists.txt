@@ -1,6 +1,7 @@
-# The spool and the parameters are compiled again, which spares the instrumented build all else that their libraries use.
+# These sources of src/ are compiled again, which spares the instrumented build all else that their libraries use.
 set(targets blocks.cc checked_sink.cc events.cc log.cc promql.cc ram_folder.cc target.cc wire.cc
-            ../../src/agent/spool.cc ../../src/server/parameters.cc)
+            ../../src/agent/spool.cc ../../src/cluster/log/announcement.cc ../../src/cluster/log/record.cc
+            ../../src/server/parameters.cc)
 set(libraries kiln_codec_testing kiln_ingest_testing kiln_migrate kiln_rules kiln_storage_testing)
 
 kiln_test(fuzz SOURCES ${targets} fuzz_test.cc USES ${libraries})

@@ -1,8 +1,10 @@
-// The write-ahead log, the live windows' log and checkpoint, the agent's spool and saved alerts.
+// The write-ahead log, the live windows' log and checkpoint, the agent's spool, saved alerts, and a cluster's topics.
 
 #include <utility>
 
 #include "agent/spool.h"
+#include "cluster/log/announcement.h"
+#include "cluster/log/record.h"
 #include "ram_folder.h"
 #include "rules/state_folder.h"
 #include "storage/fields.h"
@@ -111,6 +113,38 @@ void ReadSavedAlerts(std::string_view input) {
   rules::StateFolder(folder.env(), folder.options().directory / "alerts").Read();
 }
 
+void ApplyClusterRecord(std::string_view input) {
+  const cluster::Record record =
+      cluster::DecodeRecord(storage::FrameHeader(FrameKind::kClusterRecord, 0, input).append(input));
+  MustWork("applying a record that was read", [&] {
+    RamFolder folder(FolderWithLiveWindows());
+    storage::Store store(folder.options());
+    if (const auto* deletion = std::get_if<cluster::DeletionRecord>(&record)) store.Delete(deletion->selections);
+    if (const auto* samples = std::get_if<cluster::SamplesRecord>(&record)) {
+      if (!samples->own.empty()) store.WriteOwn(samples->batch, samples->own, /*is_limited=*/false);
+      store.Deliver(samples->batch, samples->deliveries);
+    }
+    store.Checkpoint();
+  });
+}
+
+Inputs ClusterRecordSeeds() {
+  cluster::SamplesRecord samples = {EventsAt({1000, 9000}), {.messages = {{.events_end = 2, .position = {.low = 9}}}}};
+  samples.deliveries.streams.Add("topic/0");
+  samples.own.Add("power", "");
+  const cluster::DeletionRecord deletion = {{{{Matcher("job", MatchOp::kRegex, "a|b")}, {0, 2000}}}};
+  return {Unframed(FrameKind::kClusterRecord, cluster::EncodeRecord(samples)),
+          Unframed(FrameKind::kClusterRecord, cluster::EncodeRecord(deletion))};
+}
+
+void ReadAnnouncement(std::string_view input) { cluster::DecodeAnnouncement(cluster::EncodeValue(input)); }
+
+Inputs AnnouncementSeeds() {
+  const cluster::Announcement announcement = {
+      .facts = {"n1", "a", "http://n1", {"wait"}}, .session_ms = 9000, .assigned = {1, 2}, .epochs = {{2, 7}}};
+  return {Unframed(FrameKind::kAnnouncement, cluster::EncodeAnnouncement(announcement))};
+}
+
 }  // namespace
 
 Target LogTarget() {
@@ -123,6 +157,8 @@ Target LogTarget() {
        {'k', ReplayCheckpoint, CheckpointSeeds},
        {'s', [](std::string_view input) { ReadSpool(Framed(FrameKind::kSpool, input)); }},
        {'S', ReadSpool, [] { return Inputs{Framed(FrameKind::kSpool, "samples.body")}; }},
+       {'r', ApplyClusterRecord, ClusterRecordSeeds},
+       {'n', ReadAnnouncement, AnnouncementSeeds},
        {'a', ReadSavedAlerts,
         [] { return Inputs{Unframed(FrameKind::kAlerts, FirstFormatFiles().at(kAlertsFile))}; }}}};
 }

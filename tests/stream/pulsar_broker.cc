@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "server/http_client.h"
 #include "server/socket.h"
 
 namespace kiln::end_to_end {
