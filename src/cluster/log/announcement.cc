@@ -41,6 +41,7 @@ std::string EncodeAnnouncement(const Announcement& announcement) {
   AppendVarint(out, facts.live_rule_names.size());
   for (const std::string& name : facts.live_rule_names) AppendString(out, name);
   AppendFixed(out, announcement.process);
+  AppendVarint(out, announcement.birth);
   AppendVarint(out, announcement.session_ms);
   AppendVarint(out, announcement.position);
   AppendVarint(out, announcement.has_stopped ? 1 : 0);
@@ -61,6 +62,7 @@ Announcement DecodeAnnouncement(std::string_view bytes) {
   for (std::string* text : {&facts.id, &facts.replica_set, &facts.url, &facts.fingerprint}) *text = reader.String();
   for (size_t count = reader.Count(); count > 0; --count) facts.live_rule_names.emplace_back(reader.String());
   announcement.process = reader.Fixed<uint64_t>();
+  announcement.birth = ReadModestNumber(reader);
   announcement.session_ms = ReadModestNumber(reader);
   announcement.position = ReadModestNumber(reader);
   announcement.has_stopped = reader.Varint() != 0;

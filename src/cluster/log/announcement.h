@@ -21,6 +21,7 @@ inline constexpr std::string_view kValueKey = "value/";
 struct Announcement {
   NodeFacts facts;
   uint64_t process = 0;  // Random.
+  int64_t birth = 0;     // The offset past the first announcement of the process; in that one, 0.
   int64_t session_ms = 0;
   int64_t position = 0;  // How far it had read the topic.
   bool has_stopped = false;

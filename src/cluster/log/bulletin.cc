@@ -76,8 +76,23 @@ void Bulletin::Apply(const KeyedEntry& keyed) {
   }
   if (!keyed.key.ends_with(node_)) return;
   const std::string_view kind = std::string_view(keyed.key).substr(0, keyed.key.size() - node_.size());
-  const Announcement* const own = reading_.directory.Find(node_);
-  if (kind == kCallKey || (kind == kNodeKey && own != nullptr && own->process != process_)) ++reading_.challenges;
+  if (kind == kCallKey) ++reading_.challenges;
+  const Announcement* const announcement = reading_.directory.Find(node_);
+  if (kind == kNodeKey && announcement != nullptr) HearOwnId(*announcement, keyed.entry.offset);
+}
+
+void Bulletin::HearOwnId(const Announcement& announcement, int64_t offset) {
+  const int64_t birth = announcement.birth != 0 ? announcement.birth : offset + 1;
+  if (announcement.process == process_) {
+    reading_.birth = birth;
+  } else if (reading_.birth == 0) {
+    reading_.has_predecessor = !announcement.has_stopped;
+  } else if (birth < reading_.birth) {
+    ++reading_.challenges;
+  } else {
+    reading_.failure = fmt::format("the process at {} has taken the node id {}; give each node its own",
+                                   announcement.facts.url, node_);
+  }
 }
 
 }  // namespace kiln::cluster

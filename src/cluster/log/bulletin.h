@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -34,9 +35,12 @@ class Bulletin {
   struct Reading {
     Directory directory;
     int64_t position = 0;
-    // The entries in which another process called for this node, or spoke as it.
+    int64_t birth = 0;  // As in Announcement, once this process's first has been read.
+    // Whether an older process with this node's id had not stopped by then.
+    bool has_predecessor = false;
+    // The entries in which another process called for this node, or an older one spoke as it.
     uint64_t challenges = 0;
-    std::string failure;  // Why it has ended for good.
+    std::string failure;  // Why this process is out for good: the topic is lost, or a younger one has its id.
   };
   // Returns what `look` does, which must be quick.
   template <typename Look>
@@ -48,6 +52,7 @@ class Bulletin {
  private:
   void ReadOn();
   void Apply(const KeyedEntry& keyed);
+  void HearOwnId(const Announcement& announcement, int64_t offset);
 
   const std::string node_;
   const uint64_t process_;

@@ -14,13 +14,6 @@ namespace {
 
 constexpr std::chrono::seconds kGroupCloseTime{3};
 
-// Unlike the steady clock, it runs on while the machine sleeps.
-int64_t UptimeMs() {
-  timespec now = {};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-}
-
 ClientProperties MemberProperties(const GroupMember::Options& options) {
   // Members learn of a rebalance by their heartbeats.
   return {.fixed = {{"group.protocol", "classic"},
@@ -34,13 +27,15 @@ ClientProperties MemberProperties(const GroupMember::Options& options) {
 
 }  // namespace
 
-GroupMember::GroupMember(const KafkaCluster& cluster, Options options)
-    : log_topic_(cluster.LogTopic()),
-      lease_topic_(cluster.OwnersTopic()),
-      options_(std::move(options)),
-      client_(NewKafkaClient(RD_KAFKA_CONSUMER, cluster, MemberProperties(options_))) {
-  rd_kafka_poll_set_consumer(client_->get());
-  queue_.reset(rd_kafka_queue_get_consumer(client_->get()));
+int64_t UptimeMs() {
+  timespec now = {};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+GroupMember::GroupMember(KafkaCluster cluster, Options options)
+    : cluster_(std::move(cluster)), options_(std::move(options)) {
+  Connect();
 }
 
 GroupMember::~GroupMember() {
@@ -48,10 +43,21 @@ GroupMember::~GroupMember() {
   AwaitStop();
 }
 
-void GroupMember::Start() {
+void GroupMember::Connect() {
+  std::unique_ptr<stream::KafkaClient> client = NewKafkaClient(RD_KAFKA_CONSUMER, cluster_, MemberProperties(options_));
+  rd_kafka_poll_set_consumer(client->get());
+  queue_.reset(rd_kafka_queue_get_consumer(client->get()));
+  client_ = std::move(client);
+}
+
+void GroupMember::Subscribe() {
   const stream::KafkaList topics(rd_kafka_topic_partition_list_new(1));
-  rd_kafka_topic_partition_list_add(topics.get(), log_topic_.c_str(), RD_KAFKA_PARTITION_UA);
+  rd_kafka_topic_partition_list_add(topics.get(), cluster_.LogTopic().c_str(), RD_KAFKA_PARTITION_UA);
   KILN_CHECK(rd_kafka_subscribe(client_->get(), topics.get()) == RD_KAFKA_RESP_ERR_NO_ERROR);
+}
+
+void GroupMember::Start() {
+  Subscribe();
   thread_ = std::thread([this] { Run(); });
 }
 
@@ -78,30 +84,21 @@ std::optional<int64_t> GroupMember::TermOf(uint32_t partition) const {
   return found->second;
 }
 
-bool GroupMember::HasOutlastedPredecessor() const {
-  const std::lock_guard lock(mutex_);
-  return joined_ms_ && UptimeMs() >= *joined_ms_ + options_.session_ms;
-}
-
 std::string GroupMember::trouble() const {
   const std::lock_guard lock(mutex_);
-  if (!expulsion_.empty()) return expulsion_;
   if (UptimeMs() < lease_end_ms_) return {};
   return fmt::format("Kafka has not confirmed that this node is in the group {}{}{}", options_.group,
                      trouble_.empty() ? "" : ": ", trouble_);
 }
 
-std::string GroupMember::expulsion() const {
-  const std::lock_guard lock(mutex_);
-  return expulsion_;
-}
-
 void GroupMember::Run() {
-  while (!CheckExpelled()) {
+  while (true) {
     if (std::unique_lock lock(mutex_); leaves_) {
+      const bool leaves = *leaves_;
       lock.unlock();
-      return Close(*leaves_);
+      return Close(leaves);
     }
+    JoinAnewIfEnded();
     RenewLease();
     ServeFor(5 * kWaitSlice);
   }
@@ -130,10 +127,7 @@ void GroupMember::Rebalance(rd_kafka_event_t* event) {
   const bool is_dropped = !is_gain && rd_kafka_assignment_lost(client) != 0;
   {
     const std::lock_guard lock(mutex_);
-    if (is_gain) {
-      in_doubt_.clear();
-      if (!joined_ms_) joined_ms_ = UptimeMs();
-    }
+    if (is_gain) in_doubt_.clear();
     if (is_dropped) lease_end_ms_ = 0;
     for (const rd_kafka_topic_partition_t& item : PartitionsIn(list)) {
       const auto partition = static_cast<uint32_t>(item.partition);
@@ -157,9 +151,8 @@ void GroupMember::Rebalance(rd_kafka_event_t* event) {
 void GroupMember::RenewLease() {
   const int64_t now_ms = UptimeMs();
   if (renewal_sent_ms_ || now_ms < next_renewal_ms_) return;
-  if (const std::lock_guard lock(mutex_); !joined_ms_) return;
   const stream::KafkaList offsets(rd_kafka_topic_partition_list_new(1));
-  rd_kafka_topic_partition_list_add(offsets.get(), lease_topic_.c_str(), 0)->offset = 0;
+  rd_kafka_topic_partition_list_add(offsets.get(), cluster_.OwnersTopic().c_str(), 0)->offset = 0;
   const rd_kafka_resp_err_t error =
       rd_kafka_commit_queue(client_->get(), offsets.get(), queue_.get(), nullptr, nullptr);
   next_renewal_ms_ = now_ms + std::min<int64_t>(options_.session_ms / 8, 2 * kSecondMs);
@@ -177,8 +170,7 @@ void GroupMember::TakeRenewal(rd_kafka_event_t* event) {
     const std::lock_guard lock(mutex_);
     trouble_ = error == RD_KAFKA_RESP_ERR_NO_ERROR ? "" : rd_kafka_err2str(error);
     if (error != RD_KAFKA_RESP_ERR_NO_ERROR || !sent_ms) return;
-    // The rest is for clocks that run apart, and for an act that has just begun.
-    lease_end_ms_ = *sent_ms + options_.session_ms * 3 / 4;
+    lease_end_ms_ = *sent_ms + LeaseMsOf(options_.session_ms);
   }
   options_.on_change();
 }
@@ -189,22 +181,26 @@ void GroupMember::NoteTrouble(std::string_view cause) {
   trouble_ = cause;
 }
 
-bool GroupMember::CheckExpelled() {
+// A client ends for good when it is fenced. That need not mean that another process has its id: it fences itself if a
+// request with its old member id arrives after it has joined again, as when a broker comes back.
+void GroupMember::JoinAnewIfEnded() {
   std::array<char, 512> cause = {};
-  const rd_kafka_resp_err_t error = rd_kafka_fatal_error(client_->get(), cause.data(), cause.size());
-  if (error == RD_KAFKA_RESP_ERR_NO_ERROR) return false;
+  if (rd_kafka_fatal_error(client_->get(), cause.data(), cause.size()) == RD_KAFKA_RESP_ERR_NO_ERROR) return;
   {
     const std::lock_guard lock(mutex_);
-    expulsion_ =
-        error == RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID
-            ? fmt::format("another process has joined the group {} with the node id {}; give each node its own",
-                          options_.group, options_.node)
-            : fmt::format("this node cannot be in the Kafka group {}: {}", options_.group, cause.data());
-    terms_.clear();
-    in_doubt_.clear();
+    lease_end_ms_ = 0;
+    for (const auto& [partition, term] : std::exchange(terms_, {})) in_doubt_.insert(partition);
   }
-  options_.on_change();
-  return true;
+  NoteTrouble(fmt::format("joining again after: {}", cause.data()));
+  next_renewal_ms_ = INT64_MAX;
+  renewal_sent_ms_.reset();
+  std::this_thread::sleep_for(5 * kWaitSlice);
+  try {
+    Connect();
+    Subscribe();
+  } catch (const Error& error) {
+    NoteTrouble(error.what());
+  }
 }
 
 void GroupMember::Close(bool leaves) {

@@ -14,6 +14,12 @@
 
 namespace kiln::cluster {
 
+// Unlike the steady clock, it runs on while the machine sleeps.
+int64_t UptimeMs();
+
+// The rest of a session is for clocks that run apart, and for an act that has just begun.
+constexpr int64_t LeaseMsOf(int64_t session_ms) { return session_ms * 3 / 4; }
+
 // A static member of a consumer group that deals out the partitions of the cluster's log. It fetches nothing, and has a
 // thread of its own, so nothing that the node does can cost it its place. Thread-safe.
 //
@@ -30,7 +36,7 @@ class GroupMember {
   };
 
   // It joins only at Start.
-  GroupMember(const KafkaCluster& cluster, Options options);
+  GroupMember(KafkaCluster cluster, Options options);
   ~GroupMember();
   void Start();
 
@@ -38,12 +44,8 @@ class GroupMember {
   std::set<uint32_t> partitions() const;
   // Set while no other member can have the partition; to a new value each time that it was assigned.
   std::optional<int64_t> TermOf(uint32_t partition) const;
-  // Whether the lease of an earlier process with this node's id must have run out.
-  bool HasOutlastedPredecessor() const;
   // Why it is out of touch, or empty.
   std::string trouble() const;
-  // Why it is out for good, or empty.
-  std::string expulsion() const;
 
   // Ends its thread within a few seconds, without waiting for that. Unless it leaves, the group keeps its partitions
   // for it for a session.
@@ -51,33 +53,32 @@ class GroupMember {
   void AwaitStop();
 
  private:
+  void Connect();
   void Run();
   void ServeFor(std::chrono::milliseconds wait);
   void Rebalance(rd_kafka_event_t* event);
   void RenewLease();
   void TakeRenewal(rd_kafka_event_t* event);
   void NoteTrouble(std::string_view cause);
-  bool CheckExpelled();
+  void JoinAnewIfEnded();
+  void Subscribe();
   void Close(bool leaves);
 
-  const std::string log_topic_;
-  const std::string lease_topic_;
+  const KafkaCluster cluster_;
   const Options options_;
-  const std::unique_ptr<stream::KafkaClient> client_;
-  stream::KafkaQueue queue_;
 
   // Only for its thread.
-  int64_t next_renewal_ms_ = 0;
+  std::unique_ptr<stream::KafkaClient> client_;
+  stream::KafkaQueue queue_;
+  int64_t next_renewal_ms_ = INT64_MAX;
   std::optional<int64_t> renewal_sent_ms_;
   int64_t last_term_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::map<uint32_t, int64_t> terms_;
   std::set<uint32_t> in_doubt_;  // Since the group dropped it.
-  std::optional<int64_t> joined_ms_;
   int64_t lease_end_ms_ = 0;
   std::string trouble_;
-  std::string expulsion_;
   std::optional<bool> leaves_;  // Set to stop.
 
   std::thread thread_;

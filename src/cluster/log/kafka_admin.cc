@@ -37,9 +37,27 @@ void RequireAnswer(std::string_view action, std::string_view topic, const stream
 
 KafkaAdmin::KafkaAdmin(const KafkaCluster& cluster) : client_(NewKafkaClient(RD_KAFKA_PRODUCER, cluster, {})) {}
 
+// Most questions go to the controller, and the library's mock broker names one that does not exist.
+std::optional<int32_t> KafkaAdmin::ControllerStandIn() {
+  constexpr int kTimeoutMs = 500;
+  const rd_kafka_metadata_t* metadata = nullptr;
+  if (!has_seen_brokers_ &&
+      rd_kafka_metadata(client(), 0, nullptr, &metadata, kTimeoutMs) == RD_KAFKA_RESP_ERR_NO_ERROR) {
+    if (metadata->broker_cnt == 1 && rd_kafka_controllerid(client(), 0) != metadata->brokers->id) {
+      stand_in_ = metadata->brokers->id;
+    }
+    rd_kafka_metadata_destroy(metadata);
+    has_seen_brokers_ = true;
+  }
+  return stand_in_ < 0 ? std::nullopt : std::optional<int32_t>(stand_in_);
+}
+
 stream::KafkaEvent KafkaAdmin::Ask(rd_kafka_admin_op_t operation, const Interrupt& interrupt, const Request& request) {
   const auto options = Owned<rd_kafka_AdminOptions_destroy>(rd_kafka_AdminOptions_new(client(), operation));
   rd_kafka_AdminOptions_set_request_timeout(options.get(), kAdminTimeoutMs, nullptr, 0);
+  if (const std::optional<int32_t> broker = ControllerStandIn(); broker && operation != RD_KAFKA_ADMIN_OP_LISTOFFSETS) {
+    rd_kafka_AdminOptions_set_broker(options.get(), *broker, nullptr, 0);
+  }
   const stream::KafkaQueue queue(rd_kafka_queue_new(client()));
   request(options.get(), queue.get());
   rd_kafka_poll(client(), 0);  // Logs the client's errors, which would else pile up.

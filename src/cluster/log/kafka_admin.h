@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -43,8 +44,11 @@ class KafkaAdmin {
  private:
   using Request = std::function<void(const rd_kafka_AdminOptions_t*, rd_kafka_queue_t*)>;
   stream::KafkaEvent Ask(rd_kafka_admin_op_t operation, const Interrupt& interrupt, const Request& request);
+  std::optional<int32_t> ControllerStandIn();
 
   const std::unique_ptr<stream::KafkaClient> client_;
+  std::atomic<bool> has_seen_brokers_ = false;
+  std::atomic<int32_t> stand_in_ = -1;
 };
 
 }  // namespace kiln::cluster

@@ -1,4 +1,5 @@
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
@@ -192,7 +193,7 @@ void CheckHandOvers(KafkaCluster cluster) {
   const TestNode a1(cluster, "a1", kLongSessionMs);
   const TestNode b1(cluster, "b1", kLongSessionMs);
   ASSERT_TRUE(Settles({&a1, &b1}, {"a1", "b1"}));
-  EXPECT_EQ(a1->trouble(), "");
+  EXPECT_TRUE(Eventually([&] { return a1->trouble().empty(); }));
   const int64_t first_epoch = b1->Owners()[0][0].epoch;
   std::optional<TestNode> a2(std::in_place, cluster, "a2", kLongSessionMs);
   ASSERT_TRUE(Settles({&a1, &*a2, &b1}, {"a1", "a2", "b1"}));
@@ -292,12 +293,24 @@ void CheckSessions(KafkaBroker& broker, const KafkaCluster& cluster) {
   a2.reset();
   ASSERT_TRUE(Settles({&a1}, {"a1"}));
 
-  // As a process would that had found a1 frozen.
-  GroupMember usurper(cluster, {"kiln.set.a", "a1", kShortSessionMs, [] {}});
-  usurper.Start();
+  // As an older process would that has thawed.
+  const int losses = a1.losses;
+  {
+    GroupMember usurper(cluster, {"kiln.set.a", "a1", kShortSessionMs, [] {}});
+    usurper.Start();
+    ASSERT_TRUE(Eventually([&] { return !usurper.partitions().empty(); }));
+    ASSERT_TRUE(Eventually([&] { return absl::StrContains(usurper.trouble(), "fenced"); }));
+  }
+  ASSERT_TRUE(Eventually([&] { return a1->trouble().empty(); }));
+  ASSERT_TRUE(Settles({&a1}, {"a1"}));
+  EXPECT_EQ(a1.losses, losses);
+
+  // As a younger one would that had found a1 frozen.
+  Bulletin(cluster, {"a1"}, 1, {}, [] {
+  }).Post(kNodeKey, "a1", EncodeAnnouncement({.facts = {"a1", "a", "http://younger"}, .process = 1}), {});
   std::future<std::string> expulsion = a1.expulsion.get_future();
   ASSERT_EQ(expulsion.wait_for(std::chrono::minutes(2)), std::future_status::ready);
-  EXPECT_THAT(expulsion.get(), HasSubstr("another process has joined the group kiln.set.a with the node id a1"));
+  EXPECT_THAT(expulsion.get(), HasSubstr("the process at http://younger has taken the node id a1"));
   EXPECT_THAT(a1.held(), testing::IsEmpty());
   EXPECT_EQ(CountHeldDuties({&a1}), 0);
 }

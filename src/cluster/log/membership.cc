@@ -49,9 +49,11 @@ class KafkaMembership : public Membership {
     RequireIdUnused(interrupt);
     for (const std::string& name : self().live_rule_names)
       bulletin_.Post(kLiveRuleKey, name, EncodeValue(""), interrupt);
-    known_challenges_ = bulletin_.WithReading([](const Bulletin::Reading& reading) { return reading.challenges; });
+    known_challenges_ = FromReading(&Bulletin::Reading::challenges);
     has_announced_ = true;
-    bulletin_.AwaitPosition(Announce({}, interrupt), interrupt);
+    AnnounceAndRenew({}, interrupt);
+    // A predecessor may be only frozen. Whenever it thaws, it cannot renew its hold on the id from now on.
+    if (FromReading(&Bulletin::Reading::has_predecessor)) duties_begin_ms_ = UptimeMs() + options_.session_ms;
     replicas_.Start();
     duties_.Start();
     announcing_ = std::thread([this] { KeepAnnouncing(); });
@@ -74,8 +76,8 @@ class KafkaMembership : public Membership {
   }
 
   std::optional<int64_t> TermOf(std::string_view duty) const override {
-    // A process that is replaced in its group is not asked first.
-    if (may_have_namesake_ && !duties_.HasOutlastedPredecessor()) return std::nullopt;
+    const int64_t now_ms = UptimeMs();
+    if (now_ms < duties_begin_ms_ || now_ms >= id_lease_end_ms_) return std::nullopt;
     return duties_.TermOf(PartitionOf(duty, bulletin_.partitions()));
   }
 
@@ -113,13 +115,14 @@ class KafkaMembership : public Membership {
     callback_wakeup_.Notify();
   }
 
-  std::string Expulsion() const {
-    std::string why = bulletin_.WithReading([](const Bulletin::Reading& reading) { return reading.failure; });
-    if (why.empty()) why = replicas_.expulsion();
-    return why.empty() ? duties_.expulsion() : why;
+  template <typename Member>
+  Member FromReading(Member Bulletin::Reading::* member) const {
+    return bulletin_.WithReading([&](const Bulletin::Reading& reading) { return reading.*member; });
   }
 
-  // Kafka would let the newcomer in, and expel a healthy node. So this calls for that node, which answers at once.
+  std::string Expulsion() const { return FromReading(&Bulletin::Reading::failure); }
+
+  // The younger of two processes keeps an id. Lest that expel a healthy node, this calls for it: it answers at once.
   void RequireIdUnused(const Interrupt& interrupt) {
     const auto namesake = [this] {
       return bulletin_.WithReading([&](const Bulletin::Reading& reading) {
@@ -128,7 +131,6 @@ class KafkaMembership : public Membership {
       });
     };
     if (!namesake()) return;
-    may_have_namesake_ = true;
     const int64_t called = bulletin_.Post(kCallKey, self().id, "", interrupt);
     bulletin_.AwaitPosition(called, interrupt);
     const auto deadline = Clock::now() + std::chrono::milliseconds(std::min(options_.session_ms / 4, kCallWaitMsMax));
@@ -147,8 +149,16 @@ class KafkaMembership : public Membership {
     announcement.facts = self();
     announcement.process = process_;
     announcement.session_ms = options_.session_ms;
-    announcement.position = bulletin_.WithReading([](const Bulletin::Reading& reading) { return reading.position; });
+    announcement.birth = FromReading(&Bulletin::Reading::birth);
+    announcement.position = FromReading(&Bulletin::Reading::position);
     return bulletin_.Post(kNodeKey, self().id, EncodeAnnouncement(announcement), interrupt);
+  }
+
+  // A younger process with this id would be read before the announcement, unless it began after that was sent.
+  void AnnounceAndRenew(const Announcement& announcement, const Interrupt& interrupt) {
+    const int64_t sent_ms = UptimeMs();
+    bulletin_.AwaitPosition(Announce(announcement, interrupt), interrupt);
+    if (Expulsion().empty()) id_lease_end_ms_ = sent_ms + LeaseMsOf(options_.session_ms);
   }
 
   // An epoch is a position in the topic, so it is above all that were read there. Only the holder of the lease takes a
@@ -174,9 +184,8 @@ class KafkaMembership : public Membership {
     const std::chrono::milliseconds interval(options_.session_ms / kAnnouncementsPerSession);
     Announcement posted;
     for (Clock::time_point due = Clock::now() + interval; !is_stopping_ && Expulsion().empty();) {
-      const uint64_t challenges = bulletin_.WithReading([](const auto& reading) { return reading.challenges; });
+      const uint64_t challenges = FromReading(&Bulletin::Reading::challenges);
       const bool is_challenged = std::exchange(known_challenges_, challenges) != challenges;
-      if (is_challenged) may_have_namesake_ = true;
       Announcement claims = Claims();
       if (!is_challenged && Clock::now() < due && claims.assigned == posted.assigned &&
           claims.epochs == posted.epochs) {
@@ -185,7 +194,7 @@ class KafkaMembership : public Membership {
       }
       try {
         due = Clock::now() + interval;
-        Announce(claims, until_stopped);
+        AnnounceAndRenew(claims, until_stopped);
         posted = std::move(claims);
       } catch (const Error& error) {
         if (!is_stopping_) WarnOfKafka(error.what());
@@ -276,7 +285,8 @@ class KafkaMembership : public Membership {
 
   bool has_announced_ = false;
   uint64_t known_challenges_ = 0;
-  std::atomic<bool> may_have_namesake_ = false;
+  std::atomic<int64_t> duties_begin_ms_ = 0;
+  std::atomic<int64_t> id_lease_end_ms_ = 0;
   std::mutex stopping_;
   std::atomic<bool> is_stopping_ = false;
   std::thread announcing_;

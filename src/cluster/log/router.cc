@@ -36,7 +36,7 @@ void Router::Route(const Batch& batch, const Deliveries& deliveries, const stora
       if (round < records[partition].size()) messages.push_back({partition, std::move(records[partition][round])});
     }
     if (messages.empty()) break;
-    log_.Append(messages);
+    Append(messages);
   }
   if (screened) throw PartialWrite(screened->refusal);
 }
@@ -57,9 +57,15 @@ std::vector<int64_t> Router::Flush() { return Broadcast(EncodeRecord(FlushRecord
 std::vector<int64_t> Router::Broadcast(const std::string& record) {
   std::vector<LogMessage> messages(log_.partitions());
   for (uint32_t partition = 0; partition < messages.size(); ++partition) messages[partition] = {partition, record};
-  std::vector<int64_t> ends = log_.Append(messages);
+  std::vector<int64_t> ends = Append(messages);
   for (int64_t& end : ends) ++end;
   return ends;
+}
+
+std::vector<int64_t> Router::Append(std::span<const LogMessage> messages) {
+  std::vector<int64_t> offsets = log_.Append(messages);
+  for (const LogMessage& message : messages) appended_bytes_ += message.bytes.size();
+  return offsets;
 }
 
 }  // namespace kiln::cluster

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -33,13 +34,18 @@ class Router : public Sink, public DeliverySink {
   std::vector<int64_t> Delete(std::span<const compute::Selection> selections);
   std::vector<int64_t> Flush();
 
+  // Of the records that the log has acknowledged.
+  uint64_t appended_bytes() const { return appended_bytes_; }
+
  private:
+  std::vector<int64_t> Append(std::span<const LogMessage> messages);
   void Route(const Batch& batch, const Deliveries& deliveries, const storage::OwnSeries& own, bool is_limited);
   std::vector<int64_t> Broadcast(const std::string& record);
 
   Log& log_;
   const bool serves_clients_;
   Env& env_;
+  std::atomic<uint64_t> appended_bytes_ = 0;
 };
 
 }  // namespace kiln::cluster

@@ -276,6 +276,11 @@ TEST(Router, NoPieceOfABacklogMakesAnotherLate) {
   stores.router.Write(BatchOfPlain(events));
   stores.single.Write(BatchOfPlain(events));
   EXPECT_GT(std::ranges::max(stores.log.EndOffsets({})), 2);
+  size_t bytes = 0;
+  for (const uint32_t partition : {0, 1}) {
+    for (const LogEntry& entry : stores.log.Read(partition, 0)->Read(0)) bytes += entry.bytes.size();
+  }
+  EXPECT_EQ(stores.router.appended_bytes(), bytes);
   stores.ExpectSameContents();
 }
 
