@@ -15,8 +15,8 @@ find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 add_library(Boost::headers INTERFACE IMPORTED)
 target_include_directories(Boost::headers INTERFACE ${BOOST_INCLUDE_DIR})
 
-# Nor do the clients of Kafka and Pulsar.
-foreach(client rdkafka pulsar)
+# Nor do the clients of Kafka and Pulsar. The AWS SDK, which comes with Arrow, has some that look for all of its parts.
+foreach(client rdkafka pulsar aws-cpp-sdk-core aws-cpp-sdk-s3)
   find_library(${client}_LIBRARY ${client} REQUIRED)
   add_library(${client}::client SHARED IMPORTED)
   set_target_properties(${client}::client PROPERTIES IMPORTED_LOCATION ${${client}_LIBRARY})

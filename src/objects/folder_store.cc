@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <mutex>
+#include <random>
 
 #include "base/error.h"
 
@@ -50,14 +52,9 @@ class FolderStore : public ObjectStore {
   std::optional<Path> PathOf(std::string_view key) const override { return root_ / key; }
 
   std::unique_ptr<ObjectWriter> Create(std::string_view key) override {
-    const Path path = root_ / key;
     const std::lock_guard lock(folders_mutex_);
-    env_.CreateDirectory(path.parent_path());
-    // A process that was killed may have made the folders without syncing them.
-    for (Path folder = Path(key).parent_path(); !folder.empty(); folder = folder.parent_path()) {
-      env_.SyncDirectory(root_ / folder.parent_path());
-    }
-    return std::make_unique<FolderWriter>(env_, path);
+    CreateFoldersOf(key);
+    return std::make_unique<FolderWriter>(env_, root_ / key);
   }
 
   std::string Read(std::string_view key, uint64_t offset, uint64_t bytes) override {
@@ -88,7 +85,92 @@ class FolderStore : public ObjectStore {
     if (env_.Exists(root_)) env_.SyncDirectory(root_ / folder);
   }
 
+  void Put(std::string_view key, std::string_view bytes) override {
+    WithDraft(key, bytes, [&](const Path& draft) { env_.Rename(draft, root_ / key); });
+  }
+
+  bool CreateIfAbsent(std::string_view key, std::string_view bytes) override {
+    const Path path = root_ / key;
+    bool is_created = false;
+    WithDraft(key, bytes, [&](const Path& draft) {
+      try {
+        is_created = env_.TryLink(draft, path);
+      } catch (const Error&) {
+        if (env_.Exists(path)) return;
+        throw;
+      }
+      if (is_created) return;
+      throw Error(ErrorKind::kUnavailable,
+                  fmt::format("cannot create {}: its file system has no hard links", path.string()));
+    });
+    return is_created;
+  }
+
+  std::optional<std::string> ReadWhole(std::string_view key) override {
+    const Path path = root_ / key;
+    if (!env_.Exists(path)) return std::nullopt;
+    try {
+      return env_.Read(path, 0, UINT64_MAX);
+    } catch (const Error&) {
+      if (env_.Exists(path)) throw;
+      return std::nullopt;
+    }
+  }
+
+  std::vector<std::string> List(std::string_view folder, size_t depth) override {
+    std::vector<std::string> keys = {std::string(folder)};
+    for (size_t level = 0; level <= depth; ++level) {
+      std::vector<std::string> below;
+      for (const std::string& key : keys) {
+        for (const std::string& name : NamesIn(root_ / key)) below.push_back(Path(key) / name);
+      }
+      keys = std::move(below);
+    }
+    std::ranges::sort(keys);
+    return keys;
+  }
+
  private:
+  void CreateFoldersOf(std::string_view key) {
+    env_.CreateDirectory((root_ / key).parent_path());
+    // A process that was killed may have made the folders without syncing them.
+    for (Path folder = Path(key).parent_path(); !folder.empty(); folder = folder.parent_path()) {
+      env_.SyncDirectory(root_ / folder.parent_path());
+    }
+  }
+
+  // Gives `place` a synced file beside the object, under a name that no other process uses.
+  template <typename Place>
+  void WithDraft(std::string_view key, std::string_view bytes, Place&& place) {
+    std::random_device random;
+    const Path draft = UnfinishedPath(fmt::format("{}.{:08x}{:08x}", NameOf(key), random(), random()));
+    std::unique_lock lock(folders_mutex_);
+    CreateFoldersOf(key);
+    const auto file = env_.Create(draft);
+    lock.unlock();
+    try {
+      file->Append(bytes);
+      file->Sync();
+      place(draft);
+    } catch (const Error&) {
+      env_.Remove(draft);
+      throw;
+    }
+    env_.Remove(draft);
+    env_.SyncDirectory(draft.parent_path());
+  }
+
+  // Another process may remove an empty folder at any time.
+  std::vector<std::string> NamesIn(const Path& folder) {
+    if (!env_.Exists(folder)) return {};
+    try {
+      return env_.List(folder);
+    } catch (const Error&) {
+      if (env_.Exists(folder)) throw;
+      return {};
+    }
+  }
+
   Env& env_;
   Path root_;
   // Keeps Remove from taking a folder that Create has made and not yet put a file in.

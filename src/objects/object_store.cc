@@ -1,6 +1,9 @@
 #include "objects/object_store.h"
 
+#include <fmt/format.h>
 #include <re2/re2.h>
+
+#include <random>
 
 #include "base/error.h"
 #include "objects/folder_store.h"
@@ -8,6 +11,18 @@
 #include "objects/s3_store.h"
 
 namespace kiln::objects {
+
+void RequireCreateIfAbsent(ObjectStore& store) {
+  std::random_device random;
+  const std::string key = fmt::format("probes/{:08x}{:08x}", random(), random());
+  store.CreateIfAbsent(key, "first");
+  const bool is_honoured = !store.CreateIfAbsent(key, "second") && store.ReadWhole(key) == "first";
+  store.Remove(key);
+  if (is_honoured) return;
+  throw Error(ErrorKind::kBadInput, fmt::format("{} does not honour `If-None-Match: *`, without which two nodes could "
+                                                "write over each other; use a server that does",
+                                                store.NameOf("")));
+}
 
 std::string CanonicalLocation(std::string_view location) {
   if (location.starts_with(kS3Scheme)) return S3Location::Parse(location).ToString();

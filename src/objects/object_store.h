@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/env.h"
 
@@ -38,7 +39,22 @@ class ObjectStore {
   virtual std::optional<uint64_t> SizeOf(std::string_view key) = 0;
   // Durably, with whatever an unfinished writer left. The object need not exist.
   virtual void Remove(std::string_view key) = 0;
+
+  // These three are for small objects that several processes use. Each takes effect whole or not at all; a write that
+  // throws may have taken effect, or may yet.
+  virtual void Put(std::string_view key, std::string_view bytes) = 0;
+  // False if the key is taken, which may be by this very call, if an answer was lost: read the object to tell.
+  virtual bool CreateIfAbsent(std::string_view key, std::string_view bytes) = 0;
+  // Empty if there is no such object.
+  virtual std::optional<std::string> ReadWhole(std::string_view key) = 0;
+
+  // The keys of the objects that lie `depth` folders below `folder`, sorted. What unfinished writers left may be among
+  // them, with a name that starts with a dot.
+  virtual std::vector<std::string> List(std::string_view folder, size_t depth) = 0;
 };
+
+// Tries CreateIfAbsent on a key under `probes/`. Throws kBadInput if the store lets it replace an object.
+void RequireCreateIfAbsent(ObjectStore& store);
 
 // The one spelling of a folder (absolute) or of `s3://bucket/prefix?options`. Throws kBadInput if it is neither, or if
 // it holds a secret.

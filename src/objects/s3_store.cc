@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -16,6 +17,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "objects/s3_requests.h"
 
 namespace kiln::objects {
 namespace {
@@ -74,6 +76,11 @@ class SignalsBlocked {
   sigset_t before_;
 };
 
+const char* CertificateBundle() {
+  const char* bundle = std::getenv("AWS_CA_BUNDLE");
+  return bundle == nullptr || *bundle == '\0' ? SystemCertificates() : bundle;
+}
+
 arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeClient(const S3Location& location,
                                                                    std::shared_ptr<OutageWatch> watch) {
   static std::mutex starting;
@@ -96,9 +103,7 @@ arrow::Result<std::shared_ptr<arrow::fs::S3FileSystem>> MakeClient(const S3Locat
   options.retry_strategy = std::move(watch);
   options.background_writes = false;  // So that an upload holds one part in memory.
   options.allow_delayed_open = true;  // So that a small object is one request.
-  const char* bundle = std::getenv("AWS_CA_BUNDLE");
-  if (bundle == nullptr || *bundle == '\0') bundle = SystemCertificates();
-  if (bundle != nullptr) options.tls_ca_file_path = bundle;
+  if (const char* bundle = CertificateBundle()) options.tls_ca_file_path = bundle;
   auto client = arrow::fs::S3FileSystem::Make(options);
   // Only now, so that it runs before the destructors of the statics that a client needs.
   if (is_first) KILN_CHECK(std::atexit([] { std::ignore = arrow::fs::FinalizeS3(); }) == 0);
@@ -165,6 +170,32 @@ class S3Store : public ObjectStore {
     if (*size) Require(status, "remove", key);
   }
 
+  void Put(std::string_view key, std::string_view bytes) override {
+    Request("write", key, [&](S3Requests& requests) { return requests.Put(key, bytes, /*only_if_absent=*/false); });
+  }
+
+  bool CreateIfAbsent(std::string_view key, std::string_view bytes) override {
+    return Request("write", key,
+                   [&](S3Requests& requests) { return requests.Put(key, bytes, /*only_if_absent=*/true); });
+  }
+
+  std::optional<std::string> ReadWhole(std::string_view key) override {
+    return Request("read", key, [&](S3Requests& requests) { return requests.Get(key); });
+  }
+
+  std::vector<std::string> List(std::string_view folder, size_t depth) override {
+    const std::string prefix = folder.empty() ? "" : std::string(folder) + '/';
+    std::vector<std::string> keys =
+        Request("list", prefix, [&](S3Requests& requests) { return requests.List(prefix); });
+    // Arrow leaves empty objects that stand for folders.
+    std::erase_if(keys, [&](std::string_view key) {
+      return key.empty() || key.ends_with('/') ||
+             std::cmp_not_equal(std::ranges::count(key.substr(prefix.size()), '/'), depth);
+    });
+    std::ranges::sort(keys);
+    return keys;
+  }
+
  private:
   class Writer : public ObjectWriter {
    public:
@@ -209,6 +240,20 @@ class S3Store : public ObjectStore {
     return *client_;
   }
 
+  template <typename Make>
+  std::invoke_result_t<Make, S3Requests&> Request(std::string_view action, std::string_view key, Make&& make) {
+    Client(action, key);
+    std::call_once(requests_made_, [this] {
+      const SignalsBlocked blocked;
+      requests_.emplace(location_, kSilenceSecondsMax, CertificateBundle());
+    });
+    try {
+      return make(*requests_);
+    } catch (const Error& error) {
+      Fail(action, key, error.what());
+    }
+  }
+
   // Call Client first. Empty only if the bucket is there, and the object is not.
   arrow::Result<std::optional<uint64_t>> Measure(std::string_view key) {
     if (const auto cause = watch_->Cause()) return arrow::Status::IOError(*cause);
@@ -242,6 +287,8 @@ class S3Store : public ObjectStore {
   std::mutex mutex_;
   std::shared_ptr<arrow::fs::FileSystem> client_;  // Set once.
   std::vector<Upload> unaborted_;
+  std::once_flag requests_made_;
+  std::optional<S3Requests> requests_;
 };
 
 }  // namespace

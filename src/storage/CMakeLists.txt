@@ -7,7 +7,8 @@ kiln_library(storage
           cold/leaving_blocks.cc cold/location.cc cold/metric_rewrite.cc cold/reader.cc cold/runs.cc cold/scan.cc
           cold/selection.cc cold/spiller.cc live/checkpoint.cc live/live_windows.cc live/positions.cc live/record.cc
           live/rule.cc live/window.cc own_series.cc own_sink.cc scan_bytes.cc shards.cc tuned_query.cc
-          active_series.cc admission.cc database.cc label_limits.cc refusals.cc
+          active_series.cc admission.cc database.cc label_limits.cc refusals.cc archive_adoption.cc commons.cc
+          replica_store.cc
   USES kiln_columnar kiln_compute kiln_index kiln_objects zstd::libzstd_shared)
 
 kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)

@@ -72,6 +72,15 @@ class Archive {
   // The cold files are purged of the tombstones up to this number. They go unless a block still needs them.
   void DropTombstonesThrough(uint64_t before);
 
+  // For a replica. The first two are a seal in two steps, between which writes go on.
+  void FreezeAll();
+  void SealFrozen();
+  // Replaces the blocks, frozen heads and cold days by those of `manifest`, which must hold the same samples, and whose
+  // files must be in the folder. False, changing nothing, if the live head does not fit over them.
+  bool Adopt(const Manifest& manifest);
+  // Removes the blocks and day lists that nothing uses. No day may be being rewritten.
+  void Sweep();
+
   uint64_t NewNumber() { return folder_.NewNumber(); }
   const index::SeriesIndex& index() const { return index_; }
   const OwnSeries& own_series() const { return folder_.manifest().own; }
@@ -91,6 +100,9 @@ class Archive {
 
   BlockTools tools() { return {*options_.env, folder_.layout(), index_, pool_, own_series()}; }
   void FinishSeal();
+  void AdoptBlocks(const Manifest& manifest, Revision& revision);
+  // Returns the days that it takes out.
+  std::vector<std::shared_ptr<const ColdDay>> AdoptDays(const Manifest& manifest, Revision& revision);
   // Adds the new blocks to `revision`, and returns those that they replace.
   BlockList Write(std::span<const Rewrite> rewrites, Revision& revision, bool is_bulk = false);
   void Apply(std::span<const Rewrite> rewrites);

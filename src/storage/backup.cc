@@ -62,13 +62,6 @@ void KeepColdFile(Env& env, objects::ObjectStore& from, objects::ObjectStore& to
   CopyColdFile(from, to, file);
 }
 
-std::string NewBackupName(int64_t now_ms) {
-  std::string time = FormatRfc3339(now_ms - now_ms % kSecondMs);
-  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
-  std::random_device random;
-  return fmt::format("{}-{:08x}{:08x}", time, random(), random());
-}
-
 void RequireSound(const Options& source) {
   const std::vector<std::string> faults = VerifyFolder(source).faults;
   if (faults.empty()) return;
@@ -77,6 +70,13 @@ void RequireSound(const Options& source) {
 }
 
 }  // namespace
+
+std::string NewBackupName(int64_t now_ms) {
+  std::string time = FormatRfc3339(now_ms - now_ms % kSecondMs);
+  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
+  std::random_device random;
+  return fmt::format("{}-{:08x}{:08x}", time, random(), random());
+}
 
 std::string WriteBackup(const Options& options, const Layout& layout, objects::ObjectStore& cold,
                         const Version& version, uint64_t next_number, const OwnSeries& own,

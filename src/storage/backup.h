@@ -10,6 +10,9 @@
 
 namespace kiln::storage {
 
+// The time, and some random digits.
+std::string NewBackupName(int64_t now_ms);
+
 // Makes a data folder under `layout.snapshots()` with the blocks and cold files of `version`, and returns its name.
 // Files are linked where that can be done. `next_number` is above all of theirs. `live_checkpoint` may be empty.
 std::string WriteBackup(const Options& options, const Layout& layout, objects::ObjectStore& cold,

@@ -99,6 +99,13 @@ void OpenedBlock::VerifyChunks() const {
   });
 }
 
+void CheckBlockBytes(const std::filesystem::path& path, const MappedFile& file) {
+  InFile(path, [&] {
+    const BlockIndex stored = BlockIndex::Decode(path, file.bytes());
+    CheckWords(WordsOf(file, stored), stored.chunk_checksum);
+  });
+}
+
 Block::Block(const OpenedBlock& opened, std::span<const uint32_t> ids, const OwnSeries& own) {
   const BlockIndex& stored = opened.stored;
   const std::span<const uint64_t> words = WordsOf(*opened.file, stored);

@@ -39,6 +39,9 @@ struct OpenedBlock {
   BlockIndex stored;
 };
 
+// Checks the checksums of a whole file, whatever has been checked before. Throws kCorrupt, naming it.
+void CheckBlockBytes(const std::filesystem::path& path, const MappedFile& file);
+
 // An immutable file with the samples of one partition in one window, mapped into memory. Thread-safe.
 class Block {
  public:

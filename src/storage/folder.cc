@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <random>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -53,6 +54,7 @@ Folder::Folder(const Options& options)
     env_.SyncDirectory(layout_.root);
   }
   next_number_ = manifest_.next_number;
+  if (options.is_replica()) replica_tag_ = std::random_device()();
   for (const std::filesystem::path& path : ListedFiles(layout_, manifest_)) {
     if (!env_.Exists(path)) FailDamaged(fmt::format("{} is missing", path.string()));
   }
@@ -67,6 +69,11 @@ void Folder::Create() {
     throw Error(ErrorKind::kBadInput, fmt::format("--partitions must be from 1 to {}", kPartitionsMax));
   }
   Commit({std::vector<Manifest::Partition>(options_.partitions)});
+}
+
+uint64_t Folder::NewNumber() {
+  if (options_.is_replica()) next_number_ = ((next_number_ >> 32) + 1) << 32 | replica_tag_;
+  return next_number_++;
 }
 
 void Folder::RemoveUnlisted() {
@@ -87,6 +94,12 @@ void Folder::RemoveUnlisted() {
 
 void Folder::Commit(Manifest manifest, std::span<const std::filesystem::path> added) {
   manifest.next_number = next_number_;
+  if (options_.is_replica()) {
+    // An adopted file may be one that this replica had given up.
+    for (const std::filesystem::path& path : added) std::erase(discarded_, path);
+    manifest_ = std::move(manifest);
+    return;
+  }
   const size_t discarded = discarded_.size();
   discarded_.insert(discarded_.end(), added.begin(), added.end());
   is_in_doubt_ = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -29,10 +30,12 @@ class Folder {
 
   const Layout& layout() const { return layout_; }
   const Manifest& manifest() const { return manifest_; }
-  uint64_t NewNumber() { return next_number_++; }
+  // They ascend. Those of a replica also differ from any other's, so that a number names one file in a whole cluster.
+  uint64_t NewNumber();
+  void SkipNumbersBefore(uint64_t number) { next_number_ = std::max(next_number_, number); }
 
   // Makes the `added` files durable, and then the manifest that lists them. If it throws, either manifest may be on
-  // disk, so they go only after a later commit.
+  // disk, so they go only after a later commit. A replica keeps its manifest in RAM alone.
   void Commit(Manifest manifest, std::span<const std::filesystem::path> added = {});
   // Makes sure that manifest() is the one on disk.
   void Confirm();
@@ -55,6 +58,7 @@ class Folder {
   Manifest manifest_;
   bool is_in_doubt_ = false;
   uint64_t next_number_ = 1;
+  uint32_t replica_tag_ = 0;
   std::vector<std::filesystem::path> discarded_;
 };
 

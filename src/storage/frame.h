@@ -23,6 +23,8 @@ enum class FrameKind : char {
   kAlerts = 'A',
   kClusterRecord = 'R',
   kAnnouncement = 'N',
+  kCutMarker = 'C',
+  kSharedManifest = 'H',
   kPowerChanges = 'P'
 };
 

@@ -227,6 +227,36 @@ void Head::Note(const SeriesChanges& changes) {
   Count(changes.counts);
 }
 
+bool Head::FitsOver(const Version& version, std::span<const SeriesTimes> gained) const {
+  std::vector<compute::PartitionView> views = version.on_host().partitions();
+  for (size_t i = 0; i < views.size(); ++i) views[i].overlay = partitions_[i].overlay.arena().words();
+  const auto read = [&](const compute::SeriesView& view, TimeRange range) {
+    Samples samples;
+    ReadSamples({&view, views.data(), version.on_host().segments().data()}, 0, range, samples);
+    return samples;
+  };
+
+  return std::ranges::all_of(gained, [&](const SeriesTimes& one) {
+    if (one.series >= series_.size()) return true;
+    compute::SeriesView patched = series_[one.series].view;
+    const compute::Run pages = std::exchange(patched.head, {});
+    bool is_after = true;
+    compute::ForEachChunkOfRun(
+        partitions_[patched.partition].pages.arena().words(), pages, {.max_ms = one.times.max_ms},
+        [&](const codec::Chunk& chunk, const uint64_t* /*words*/) { is_after &= chunk.first_ms > one.times.max_ms; });
+    if (!is_after || patched.overlay_chunks == 0) return is_after;
+
+    const codec::Chunk* patches = compute::DirectoryAt(views[patched.partition].overlay, patched.overlay_directory);
+    return std::ranges::all_of(std::span(patches, patched.overlay_chunks), [&](const codec::Chunk& patch) {
+      const TimeRange range = {patch.first_ms, patch.last_ms()};
+      version.Verify(range, pool_);
+      Samples held = read(patched, range);
+      const MergeCounts counts = MergeInto(held, read({.id = patched.id, .partition = patched.partition}, range));
+      return counts.added == 0 && counts.conflicting == 0;
+    });
+  });
+}
+
 void Head::Renumber(Renumbering renumbering) {
   auto& [index, new_ids] = renumbering;
   new_ids.resize(series_.size(), index::kNotIndexed);

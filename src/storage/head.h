@@ -53,6 +53,9 @@ class Head {
   // Their later samples do not count as the user's.
   void AddOwnSeries(const OwnSeries& added);
   void Note(const SeriesChanges& changes);
+  // Whether `version`, whose new blocks hold `gained`, can take the place of this one's: each series' pages must lie
+  // after its blocks, and its patches must hold all that they mask.
+  bool FitsOver(const Version& version, std::span<const SeriesTimes> gained) const;
   // Replaces the index, keeping every series that has samples. No head may be frozen. Set a matching version next.
   void Renumber(Renumbering renumbering);
 

@@ -50,6 +50,23 @@ void Journal::Commit(const IndexedBatch& batch) {
   if (self.error) std::rethrow_exception(self.error);
 }
 
+void Journal::AddUnlogged(std::span<const IndexedBatch> batches) {
+  const std::lock_guard lock(applying_);
+  std::vector<const IndexedBatch*> list;
+  list.reserve(batches.size());
+  for (const IndexedBatch& batch : batches) {
+    head_.Prepare(batch);
+    list.push_back(&batch);
+  }
+  head_.Add(list);
+  Publish();
+}
+
+bool Journal::HeadFitsOver(const Version& version, std::span<const SeriesTimes> gained) {
+  const std::lock_guard lock(applying_);
+  return head_.FitsOver(version, gained);
+}
+
 // `self` is the first in the queue.
 void Journal::Lead(Waiter& self) {
   Group group;

@@ -42,6 +42,11 @@ class Journal {
   // Returns when the batch is durable and visible. Batches that arrive during a sync share the next one.
   void Commit(const IndexedBatch& batch);
 
+  // For a replica, whose log is kept elsewhere: makes the batches visible together.
+  void AddUnlogged(std::span<const IndexedBatch> batches);
+  // As Head::FitsOver.
+  bool HeadFitsOver(const Version& version, std::span<const SeriesTimes> gained);
+
   // Cuts the log, and freezes the heads of the chosen partitions, which must not be frozen already. Partitions with
   // nothing unsealed are chosen too. Returns the position of the cut.
   uint64_t Freeze(std::vector<bool>& chosen);

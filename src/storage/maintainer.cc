@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "storage/commons.h"
 #include "storage/window.h"
 
 namespace kiln::storage {
@@ -43,7 +44,8 @@ double Maintainer::HeadPressure(const Journal::Load& load) const {
     bytes += usage.bytes + usage.frozen_bytes;
     series += usage.active_series;
   }
-  const uint64_t allowed = std::max({options_.head_bytes_min, series * kHeadBytesPerSeries, uint64_t{1}});
+  const uint64_t allowed =
+      std::max({ShareOf(options_, options_.head_bytes_min), series * kHeadBytesPerSeries, uint64_t{1}});
   return static_cast<double>(bytes) /
          static_cast<double>(std::min(allowed, kPartitionHeadBytesMax * load.partitions.size()));
 }

@@ -32,12 +32,13 @@ class Maintainer {
   // Gives `work` the archive to itself.
   void WithArchive(const std::function<void(Archive&)>& work);
 
+  // How full the head is; a seal is due from 1 on.
+  double HeadPressure(const Journal::Load& load) const;
   uint64_t failures() const { return failures_; }
 
  private:
   // How full the head or the log is, whichever is fuller; a seal is due from 1 on.
   double Pressure(const Journal::Load& load) const;
-  double HeadPressure(const Journal::Load& load) const;
   std::optional<uint32_t> PartitionToSeal();
   void NoteOutcome(std::string failure);
   // Logs and counts a failure.

@@ -73,39 +73,41 @@ ColdTotals ColdTotals::Read(ByteReader& reader) {
 
 Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
   const auto file = env.Map(path);
-  return InFile(path, [&] {
-    const auto payload = ReadFrame(FrameKind::kManifest, file->bytes(), 0);
-    if (!payload) FailDamaged("its checksum is wrong");
-    ByteReader reader(*payload);
-    Manifest manifest{std::vector<Partition>(reader.Count())};
-    if (manifest.partitions.empty() || manifest.partitions.size() > kPartitionsMax) {
-      FailDamaged("bad number of partitions");
-    }
-    for (Partition& partition : manifest.partitions) {
-      partition.log_position = ReadFileNumber(reader);
-      partition.blocks.resize(reader.Count());
-      for (uint64_t& block : partition.blocks) block = reader.Varint();
-      partition.spilled_through_ms = reader.SignedVarint();
-      if (partition.spilled_through_ms != INT64_MIN) CheckedTime(partition.spilled_through_ms);
-    }
-    manifest.next_number = ReadFileNumber(reader);
-    for (size_t count = reader.Count(); count > 0; --count) manifest.tombstones.push_back(ReadTombstone(reader));
-    manifest.cold_location = reader.String();
-    manifest.days.resize(reader.Count());
-    for (ColdDay& day : manifest.days) {
-      day = {reader.SignedVarint(), reader.Varint(), ColdTotals::Read(reader)};
-      day.user = {ReadSampleTimes(reader), reader.Varint(), reader.Varint()};
-    }
-    manifest.garbage.resize(reader.Count());
-    for (std::string& key : manifest.garbage) key = ReadColdKey(reader);
-    manifest.own = OwnSeries::Read(reader);
-    CheckNumbers(manifest);
-    CheckDays(manifest.days);
-    return manifest;
-  });
+  return InFile(path, [&] { return Decode(file->bytes()); });
 }
 
-void Manifest::Write(Env& env, const std::filesystem::path& path) const {
+Manifest Manifest::Decode(std::string_view bytes) {
+  const auto payload = ReadFrame(FrameKind::kManifest, bytes, 0);
+  if (!payload) FailDamaged("its checksum is wrong");
+  ByteReader reader(*payload);
+  Manifest manifest{std::vector<Partition>(reader.Count())};
+  if (manifest.partitions.empty() || manifest.partitions.size() > kPartitionsMax) {
+    FailDamaged("bad number of partitions");
+  }
+  for (Partition& partition : manifest.partitions) {
+    partition.log_position = ReadFileNumber(reader);
+    partition.blocks.resize(reader.Count());
+    for (uint64_t& block : partition.blocks) block = reader.Varint();
+    partition.spilled_through_ms = reader.SignedVarint();
+    if (partition.spilled_through_ms != INT64_MIN) CheckedTime(partition.spilled_through_ms);
+  }
+  manifest.next_number = ReadFileNumber(reader);
+  for (size_t count = reader.Count(); count > 0; --count) manifest.tombstones.push_back(ReadTombstone(reader));
+  manifest.cold_location = reader.String();
+  manifest.days.resize(reader.Count());
+  for (ColdDay& day : manifest.days) {
+    day = {reader.SignedVarint(), reader.Varint(), ColdTotals::Read(reader)};
+    day.user = {ReadSampleTimes(reader), reader.Varint(), reader.Varint()};
+  }
+  manifest.garbage.resize(reader.Count());
+  for (std::string& key : manifest.garbage) key = ReadColdKey(reader);
+  manifest.own = OwnSeries::Read(reader);
+  CheckNumbers(manifest);
+  CheckDays(manifest.days);
+  return manifest;
+}
+
+std::string Manifest::Encode() const {
   std::string payload;
   AppendVarint(payload, partitions.size());
   for (const Partition& partition : partitions) {
@@ -129,7 +131,9 @@ void Manifest::Write(Env& env, const std::filesystem::path& path) const {
   AppendVarint(payload, garbage.size());
   for (const std::string& key : garbage) AppendString(payload, key);
   own.AppendTo(payload);
-  ReplaceFile(env, path, FrameHeader(FrameKind::kManifest, 0, payload) + payload);
+  return FrameHeader(FrameKind::kManifest, 0, payload) + payload;
 }
+
+void Manifest::Write(Env& env, const std::filesystem::path& path) const { ReplaceFile(env, path, Encode()); }
 
 }  // namespace kiln::storage

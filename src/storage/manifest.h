@@ -56,6 +56,8 @@ struct Manifest {
 
   // Throws kCorrupt.
   static Manifest Read(Env& env, const std::filesystem::path& path);
+  static Manifest Decode(std::string_view bytes);
+  std::string Encode() const;
   // Atomically and durably. If it throws, either manifest may be the one on disk.
   void Write(Env& env, const std::filesystem::path& path) const;
 };

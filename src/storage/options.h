@@ -12,11 +12,16 @@
 #include "compute/accelerator.h"
 #include "storage/live/rule.h"
 
+namespace kiln::objects {
+class ObjectStore;
+}
 namespace kiln::tuning {
 struct Tuner;
 }
 
 namespace kiln::storage {
+
+class Commons;
 
 inline constexpr uint32_t kPartitionsMax = 64;
 
@@ -62,6 +67,11 @@ struct Options {
   uint32_t row_group_rows = 128 << 10;
   // Without this no thread is started, and only Flush, Settle and a full head do the background work.
   bool works_in_background = true;
+
+  // A ReplicaStore, and no other, has these two.
+  std::shared_ptr<Commons> commons;
+  std::shared_ptr<objects::ObjectStore> cold_store;  // In place of `cold`.
+  bool is_replica() const { return commons != nullptr; }
 };
 
 }  // namespace kiln::storage

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace kiln::storage {
 
@@ -33,6 +34,13 @@ void Revision::Drop(const BlockList& blocks) {
   Remove(blocks);
 }
 
+void Revision::DropFrozen(uint32_t partition) {
+  const std::shared_ptr<const FrozenHead> frozen = std::exchange(partitions[partition].frozen, nullptr);
+  if (!frozen) return;
+  for (const uint32_t id : frozen->runs.Series()) NoteLoss(partition, id);
+  for (const compute::SeriesView& view : frozen->patched_series) NoteLoss(partition, view.id);
+}
+
 void Revision::Hide(const std::shared_ptr<const Block>& block, std::span<const uint32_t> series) {
   RunTable runs = block->runs().Without(series);
   if (runs.size() == 0) return Drop({block});
@@ -44,10 +52,12 @@ void Revision::Hide(const std::shared_ptr<const Block>& block, std::span<const u
 }
 
 void Revision::NoteLosses(const Block& block) {
-  for (const uint32_t id : block.runs().Series()) {
-    if (id >= losers_.size()) losers_.resize(id + 1);
-    losers_[id] = static_cast<uint8_t>(1 + block.partition());
-  }
+  for (const uint32_t id : block.runs().Series()) NoteLoss(block.partition(), id);
+}
+
+void Revision::NoteLoss(uint32_t partition, uint32_t id) {
+  if (id >= losers_.size()) losers_.resize(id + 1);
+  losers_[id] = static_cast<uint8_t>(1 + partition);
 }
 
 void Revision::ListIn(Manifest& manifest) const {

@@ -23,6 +23,8 @@ class Revision {
   void Remove(const BlockList& blocks);
   // The same for blocks whose samples are not all in the added ones.
   void Drop(const BlockList& blocks);
+  // Takes a frozen head out, whose samples need not be in any block.
+  void DropFrozen(uint32_t partition);
   // Hides `series`, which ascend, in the block of that number. A block with none left is dropped.
   void Hide(const std::shared_ptr<const Block>& block, std::span<const uint32_t> series);
 
@@ -38,6 +40,7 @@ class Revision {
 
  private:
   void NoteLosses(const Block& block);
+  void NoteLoss(uint32_t partition, uint32_t id);
 
   std::vector<uint8_t> losers_;  // By id: 1 + the partition of a series that may have lost samples, else 0.
 };

@@ -41,7 +41,7 @@ class Store : public Database {
   // Forgets what was read from the cold tier, for benchmarks and tests.
   void EmptyColdCache();
 
- private:
+ protected:
   struct Parts;
   std::unique_ptr<Parts> parts_;
 };

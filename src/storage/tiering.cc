@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "storage/commons.h"
 #include "storage/ram_shares.h"
 
 namespace kiln::storage {
@@ -57,7 +58,7 @@ std::map<int, TierRoom> HotRooms(const Options& options, int64_t from_ms) {
     compute::Accelerator& shard = options.accelerator->shard(number);
     if (shard.device().is_lost()) continue;
     const uint64_t bytes = options.hot_bytes.value_or(shard.device().memory_bytes() / 10 * 6);
-    rooms.try_emplace(shard.card(), from_ms, options.hot_age_ms, bytes);
+    rooms.try_emplace(shard.card(), from_ms, options.hot_age_ms, ShareOf(options, bytes));
   }
   return rooms;
 }
@@ -81,7 +82,7 @@ void Assign(const Options& options, int64_t newest_ms, std::span<PartitionVersio
 
   const int64_t from_ms = AgeOriginMs(options, newest_ms);
   std::map<int, TierRoom> hot_rooms = HotRooms(options, from_ms);
-  TierRoom warm(from_ms, options.warm_age_ms, RamShares(options).warm_block_bytes);
+  TierRoom warm(from_ms, options.warm_age_ms, ShareOf(options, RamShares(options).warm_block_bytes));
   for (PlacedBlock* placed : blocks) {
     const Block& block = *placed->block;
     const auto hot = hot_rooms.empty() ? hot_rooms.end() : hot_rooms.find(HomeOf(options, block).card());

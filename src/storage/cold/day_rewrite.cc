@@ -20,7 +20,8 @@ class DayRewriter {
   DayRewriter(const DayTools& tools, const DayTask& task)
       : tools_(tools),
         task_(task),
-        reader_(*tools.options.env, tools.layout, tools.objects, RamShares(tools.options).spill),
+        reader_(*tools.options.env, tools.layout, tools.objects,
+                std::make_shared<ColdMemory>(RamShares(tools.options).spill)),
         blocks_(task.blocks, task.index),
         shared_{reader_, blocks_, task.tombstones, tools.interrupt, tools.options.row_group_rows, task.closes_day},
         list_(*tools.options.env, tools.layout.DayListPath(task.number)) {
@@ -74,7 +75,8 @@ class DayRewriter {
   void Enqueue(std::unique_ptr<MetricRewrite> rewrite) {
     for (size_t i = 0; i < rewrite->new_files(); ++i) {
       files_.push_back({rewrite.get(), i});
-      keys_.push_back(ColdKey(task_.day, rewrite->metric(), fmt::format("{:010}-{}-{:08x}", task_.number, i, token_)));
+      keys_.push_back(ColdKey(task_.day, rewrite->metric(),
+                              fmt::format("{:010}-{}-{:08x}{}", task_.number, i, token_, task_.mark)));
     }
     batch_series_ += rewrite->series();
     batch_.push_back(std::move(rewrite));

@@ -23,6 +23,7 @@ struct DayTask {
   BlockList blocks;  // To spill. They are verified, and in the order of their version.
   index::SeriesIndex index;
   bool closes_day = false;
+  std::string mark;  // Ends the name of each new file.
 };
 
 // It borrows what it is made of.

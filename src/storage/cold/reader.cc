@@ -29,20 +29,20 @@ struct ColdReader::PackedGroup {
 };
 
 std::shared_ptr<const DayContents> ColdReader::Contents(const ColdDay& day) {
-  return cache_.Get<DayContents>(fmt::format("contents {}", day.number),
-                                 [&] { return DayListReader(env_, layout_.DayListPath(day.number)).Contents(); });
+  return cache().Get<DayContents>(fmt::format("contents {}", day.number),
+                                  [&] { return DayListReader(env_, layout_.DayListPath(day.number)).Contents(); });
 }
 
 std::shared_ptr<const MetricDay> ColdReader::Read(const ColdDay& day, const DayContents::Metric& metric) {
-  return cache_.Get<MetricDay>(fmt::format("metric {} {}", day.number, metric.offset),
-                               [&] { return DayListReader(env_, layout_.DayListPath(day.number)).Read(metric); });
+  return cache().Get<MetricDay>(fmt::format("metric {} {}", day.number, metric.offset),
+                                [&] { return DayListReader(env_, layout_.DayListPath(day.number)).Read(metric); });
 }
 
 std::shared_ptr<const ColdReader::PackedGroup> ColdReader::Fetch(const ColdGroup& group) {
-  return cache_.Get<PackedGroup>(fmt::format("group {} {}", group.key, group.place.offset), [&] {
+  return cache().Get<PackedGroup>(fmt::format("group {} {}", group.key, group.place.offset), [&] {
     const std::string bytes = objects_.Read(group.key, group.place.offset, group.place.bytes());
     read_bytes_ += bytes.size();
-    return decoders_.With([&](columnar::RowGroupDecoder& decoder) {
+    return memory_->decoders.With([&](columnar::RowGroupDecoder& decoder) {
       const Samples& samples = DecodeGroup(objects_, group, bytes, decoder);
       PackedGroup packed;
       size_t first = 0;

@@ -21,18 +21,23 @@ namespace kiln::storage {
 
 using PackedRuns = std::vector<std::shared_ptr<const PackedRun>>;
 
+// What reading the cold tier may hold. Readers can share it if their files have distinct numbers.
+struct ColdMemory {
+  explicit ColdMemory(const ReaderShares& shares)
+      : cache(shares.cache_bytes), decoders(shares.decoders), tile_bytes(shares.tile_bytes) {}
+
+  Cache cache;
+  Decoders decoders;
+  Slots tile_bytes;
+};
+
 // Reads day lists and row groups through a cache, where row groups lie as chunks. Thread-safe.
 // It throws kCorrupt, naming the file, and kUnavailable.
 class ColdReader {
  public:
   // Borrows `env` and `objects`.
-  ColdReader(Env& env, Layout layout, objects::ObjectStore& objects, const ReaderShares& shares)
-      : env_(env),
-        layout_(std::move(layout)),
-        objects_(objects),
-        cache_(shares.cache_bytes),
-        decoders_(shares.decoders),
-        tile_bytes_(shares.tile_bytes) {}
+  ColdReader(Env& env, Layout layout, objects::ObjectStore& objects, std::shared_ptr<ColdMemory> memory)
+      : env_(env), layout_(std::move(layout)), objects_(objects), memory_(std::move(memory)) {}
 
   std::shared_ptr<const DayContents> Contents(const ColdDay& day);
   std::shared_ptr<const MetricDay> Read(const ColdDay& day, const DayContents::Metric& metric);
@@ -41,9 +46,9 @@ class ColdReader {
   // The same for many, with one request for each row group.
   PackedRuns Fetch(std::span<const RunRef* const> refs, ThreadPool& pool, const Interrupt& interrupt);
 
-  Cache& cache() { return cache_; }
+  Cache& cache() { return memory_->cache; }
   // A scan holds a slot for each byte that it has fetched.
-  Slots& tile_bytes() { return tile_bytes_; }
+  Slots& tile_bytes() { return memory_->tile_bytes; }
   uint64_t read_bytes() const { return read_bytes_; }
 
  private:
@@ -53,9 +58,7 @@ class ColdReader {
   Env& env_;
   Layout layout_;
   objects::ObjectStore& objects_;
-  Cache cache_;
-  Decoders decoders_;
-  Slots tile_bytes_;
+  std::shared_ptr<ColdMemory> memory_;
   std::atomic<uint64_t> read_bytes_ = 0;
 };
 

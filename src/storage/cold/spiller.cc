@@ -82,10 +82,10 @@ Spiller::~Spiller() {
 // Not the store's pool, whose threads must not wait for the network.
 ThreadPool& Spiller::Pass::pool() { return started_pool ? *started_pool : started_pool.emplace(threads); }
 
-void Spiller::Settle(bool is_flush) {
+void Spiller::Settle(bool is_flush, const SpillTerms& terms) {
   if (options_.read_only || !options_.spills) return;
   const std::lock_guard lock(working_);
-  Pass pass{RamShares(options_).spill_threads};
+  Pass pass{RamShares(options_).spill_threads, terms, {0, [&] { return stopping_ || terms.is_abandoned(); }}};
   maintainer_.WithArchive([&](Archive& archive) {
     const std::optional<int64_t> horizon_ms = archive.RetentionHorizonMs();
     if (!horizon_ms) return;
@@ -99,6 +99,11 @@ void Spiller::Settle(bool is_flush) {
   if (pass.damage) std::rethrow_exception(pass.damage);
   // The background reports a damaged block once, but no flush may succeed while it stays behind.
   if (is_flush) RequireNoDamageLeftBehind(*archive_.CurrentVersion());
+}
+
+void Spiller::ForgetPurges() {
+  const std::lock_guard lock(working_);
+  purged_through_ = 0;
 }
 
 void Spiller::Purge(Pass& pass) {
@@ -138,6 +143,7 @@ void Spiller::Spill(Pass& pass) {
     pass.pool().ParallelFor(task->blocks.size(), [&](size_t i) { task->blocks[i]->IsSound(); });
     std::erase_if(task->blocks, [](const auto& block) { return block->is_known_damaged(); });
     if (!task->blocks.empty()) Rewrite(*std::exchange(task, {}), pass);
+    if (!pass.terms.has_time()) break;
   }
   RequireNoDamageLeftBehind(*archive_.CurrentVersion());
 }
@@ -165,12 +171,13 @@ std::optional<DayTask> Spiller::NextSpill(const Pass& pass, uint64_t numbers_end
 
 void Spiller::Rewrite(DayTask task, Pass& pass) {
   const gpu::Trace trace("spill");
+  task.mark = pass.terms.mark;
   if (pass.expiry) task.tombstones.push_back(*pass.expiry);
   const auto announce = [this](std::span<const std::string> keys) {
     maintainer_.WithArchive([&](Archive& archive) { archive.ListGarbage(keys); });
   };
   try {
-    if (const auto update = RewriteDay({options_, layout_, objects_, pass.pool(), interrupt_, announce}, task)) {
+    if (const auto update = RewriteDay({options_, layout_, objects_, pass.pool(), pass.interrupt, announce}, task)) {
       maintainer_.WithArchive([&](Archive& archive) {
         if (archive.Commit(*update)) spilled_blocks_ += update->spilled.size();
       });
@@ -189,8 +196,9 @@ void Spiller::RemoveGarbage(Pass& pass) {
   maintainer_.WithArchive([&](Archive& archive) { keys = archive.RemovableGarbage(); });
   if (keys.empty()) return;
   pass.pool().ParallelFor(keys.size(), [&](size_t i) {
-    interrupt_.Check();
-    objects_.Remove(keys[i]);
+    pass.interrupt.Check();
+    // Other replicas may list the file. The cluster collects it.
+    if (!options_.is_replica()) objects_.Remove(keys[i]);
   });
   maintainer_.WithArchive([&](Archive& archive) { archive.ForgetGarbage(keys); });
 }

@@ -12,6 +12,7 @@
 #include "base/interrupt.h"
 #include "objects/object_store.h"
 #include "storage/cold/day_rewrite.h"
+#include "storage/cold/spill_terms.h"
 #include "storage/maintainer.h"
 
 namespace kiln::storage {
@@ -27,7 +28,9 @@ class Spiller {
 
   // Does what is due, on the caller's thread. Only whole days expire, unless `is_flush`. It goes on past a
   // damaged day, and throws at the end.
-  void Settle(bool is_flush);
+  void Settle(bool is_flush, const SpillTerms& terms = {});
+  // Call when the cold files have been replaced by others, which may hold what these no longer did.
+  void ForgetPurges();
 
   uint64_t spilled_blocks() const { return spilled_blocks_; }
   uint64_t failures() const { return failures_; }
@@ -38,6 +41,8 @@ class Spiller {
     ThreadPool& pool();
 
     size_t threads;
+    const SpillTerms& terms;
+    Interrupt interrupt;
     std::optional<Tombstone> expiry;
     std::set<int64_t> damaged_days;
     std::exception_ptr damage;
@@ -63,7 +68,6 @@ class Spiller {
   std::mutex waiting_;
   std::condition_variable stopped_;
   std::atomic<bool> stopping_ = false;
-  const Interrupt interrupt_{0, [this] { return stopping_.load(); }};
   std::atomic<uint64_t> spilled_blocks_ = 0;
   std::atomic<uint64_t> failures_ = 0;
   std::thread thread_;

@@ -69,6 +69,7 @@ void LiveWindows::ChangeRules(std::span<const LiveRule> rules) {
 }
 
 void LiveWindows::Load() {
+  KILN_CHECK(!options_.is_replica() || !log_);
   is_stale_ = true;
   if (log_) log_->Cut();  // A write that failed must not come back.
   LiveCheckpoint checkpoint = LiveCheckpoint::Read(*options_.env, layout_.live_checkpoint());
@@ -87,7 +88,7 @@ void LiveWindows::Load() {
 
 void LiveWindows::Install(LiveCheckpoint checkpoint, bool on_gpu) {
   is_stale_ = true;
-  compute::Accelerator* const accelerator = options_.accelerator.get();
+  compute::Accelerator* const accelerator = options_.is_replica() ? nullptr : options_.accelerator.get();
   windows_.clear();
   checkpoint_groups_ = 0;
   for (const SavedWindow& saved : checkpoint.windows) {
@@ -131,6 +132,18 @@ void LiveWindows::Write(const Batch& batch, const Deliveries& deliveries,
     throw;
   }
   if (!split.record.empty()) Commit(split.record);
+}
+
+std::optional<Batch> LiveWindows::Bin(const Batch& batch, const Deliveries& deliveries, int64_t now_ms) {
+  if (rules_.empty()) return std::nullopt;
+  SplitBatch split = SplitByRules(rules_, batch, deliveries, now_ms);
+  if (!split.record.empty()) WithBins([&] { Apply(split.record, counts_); });
+  return std::move(split.raw);
+}
+
+bool LiveWindows::has_closed_bins() const {
+  const std::lock_guard lock(bins_mutex_);
+  return std::ranges::any_of(windows_, [](const LiveWindow& window) { return window.closed_bins() > 0; });
 }
 
 // Whoever gets the lock commits all that has queued up, so those who waited for a sync share the next one.
@@ -240,7 +253,7 @@ void LiveWindows::Replace(LiveCheckpoint checkpoint) {
   const uint64_t position = checkpoint.log_position = log_->Cut();
   const std::string bytes = checkpoint.Encode();
   try {
-    ReplaceFile(*options_.env, layout_.live_checkpoint(), bytes);
+    if (!options_.is_replica()) ReplaceFile(*options_.env, layout_.live_checkpoint(), bytes);
   } catch (...) {
     // Either checkpoint may be the one on disk now, and the bins must follow that one.
     const std::lock_guard lock(bins_mutex_);
@@ -261,6 +274,7 @@ std::string LiveWindows::Checkpoint(std::span<const compute::Selection> deleted)
   LiveCheckpoint checkpoint = Save();
   for (SavedWindow& saved : checkpoint.windows) {
     for (const compute::Selection& selection : deleted) DeleteBins(selection, saved);
+    if (options_.is_replica()) SortGroups(saved.open);  // So that replicas can compare their checkpoints.
   }
   std::string bytes = checkpoint.Encode();
   Replace(std::move(checkpoint));

@@ -28,6 +28,12 @@ class LiveWindows {
   // Gives `store_raw` the samples that no rule drops, and bins the events. On return both are durable and visible.
   // After a PartialWrite the events are binned too, unless it is worth retrying.
   void Write(const Batch& batch, const Deliveries& deliveries, const std::function<void(const Batch&)>& store_raw);
+  // For a replica, in place of Write: the bins stay in RAM, where sums repeat exactly, and have no log of their own.
+  // Bin returns the samples that no rule drops, unless that is all of them. These three are for one thread.
+  std::optional<Batch> Bin(const Batch& batch, const Deliveries& deliveries, int64_t now_ms);
+  bool has_closed_bins() const;
+  void StoreClosed();
+
   // Call it before taking a snapshot of the store, so that a bin which closes in between is in both, and not in
   // neither.
   std::vector<OpenSeries> Read(const compute::Selection& selection);
@@ -57,7 +63,6 @@ class LiveWindows {
   void Install(LiveCheckpoint checkpoint, bool on_gpu);
   // Runs `work` on sound bins, and once more on the CPU if the GPU fails.
   void WithBins(const std::function<void()>& work);
-  void StoreClosed();
   void TidyUp(bool always_checkpoints);
   LiveCheckpoint Save();
   void Replace(LiveCheckpoint checkpoint);

@@ -204,6 +204,16 @@ bool MayPickSeriesOf(const LiveRule& rule, const compute::Selection& selection) 
   });
 }
 
+void SortGroups(BinList& bins) {
+  const StringList keys = std::exchange(bins.group_keys, {});
+  std::ranges::stable_sort(bins.entries, {}, [&](const BinList::Entry& entry) { return keys[entry.group]; });
+  uint32_t last_group = kNoGroup;
+  for (BinList::Entry& entry : bins.entries) {
+    if (std::exchange(last_group, entry.group) != entry.group) bins.group_keys.Add(keys[entry.group]);
+    entry.group = static_cast<uint32_t>(bins.group_keys.size() - 1);
+  }
+}
+
 void DeleteBins(const compute::Selection& selection, SavedWindow& saved) {
   for (const std::string_view suffix : kLiveSuffixes) {
     if (!AcceptsMetric(selection.matchers, SeriesName(saved.rule, suffix))) return;

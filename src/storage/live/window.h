@@ -81,6 +81,8 @@ class LiveWindow {
 // Whether the selection could pick one of the rule's series.
 bool MayPickSeriesOf(const LiveRule& rule, const compute::Selection& selection);
 
+// Orders the groups by their keys, and leaves out those without a bin.
+void SortGroups(BinList& bins);
 // Takes out the open bins of which `selection` picks all four series.
 void DeleteBins(const compute::Selection& selection, SavedWindow& saved);
 
