@@ -2,6 +2,8 @@
 #include <absl/strings/match.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <librdkafka/rdkafka.h>
+#include <librdkafka/rdkafka_mock.h>
 
 #include <atomic>
 #include <csignal>
@@ -362,6 +364,40 @@ TEST(ClusterOnKafka, RunsOnTheMockBroker) {
   CheckValues(a1, a2);
   EXPECT_THAT(ErrorOf(ErrorKind::kBadInput, [&] { TestNode(broker.cluster(), "a1", 4 * kSecondMs); }),
               HasSubstr("the node id a1 is in use by the process at http://a1"));
+}
+
+TEST(ClusterOnKafka, FollowsANewLeaderAndOutlivesItsProducer) {
+  constexpr int16_t kProduceRequest = 0;
+  constexpr int16_t kListOffsetsRequest = 2;
+  const MockBroker broker(2);
+  const std::unique_ptr<Log> log = OpenKafkaLog(broker.cluster());
+  const std::unique_ptr<Log> other = OpenKafkaLog(broker.cluster());
+  const std::unique_ptr<LogReader> reader = other->Read(1, 0);
+  ASSERT_EQ(rd_kafka_mock_broker_add(broker.handle(), 2), RD_KAFKA_RESP_ERR_NO_ERROR);
+  for (int32_t offset = 0; offset < 4; ++offset) {
+    rd_kafka_mock_partition_set_leader(broker.handle(), "kiln.log", 1, 2 - offset % 2);
+    EXPECT_THAT(log->Append({{{1, std::to_string(offset)}}}), ElementsAre(offset));
+    rd_kafka_mock_push_request_errors(broker.handle(), kListOffsetsRequest, 2, RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE,
+                                      RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE);
+    EXPECT_THAT(other->EndOffsets({}), ElementsAre(0, offset + 1));
+    EXPECT_EQ(ReadUpTo(*reader, offset + 1).at(0).bytes, std::to_string(offset));
+  }
+
+  rd_kafka_mock_push_request_errors(broker.handle(), kProduceRequest, 1,
+                                    RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER);
+  const auto append = [&] { return ErrorOf(ErrorKind::kUnavailable, [&] { log->Append({{{1, "4"}}}); }); };
+  EXPECT_THAT(append(), HasSubstr("has not confirmed a write to kiln.log"));
+  EXPECT_TRUE(Eventually([&] { return append() == "no error"; }));
+  EXPECT_THAT(other->EndOffsets({}), ElementsAre(0, 5));
+}
+
+TEST(ClusterOnKafka, LeavesDutiesToAPredecessorThatMayBeFrozen) {
+  const MockBroker broker(kTestPartitions);
+  const Announcement frozen = {.facts = {"a1", "a"}, .process = 1, .session_ms = kLongSessionMs};
+  Bulletin(broker.cluster(), frozen.facts, 1, {}, [] {}).Post(kNodeKey, "a1", EncodeAnnouncement(frozen), {});
+  const TestNode a1(broker.cluster(), "a1", kLongSessionMs);
+  ASSERT_TRUE(Eventually([&] { return AreSettled({&a1}, {"a1"}) && a1->trouble().empty(); }));
+  EXPECT_EQ(CountHeldDuties({&a1}), 0);
 }
 
 TEST(ClusterOnKafka, SaysWhatIsWrongAtTheStart) {

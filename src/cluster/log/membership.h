@@ -45,6 +45,7 @@ struct MembershipOptions {
   // These are called in order, on a thread that does nothing else, so they may be slow; and maybe before JoinCluster
   // returns. A node that is cut off keeps its partitions until it is back and learns who has them. So two nodes of a
   // set can hold one for a while.
+  // They must not call Leave, nor destroy the membership.
   std::function<void(uint32_t partition)> on_gained;
   std::function<void(uint32_t partition)> on_lost;
   // At most once, after all partitions were lost: the node is out for good, as when another process has taken its id.

@@ -39,4 +39,6 @@ MockBroker::MockBroker(uint32_t partitions, const std::string& name)
 
 MockBroker::~MockBroker() = default;
 
+rd_kafka_mock_cluster_t* MockBroker::handle() const { return parts_->mock.get(); }
+
 }  // namespace kiln::cluster

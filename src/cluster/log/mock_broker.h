@@ -6,6 +6,8 @@
 
 #include "cluster/log/kafka_cluster.h"
 
+struct rd_kafka_mock_cluster_s;
+
 namespace kiln::cluster {
 
 // librdkafka's imitation of a broker, on 127.0.0.1 and in this process, with a cluster's topics. It is for benchmarks
@@ -17,6 +19,8 @@ class MockBroker {
 
   // Its address is in `brokers`. Other processes need `settings` too.
   const KafkaCluster& cluster() const { return cluster_; }
+  // For rdkafka_mock.h, which can plant faults.
+  rd_kafka_mock_cluster_s* handle() const;
 
  private:
   struct Parts;
