@@ -5,6 +5,14 @@ kiln_library(gpu
 kiln_library(gpu_testing SOURCES test_faults.cu USES kiln_gpu)
 kiln_library(nccl_testing SOURCES nccl/test_nccl.cc USES kiln_gpu)
 
+# It takes the place of each call to CUDA's runtime that it defines.
+kiln_library(cuda_testing SOURCES test_cuda.cc USES kiln_gpu)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_cuda.cc)
+file(READ test_cuda.cc fake_source)
+string(REGEX MATCHALL "KILN_FAKE\\(_*cuda[A-Za-z0-9_]+" faked_calls "${fake_source}")
+list(TRANSFORM faked_calls REPLACE "KILN_FAKE\\(" "LINKER:--wrap=")
+target_link_options(kiln_cuda_testing INTERFACE ${faked_calls})
+
 kiln_library(nvml SOURCES nvml.cc USES kiln_base CUDA::toolkit ${CMAKE_DL_LIBS})
 
 # The stand-in for the driver's library has a folder of its own, which tests put on LD_LIBRARY_PATH.

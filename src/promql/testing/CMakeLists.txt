@@ -15,3 +15,4 @@ kiln_test(promql_store OPTIMIZED
 kiln_test(shards
   SOURCES ../real_nccl_test.cc ../shards_test.cc ../../gpu/nccl/group_test.cc
   USES kiln_base_testing kiln_promql_testing)
+kiln_test(cards SOURCES ../cards_test.cc USES kiln_cuda_testing kiln_promql_testing)
