@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <numeric>
 #include <random>
@@ -129,6 +130,32 @@ TEST_P(ContractTest, ThreadsFillAndEmptyTheSameFolder) {
   EXPECT_THAT(Stored(), IsEmpty());
 }
 
+TEST_P(ContractTest, OfManyThatCreateAKeyOneWinsAndSmallObjectsAreListed) {
+  RequireCreateIfAbsent(*store);
+  EXPECT_EQ(store->ReadWhole(kKey), std::nullopt);
+  EXPECT_THAT(store->List("day=2026-01-02", 1), IsEmpty());
+  for (int round = 0; round < 10; ++round) {
+    store->Remove(kKey);
+    std::array<bool, 6> has_won = {};
+    std::vector<std::jthread> racers;
+    racers.reserve(has_won.size());
+    for (size_t i = 0; i < has_won.size(); ++i) {
+      racers.emplace_back([&, i] { has_won[i] = store->CreateIfAbsent(kKey, RandomBytes(5000 + i)); });
+    }
+    racers.clear();
+    ASSERT_EQ(std::ranges::count(has_won, true), 1);
+    ASSERT_TRUE(store->ReadWhole(kKey) == RandomBytes(5000 + (std::ranges::find(has_won, true) - has_won.begin())));
+  }
+
+  store->Put(kKey, "");
+  EXPECT_EQ(store->ReadWhole(kKey), "");
+  store->Put("day=2026-01-02/a/b", "b");
+  store->Put("day=2026-01-020/a/b", "b");
+  EXPECT_THAT(store->List("day=2026-01-02", 1), ElementsAre("day=2026-01-02/a/b", kKey));
+  EXPECT_THAT(store->List("day=2026-01-02/a", 0), ElementsAre("day=2026-01-02/a/b"));
+  EXPECT_EQ(Stored().size(), 3);
+}
+
 TEST(FolderStoreTest, WhatReturnedSurvivesAPowerCutWhicheverOperationFails) {
   for (uint64_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
@@ -182,6 +209,10 @@ class S3StoreTest : public testing::Test {
     EXPECT_THAT([&] { store->SizeOf(kKey); }, fails);
     EXPECT_THAT([&] { store->Remove(kKey); }, fails);
     EXPECT_THAT([&] { Put(*store, kKey, "other"); }, fails);
+    EXPECT_THAT([&] { store->Put(kKey, "other"); }, fails);
+    EXPECT_THAT([&] { store->CreateIfAbsent(kKey, "other"); }, fails);
+    EXPECT_THAT([&] { store->ReadWhole(kKey); }, fails);
+    EXPECT_THAT([&] { store->List(kKey, 0); }, fails);
   }
 
   std::optional<Minio> minio;

@@ -70,10 +70,10 @@ Copy::Copy(Surroundings& around, const Origin& origin)
       reader_(around.log.Read(origin.manifest.partition, origin.manifest.state.offset)),
       draft_{.offset = origin.manifest.state.offset,
              .end_offset = origin.end_offset,
+             .marked_offset = origin.manifest.state.offset,
              .cut_offset = origin.manifest.state.offset,
              .flush_asked = origin.manifest.flush_asked,
              .flush_at_marker = origin.manifest.flush_done},
-      marked_offset_(draft_.offset),
       shown_(draft_) {}
 
 bool Copy::Advance(int64_t wait_ms) {
@@ -116,7 +116,7 @@ void Copy::Apply(std::span<const LogEntry> entries) {
     } else if (const auto* const deletion = std::get_if<DeletionRecord>(&record)) {
       group.Apply();
       store_.DeleteAt(offset_after, deletion->selections);
-      NoteCut(offset_after, CutOwner::kNobody);
+      NoteCut(offset_after);
     } else {
       draft_.flush_asked = offset_after;
     }
@@ -125,23 +125,23 @@ void Copy::Apply(std::span<const LogEntry> entries) {
 }
 
 void Copy::Obey(const CutMarker& marker, int64_t offset_after) {
-  if (marker.seen_offset < marked_offset_) return;
-  marked_offset_ = offset_after;
+  if (marker.seen_offset < draft_.marked_offset) return;
+  draft_.marked_offset = offset_after;
   store_.Cut(offset_after, /*expires=*/draft_.flush_asked > draft_.flush_at_marker);
   draft_.flush_at_marker = draft_.flush_asked;
-  NoteCut(offset_after, marker.sender == sender_ ? CutOwner::kThisNode : CutOwner::kAnother);
+  draft_.marker_sender = marker.sender == sender_ ? Sender::kThisOwner : Sender::kAnother;
+  NoteCut(offset_after);
 }
 
 void Copy::CutHere() {
   if (draft_.offset == draft_.cut_offset) return;
   store_.Cut(draft_.offset);
-  NoteCut(draft_.offset, CutOwner::kNobody);
+  NoteCut(draft_.offset);
 }
 
-void Copy::NoteCut(int64_t offset, CutOwner owner) {
+void Copy::NoteCut(int64_t offset) {
   draft_.offset = draft_.cut_offset = offset;
   draft_.end_offset = std::max(draft_.end_offset, offset);
-  draft_.cut_owner = owner;
   draft_.uncut_since_ms.reset();
   draft_.uncut_pressure = 0;
   uncut_bytes_ = 0;

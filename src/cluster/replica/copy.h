@@ -12,19 +12,16 @@
 
 namespace kiln::cluster {
 
-// Who is to publish a cut.
-enum class CutOwner {
-  kThisNode,
-  kAnother,
-  kNobody,  // No marker made it, but a deletion or this node's need.
-};
+enum class Sender { kNobody, kThisOwner, kAnother };
 
 struct Progress {
   int64_t offset = 0;  // The store shows every entry before this.
   int64_t end_offset = 0;
 
+  // After the last marker that counted, whose sender is to publish. A deletion or a full head may have cut since.
+  int64_t marked_offset = 0;
+  Sender marker_sender = Sender::kNobody;
   int64_t cut_offset = 0;
-  CutOwner cut_owner = CutOwner::kAnother;
   // Of the entries since the cut.
   std::optional<int64_t> uncut_since_ms;
   double uncut_pressure = 0;  // From 1 on they fill the head, or would take too long to replay.
@@ -64,7 +61,7 @@ class Copy {
  private:
   void Apply(std::span<const LogEntry> entries);
   void Obey(const CutMarker& marker, int64_t offset_after);
-  void NoteCut(int64_t offset, CutOwner owner);
+  void NoteCut(int64_t offset);
   void Show();
 
   Surroundings& around_;
@@ -77,7 +74,6 @@ class Copy {
   // For the thread that advances.
   const std::unique_ptr<LogReader> reader_;
   Progress draft_;
-  int64_t marked_offset_;  // After the last marker that counted.
   uint64_t uncut_bytes_ = 0;
 
   mutable std::mutex mutex_;

@@ -78,6 +78,10 @@ bool Keeper::IsSettled(const Progress& progress) const {
   return held_manifest_ == newest().number && progress.cut_offset == newest().state.offset;
 }
 
+bool Keeper::IsOwnTurn(const Progress& progress) const {
+  return progress.marker_sender == Sender::kThisOwner && progress.marked_offset > newest().state.offset;
+}
+
 bool Keeper::IsOverdue() const {
   return waiting_since_ms_ && NowMs() - *waiting_since_ms_ >= around_.options.patience_ms;
 }
@@ -87,13 +91,13 @@ void Keeper::Propose(Copy& copy) {
   if (progress.offset <= proposed_offset_ || needs_load_) return;
   const int64_t now_ms = NowMs();
   const int64_t published = newest().state.offset;
-  const bool is_unpublished = progress.cut_offset > published;
 
   const auto is_due = [&] {
     if (progress.flush_asked > std::max(progress.flush_at_marker, newest().flush_done)) return true;
-    // Another cut now would keep this node from adopting the last.
-    if (progress.cut_owner == CutOwner::kAnother && !IsSettled(progress) && !IsOverdue()) return false;
-    if (progress.uncut_pressure >= 1 || (is_unpublished && progress.cut_owner == CutOwner::kNobody)) return true;
+    // Owners that took turns without adopting in between would each upload their own files again and again.
+    if (progress.marker_sender == Sender::kAnother && !IsSettled(progress) && !IsOverdue()) return false;
+    if (progress.uncut_pressure >= 1) return true;
+    if (progress.cut_offset > published && progress.marked_offset <= published) return true;
     if (progress.uncut_since_ms && now_ms - *progress.uncut_since_ms >= around_.publish_interval_ms()) return true;
     // It has passed a manifest without a cut there, and may list cold files that are about to be collected.
     if (progress.cut_offset < published) return published <= progress.offset && IsOverdue();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -21,6 +22,8 @@ class Keeper {
 
   // Does what is due, which is mostly nothing. A failure shows in the status, and the work is tried again later.
   void Tend();
+  // From now on no spill holds up the end. Any thread may call it.
+  void Hurry() { is_hurried_ = true; }
   // Publishes all that the follower has applied. That must have stopped for good.
   void PublishRest();
 
@@ -58,6 +61,7 @@ class Keeper {
   void Look(const std::string& log_id);
   void Hold();
   bool IsSettled(const Progress& progress) const;
+  bool IsOwnTurn(const Progress& progress) const;
   bool IsOverdue() const;
   int64_t NowMs() const { return around_.env().NowMs(); }
   const SharedManifest& newest() const { return *shelf_.newest(); }
@@ -67,6 +71,7 @@ class Keeper {
   Follower& follower_;
   const std::function<bool()> is_abandoned_;
   const Interrupt interrupt_{0, is_abandoned_};
+  std::atomic<bool> is_hurried_ = false;
   const uint64_t sender_;
   Shelf shelf_;
   Transfer transfer_;
@@ -84,7 +89,8 @@ class Keeper {
 
   uint64_t held_manifest_ = 0;  // The last whose files the copy had, and no others.
   int64_t held_flush_done_ = 0;
-  std::optional<int64_t> waiting_since_ms_;  // For the next manifest.
+  std::optional<int64_t> waiting_since_ms_;   // For the next manifest.
+  std::optional<int64_t> outdated_since_ms_;  // Since when the held one has not been the newest.
   int64_t looked_at_ms_ = 0;
   int64_t proposed_offset_ = -1;
   int64_t next_tidy_check_ms_ = 0;

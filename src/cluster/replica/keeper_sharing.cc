@@ -37,6 +37,7 @@ void Keeper::Look(const std::string& log_id) {
 void Keeper::Hold() {
   held_manifest_ = newest().number;
   held_flush_done_ = newest().flush_done;
+  outdated_since_ms_.reset();
   waiting_since_ms_.reset();
 }
 
@@ -76,6 +77,7 @@ void Keeper::Load() {
   proposed_offset_ = -1;
   next_rebalance_ms_ = 0;
   ++counts_.loads_total;
+  tidying_.error.clear();
   Hold();
 }
 
@@ -87,7 +89,7 @@ void Keeper::Reconcile(Copy& copy) {
     if (now_ms - looked_at_ms_ < kIdleLookIntervalMs && sharing_.error.empty()) return;
   } else if (!waiting_since_ms_) {
     waiting_since_ms_ = now_ms;
-  } else if (progress.cut_owner != CutOwner::kThisNode && sharing_.error.empty() &&
+  } else if (!IsOwnTurn(progress) && sharing_.error.empty() &&
              now_ms - looked_at_ms_ < kLookIntervalMsMin + (now_ms - *waiting_since_ms_) / 8) {
     return;
   }
@@ -96,20 +98,25 @@ void Keeper::Reconcile(Copy& copy) {
     Look(copy.log_id());
   } catch (const Error&) {
     // However long this lasts, heads become blocks, and those are merged.
-    if (progress.cut_owner == CutOwner::kThisNode || IsOverdue()) copy.store().Compact(/*is_flush=*/false);
+    if (IsOwnTurn(progress) || IsOverdue()) copy.store().Compact(/*is_flush=*/false);
     throw;
   }
 
   progress = copy.progress();
   const int64_t published = newest().state.offset;
   if (progress.cut_offset > published) {
-    if (progress.cut_owner == CutOwner::kThisNode || IsOverdue()) Publish(copy, /*tidies=*/true);
+    if (IsOwnTurn(progress) || IsOverdue()) Publish(copy, /*tidies=*/true);
   } else if (progress.offset < published && newest().number > held_manifest_ + 1) {
     needs_load_ = true;  // That is quicker than to replay what others have sealed.
   }
   if (!needs_load_ && held_manifest_ != newest().number && copy.progress().cut_offset == newest().state.offset) {
     Adopt(copy);
   }
+
+  // It keeps missing its chance to adopt, and must not wait until its cold files are collected.
+  if (held_manifest_ == newest().number) return;
+  outdated_since_ms_ = outdated_since_ms_.value_or(now_ms);
+  needs_load_ |= now_ms - *outdated_since_ms_ >= around_.options.grace_ms / 2;
 }
 
 void Keeper::Adopt(Copy& copy) {
@@ -119,6 +126,7 @@ void Keeper::Adopt(Copy& copy) {
   needs_load_ = outcome == storage::Adoption::kMisfit;
   if (outcome != storage::Adoption::kDone) return;
   ++counts_.adoptions_total;
+  tidying_.error.clear();  // It was about files that are gone.
   Hold();
 }
 
@@ -151,11 +159,13 @@ bool Keeper::Tidy(Copy& copy, bool is_flush, uint64_t manifest) {
   const int64_t end_ms = NowMs() + around_.options.patience_ms / 2;
   try {
     copy.store().Compact(is_flush);
-    copy.store().Spill(is_flush, {MarkOf(manifest), [&] { return is_flush || NowMs() < end_ms; }, is_abandoned_});
+    copy.store().Spill(is_flush, {MarkOf(manifest), [&] { return is_flush || NowMs() < end_ms; },
+                                  [this] { return is_hurried_ || is_abandoned_(); }});
     tidying_ = {};
     return true;
   } catch (const std::exception& error) {
     interrupt_.Check();
+    if (is_hurried_) return false;
     tidying_.error = fmt::format("cannot merge or update the cold tier: {}", error.what());
     ++counts_.failures_total;
     tidying_.retry.Delay(NowMs(), kTidyDelayMsMax);

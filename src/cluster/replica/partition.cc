@@ -32,6 +32,7 @@ void HeldPartition::Abandon() {
 void HeldPartition::Retire() {
   // A partition that is being loaded has nothing to publish.
   if (!follower_.copies().sound) is_abandoned_ = true;
+  keeper_.Hurry();
   End();
 }
 

@@ -22,7 +22,7 @@ class HeldPartition {
 
   // Ends its service and its work, without waiting.
   void Abandon();
-  // The same, but the keeper first finishes what it is doing, and then publishes the rest.
+  // The same, but the keeper goes on until it has published the rest.
   void Retire();
   // Waits for either. For one thread.
   void Join();

@@ -78,12 +78,14 @@ struct Replicas::Parts {
     }
   }
 
-  // Empty once the partition shows the flush record at `offset`; else it says what holds that up.
-  std::optional<std::string> WhyUnflushed(Shelf& shelf, uint32_t number, int64_t offset) {
+  // Empty once the partition shows the flush record at `offset`; else it says what holds that up. Throws if it
+  // has failed since it had `failures_before`.
+  std::optional<std::string> WhyUnflushed(Shelf& shelf, uint32_t number, int64_t offset, uint64_t failures_before) {
     if (const std::shared_ptr<HeldPartition> partition = Find(number)) {
       if (partition->keeper().flush_done() > offset) return std::nullopt;
       const PartitionStatus status = partition->keeper().status();
-      if (status.state != PartitionState::kStuck && status.error.empty()) return "its owners are still at work";
+      if (status.error.empty()) return "its owners are still at work";
+      if (status.state != PartitionState::kStuck && status.failures_total <= failures_before) return status.error;
       throw Error(ErrorKind::kUnavailable, fmt::format("partition {} is not flushed yet: {}", number, status.error));
     }
     shelf.Look();
@@ -144,12 +146,15 @@ void Replicas::Flush(const Interrupt& interrupt) {
   for (uint32_t partition = 0; partition < partitions; ++partition) {
     requests.push_back({partition, EncodeRecord(FlushRecord{})});
   }
+  std::vector<uint64_t> failures(partitions);
+  for (const PartitionStatus& status : this->partitions()) failures[status.partition] = status.failures_total;
   const std::vector<int64_t> offsets = around.log.Append(requests);
 
   const Stopwatch waited;
   for (uint32_t partition = 0; partition < partitions; ++partition) {
     Shelf shelf(*around.options.shared, partition, partitions);
-    while (const std::optional<std::string> why = parts_->WhyUnflushed(shelf, partition, offsets[partition])) {
+    while (const std::optional<std::string> why =
+               parts_->WhyUnflushed(shelf, partition, offsets[partition], failures[partition])) {
       interrupt.Check();
       const auto waited_ms = static_cast<int64_t>(1000 * waited.Seconds());
       std::unique_lock lock(parts_->mutex);

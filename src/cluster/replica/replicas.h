@@ -29,7 +29,8 @@ class Replicas : public Holdings {
                                            const Interrupt& interrupt) override;
 
   // Flushes every partition of the cluster, through the log. Returns once their owners have published the result, and
-  // this node's partitions show it. Throws kUnavailable if that takes longer than `flush_wait_ms`.
+  // this node's partitions show it. Throws kUnavailable if that takes longer than `flush_wait_ms`, or if one of
+  // this node's fails meanwhile; the flush is carried out later all the same.
   void Flush(const Interrupt& interrupt = {});
   // Flushes, and copies the cluster's data to `snapshots/NAME` in the shared store. Returns the name. That folder can
   // be the shared store of a new cluster with as many partitions.
