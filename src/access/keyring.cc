@@ -88,4 +88,12 @@ Keyring::Finding Keyring::Find(std::string_view secret) {
   return finding;
 }
 
+std::string Keyring::Contents() {
+  Status();
+  const std::scoped_lock lock(mutex_);
+  std::string text;
+  for (const auto& [start, token] : tokens_) text += FormatTokens({*token});
+  return text;
+}
+
 }  // namespace kiln::access

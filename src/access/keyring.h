@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <string_view>
 
 #include "access/token.h"
@@ -34,6 +35,8 @@ class Keyring {
   // Reads the file again first, if it has changed.
   Finding Find(std::string_view secret);
   Finding Status() { return Find(""); }
+  // Equal for keyrings with the same tokens.
+  std::string Contents();
 
  private:
   using Tokens = std::multimap<uint64_t, std::shared_ptr<const Token>>;  // By the start of the digest.

@@ -7,9 +7,9 @@ kiln_library(cli LONG_DOUBLE
           own_card.cc plan_tree.cc agent_chores.cc card_flags.cc energy_meter.cc foreground.cc power.cc
           power_history.cc power_report.cc probe.cc probe_results.cc record.cc result_store.cc report_tables.cc
           compare.cc doctor.cc doctor_flags.cc doctor_screen.cc doctor_series.cc periodic_writer.cc
-          access_flags.cc client_flags.cc token.cc gpu_flags.cc
+          access_flags.cc client_flags.cc token.cc gpu_flags.cc cluster_flags.cc resume.cc
   USES kiln_bench kiln_http_client kiln_migrate kiln_objects kiln_rules kiln_server kiln_sim kiln_stream CLI11::CLI11
-       yaml-cpp::yaml-cpp kiln_power kiln_probe kiln_pusher)
+       yaml-cpp::yaml-cpp kiln_power kiln_probe kiln_pusher kiln_cluster)
 # CLI11 is large and runs once.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -15,6 +15,16 @@
 namespace kiln::cli {
 namespace {
 
+// A password in the URL was given for this server, and the variable perhaps for another.
+net::Secret TokenFromEnvironment(const Arguments& arguments) {
+  const char* const token = std::getenv("KILN_TOKEN");
+  const std::string url = arguments.Text("url").value_or("");
+  if (token == nullptr || net::HidePassword(url) != url) return {};
+  return {.text = std::string(absl::StripAsciiWhitespace(token))};
+}
+
+}  // namespace
+
 // It is read for each request, so that it can be replaced; and now, so that a wrong path is noticed.
 net::Secret SecretFileOf(const Arguments& arguments, std::string_view flag) {
   net::Secret secret = {.file = arguments.Text(flag).value_or("")};
@@ -30,16 +40,6 @@ net::Secret SecretFileOf(const Arguments& arguments, std::string_view flag) {
     throw UsageError(fmt::format("--{}: {}", flag, error.what()));
   }
 }
-
-// A password in the URL was given for this server, and the variable perhaps for another.
-net::Secret TokenFromEnvironment(const Arguments& arguments) {
-  const char* const token = std::getenv("KILN_TOKEN");
-  const std::string url = arguments.Text("url").value_or("");
-  if (token == nullptr || net::HidePassword(url) != url) return {};
-  return {.text = std::string(absl::StripAsciiWhitespace(token))};
-}
-
-}  // namespace
 
 std::vector<Flag> ClientFlags() {
   return {

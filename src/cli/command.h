@@ -53,6 +53,7 @@ Command CompareCommand();
 Command ExportCommand();
 Command VerifyCommand();
 Command RestoreCommand();
+Command ResumeCommand();
 Command TokenCommand();
 Command BenchCommand();
 

@@ -165,7 +165,9 @@ server::ApiOptions ApiOptionsOf(const Arguments& arguments) {
     for (std::string& url : urls) url = net::HidePassword(url);
     if (!urls.empty()) options.flags[flag] = fmt::to_string(fmt::join(urls, ","));
   }
-  if (options.flags.contains("kafka-setting")) options.flags["kafka-setting"] = "xxxxx";
+  for (const char* flag : {"kafka-setting", "cluster-kafka-setting"}) {
+    if (options.flags.contains(flag)) options.flags[flag] = "xxxxx";
+  }
   return options;
 }
 

@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
     const std::vector<Command> commands = {ServeCommand(),   DemoCommand(),    AgentCommand(),  ProbeCommand(),
                                            RecordCommand(),  PowerCommand(),   ImportCommand(), QueryCommand(),
                                            DoctorCommand(),  CompareCommand(), ExportCommand(), VerifyCommand(),
-                                           RestoreCommand(), TokenCommand(),   BenchCommand()};
+                                           RestoreCommand(), ResumeCommand(),  TokenCommand(),  BenchCommand()};
     const Invocation invocation = ParseCommandLine(commands, std::vector<std::string>(argv + 1, argv + argc));
     ApplyLimitFlags(invocation.arguments);
     if (invocation.command != nullptr) return invocation.command->run(invocation.arguments);

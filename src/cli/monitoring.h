@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cli/configuration.h"
+#include "cluster/node/node.h"
 #include "rules/manager.h"
 #include "rules/notifier.h"
 #include "scrape/manager.h"
@@ -17,9 +18,11 @@ namespace kiln::cli {
 // The scraper, the rules and the delivery of their alerts, under one configuration. Thread-safe.
 class Monitoring : public server::Monitor {
  public:
-  // Starts with `configuration`, which `flags` gave. Borrows `scraped`, where scrapes go, and `api`.
+  // Starts with `configuration`, which `flags` gave. Borrows `scraped`, where scrapes go; `api`; and `node`, which
+  // is null unless the work is shared with the others of a cluster.
   Monitoring(MonitoringFlags flags, Configuration configuration, rules::Options options, Sink& scraped,
-             server::Api& api);
+             server::Api& api, cluster::Node* node);
+  ~Monitoring() override;
 
   std::optional<std::string> Reload() override;
 
@@ -35,10 +38,14 @@ class Monitoring : public server::Monitor {
 
  private:
   void Apply(Configuration configuration);
+  void CompareWithOtherNodes(const Configuration& configuration);
+  // Of the whole cluster.
+  rules::Status RulesStatus() const;
 
   const MonitoringFlags flags_;
   const promql::Features features_;
   server::Api& api_;
+  cluster::Node* const node_;
 
   std::mutex reload_mutex_;
   mutable std::mutex text_mutex_;

@@ -16,8 +16,13 @@
 
 namespace kiln::cli {
 
-PeriodicWriter::PeriodicWriter(std::string what, Fill fill, Sink& sink, int64_t interval_ms)
-    : what_(std::move(what)), fill_(std::move(fill)), sink_(sink), interval_ms_(interval_ms) {}
+PeriodicWriter::PeriodicWriter(std::string what, Fill fill, Sink& sink, int64_t interval_ms,
+                               std::function<bool()> is_on_duty)
+    : what_(std::move(what)),
+      fill_(std::move(fill)),
+      sink_(sink),
+      interval_ms_(interval_ms),
+      is_on_duty_(std::move(is_on_duty)) {}
 
 void PeriodicWriter::Run(const std::stop_token& stop) {
   std::mutex mutex;
@@ -34,7 +39,12 @@ void PeriodicWriter::Run(const std::stop_token& stop) {
     }
     try {
       rules::Output output(turn * interval_ms_);
-      fill_(turn * interval_ms_, stop, output);
+      const bool was_on_duty = is_on_duty_();
+      if (was_on_duty) fill_(turn * interval_ms_, stop, output);
+      if (!was_on_duty || !is_on_duty_()) {
+        earlier_.clear();
+        continue;
+      }
       output.EndOthers(earlier_);
       if (!output.series().empty() || !earlier_.empty()) output.WriteTo(sink_);
       earlier_ = std::move(output.series());
@@ -44,7 +54,7 @@ void PeriodicWriter::Run(const std::stop_token& stop) {
   }
 }
 
-void AddOwnMetrics(std::string_view text, rules::Output& output) {
+void AddOwnMetrics(std::string_view text, std::string_view instance, rules::Output& output) {
   using Reader = ingest::ExpositionReader;
   Reader reader(text, Reader::Format::kText);
   std::vector<Label> labels;
@@ -53,6 +63,7 @@ void AddOwnMetrics(std::string_view text, rules::Output& output) {
     Reader::LabelSet label_set = reader.Labels();
     const auto name = label_set.extract(std::string(kMetricNameLabel));
     label_set.emplace("job", "kiln");
+    if (!instance.empty()) label_set.emplace("instance", instance);
     labels.clear();
     for (const auto& [label, value] : label_set) labels.push_back({label, value});
     output.Add(name.mapped(), labels, reader.value());

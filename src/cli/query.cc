@@ -79,6 +79,8 @@ int Query(const Arguments& arguments) {
   std::unique_ptr<DataSource> source = DataSource::Open(arguments);
   server::Fields parameters = {{"query", query}};
   if (arguments.IsOn("explain")) parameters.emplace_back("explain", "true");
+  if (arguments.IsOn("partial-response")) parameters.emplace_back("partial_response", "true");
+  if (arguments.IsOn("stale")) parameters.emplace_back("stale", "true");
   const server::Response response = times.Ask(*source, std::move(parameters));
   const int status = source->complete() ? kExitDone : kExitFailed;
   source.reset();  // Its temporary folder goes before the output, which a closed pipe can end at any point.
@@ -115,6 +117,8 @@ Command QueryCommand() {
               {"step", "DURATION", "By default whole seconds that give about 250 points"},
               {"format", "table|csv|json", "json is the body of the HTTP API", "table"},
               {"explain", "", "Also show the plan: where each part ran, its time, and what it read"},
+              {"partial-response", "", "Lets a cluster leave out partitions that no node serves, with a warning"},
+              {"stale", "", "Lets a cluster answer without the newest writes, as while Kafka is down"},
               MovedColdFlag(),
               DeviceFlag("cpu"),
               ThreadsFlag(),

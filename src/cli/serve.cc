@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <atomic>
 #include <iterator>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/access_flags.h"
 #include "cli/agent_flags.h"
+#include "cli/cluster_flags.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
 #include "cli/configuration.h"
@@ -25,17 +27,25 @@ void WatchLocalGpus(const agent::SamplerOptions& options, Sink& sink, std::optio
   }
 }
 
-int Serve(const Arguments& arguments) {
-  const compute::GpuChoice gpus = GpuChoiceOf(arguments);
-  StopSignals signals(StopSignals::Hangup::kReloads);
+int ServeUntilStopped(const Arguments& arguments, const compute::GpuChoice& gpus, StopSignals& signals) {
   const server::ApiOptions api_options = ApiOptionsOf(arguments);
   const MonitoringFlags flags = MonitoringFlagsOf(arguments);
   Configuration configuration = LoadConfiguration(flags, api_options.features);
   std::optional<Streams> streams = OpenStreams(arguments);
   RequireFor(arguments, {"label"}, arguments.IsOn("agent"), "--agent");
   const agent::SamplerOptions sampling = SamplerOptionsOf(arguments, "agent-interval");
+  std::optional<cluster::NodeOptions> node = NodeOptionsOf(arguments);
+  std::atomic<bool> is_expelled = false;
+  if (node) {
+    node->on_expelled = [&](const std::string& why) {
+      LogError("this node is out of the cluster, and stops: " + why);
+      is_expelled = true;
+      signals.RequestStop();
+    };
+  }
   Service service(arguments, api_options, gpus);
-  storage::Store& store = service.Open(*arguments.Text("data"));
+  storage::Database& store = node ? service.Join(*std::move(node), {0, [&] { return signals.requested(); }})
+                                  : service.Open(*arguments.Text("data"));
   Monitoring& monitoring = service.Monitor(flags, std::move(configuration));
   if (streams) service.Consume(std::move(*streams));
   std::optional<agent::Sampler> sampler;
@@ -44,7 +54,18 @@ int Serve(const Arguments& arguments) {
   while (signals.AwaitReload()) monitoring.Reload();
   sampler.reset();
   service.Stop();
-  return kExitDone;
+  return is_expelled ? kExitFailed : kExitDone;
+}
+
+int Serve(const Arguments& arguments) {
+  const compute::GpuChoice gpus = GpuChoiceOf(arguments);
+  StopSignals signals(StopSignals::Hangup::kReloads);
+  try {
+    return ServeUntilStopped(arguments, gpus, signals);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kCanceled) throw;
+    return kExitDone;  // The node was still waiting for its brokers.
+  }
 }
 
 }  // namespace
@@ -56,6 +77,7 @@ Command ServeCommand() {
   std::ranges::move(GpuFlags(), std::back_inserter(flags));
   std::ranges::move(MonitoringFlagList(), std::back_inserter(flags));
   std::ranges::move(StreamFlags(), std::back_inserter(flags));
+  std::ranges::move(NodeFlags(), std::back_inserter(flags));
   flags.push_back({"agent", "", "Also reads this machine's GPUs, as kiln agent does"});
   std::ranges::move(SamplingFlags("agent-interval"), std::back_inserter(flags));
   return {.name = "serve", .summary = "Run the server", .flags = std::move(flags), .run = Serve};

@@ -8,6 +8,7 @@
 #include <array>
 #include <climits>
 
+#include "access/keyring.h"
 #include "base/allocator.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -92,14 +93,35 @@ storage::Store& Service::Open(const std::filesystem::path& directory) {
   const Stopwatch opening;
   options_.directory = directory;
   const storage::Status status = store_.emplace(options_).status();
-  own_sink_.emplace(*store_);
-  unlimited_sink_.emplace(storage::OwnSink::PastLimits(*store_));
   LogInfo(fmt::format("opened {} in {:.2f} s: {} series, {} blocks, {} cold files", directory.string(),
                       opening.Seconds(), status.series, status.blocks, status.cold_files));
+  Use(*store_);
+  return *store_;
+}
+
+storage::Database& Service::Join(cluster::NodeOptions options, const Interrupt& interrupt) {
+  const std::shared_ptr<access::Keyring> keyring = api_options_.guard.keyring;
+  options.has_tokens = [keyring] { return keyring->Status().state != access::Keyring::State::kOpen; };
+  options.storage = options_;
+  if (options.url.empty()) options.url = scheme() + AddressForOthers(http_->address());
+  cluster::Node& node = node_.emplace(options, interrupt);
+  node.CompareWithOthers("tokens", [keyring] { return keyring->Contents(); });
+  node.CompareWithOthers("--retention",
+                         [retention_ms = options_.retention_ms] { return std::to_string(retention_ms.value_or(0)); });
+  LogInfo(fmt::format("joined the cluster {} as the node {} of the replica set {}, at {}", options.kafka.name,
+                      node.id(), options.replica_set, options.url));
+  api_->Join(node);
+  Use(node);
+  return node;
+}
+
+void Service::Use(storage::Database& database) {
+  database_ = &database;
+  own_sink_.emplace(database);
+  unlimited_sink_.emplace(storage::OwnSink::PastLimits(database));
   if (options_.retention_ms) {
     LogInfo(fmt::format("samples {} older than the newest are deleted", FormatDuration(*options_.retention_ms)));
   }
-  return *store_;
 }
 
 storage::Store& Service::OpenScratch(const std::filesystem::path& directory) {
@@ -108,9 +130,11 @@ storage::Store& Service::OpenScratch(const std::filesystem::path& directory) {
 }
 
 Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration) {
-  rules::Options options = {.source = &*store_,
+  cluster::Node* const node = node_ ? &*node_ : nullptr;
+  rules::Options options = {.source = database_,
                             .sink = &*own_sink_,
                             .state_directory = options_.directory / "alerts",
+                            .sharing = node,
                             .external_url = flags.external_url.value_or(scheme() + AddressForOthers(http_->address())),
                             .resend_delay_ms = flags.resend_delay_ms,
                             .outage_tolerance_ms = flags.outage_tolerance_ms};
@@ -119,8 +143,9 @@ Monitoring& Service::Monitor(MonitoringFlags flags, Configuration configuration)
   options.query.features = api_options_.features;
   options.query.timeout_ms = api_options_.query_timeout_ms;
   options.threads = std::min(std::max(options.threads, UsableCores()), api_options_.queries_at_once_max);
-  Sink& scraped = scrape_sink_.emplace(*store_, scrape::kReportMetrics);
-  api_->Attach(monitoring_.emplace(std::move(flags), std::move(configuration), std::move(options), scraped, *api_));
+  Sink& scraped = scrape_sink_.emplace(*database_, scrape::kReportMetrics);
+  api_->Attach(
+      monitoring_.emplace(std::move(flags), std::move(configuration), std::move(options), scraped, *api_, node));
   return *monitoring_;
 }
 
@@ -132,32 +157,33 @@ void Service::Consume(Streams streams) {
   streams.options.on_stored = [&metrics, protocol = streams.protocol](const ingest::Report& report) {
     metrics.CountIngest(protocol, report);
   };
-  consumer_.emplace(std::move(streams.source), *store_, std::move(streams.options));
+  consumer_.emplace(std::move(streams.source), *database_, std::move(streams.options));
 }
 
 void Service::Ready() {
-  api_->Attach(*store_);
+  api_->Attach(*database_);
   if (self_interval_ms_ > 0) {
     const auto fill = [this](int64_t /*time_ms*/, const std::stop_token& /*stop*/, rules::Output& output) {
-      AddOwnMetrics(api_->MetricsText(), output);
+      AddOwnMetrics(api_->MetricsText(), node_ ? node_->id() : "", output);
     };
     self_scraper_.emplace("Kiln's own metrics", fill, *unlimited_sink_, self_interval_ms_);
   }
   if (doctor_interval_ms_ > 0) {
-    doctor_.emplace("the doctor's series", DoctorSeries(*store_, api_options_, doctor_interval_ms_), *unlimited_sink_,
-                    doctor_interval_ms_);
+    doctor_.emplace("the doctor's series", DoctorSeries(*database_, api_options_, doctor_interval_ms_),
+                    *unlimited_sink_, doctor_interval_ms_, [this] { return !node_ || node_->TermOf("doctor"); });
   }
   LogInfo("the web page and the API are listening on " + url());
 }
 
 void Service::Stop() {
+  if (node_) node_->HandOver();
   http_.reset();
   doctor_.reset();
   self_scraper_.reset();
   consumer_.reset();
   monitoring_.reset();
   try {
-    store_->Checkpoint();
+    if (store_) store_->Checkpoint();
   } catch (const std::exception& error) {
     LogWarning(fmt::format("cannot seal the head, so the next start replays the log: {}", error.what()));
   }

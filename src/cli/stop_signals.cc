@@ -26,6 +26,12 @@ bool StopSignals::AwaitReload() {
   return !requested();
 }
 
+void StopSignals::RequestStop() {
+  const std::lock_guard lock(mutex_);
+  stop_requested_ = true;
+  signalled_.notify_all();
+}
+
 void StopSignals::Handle(bool asks_for_reload) {
   const std::lock_guard lock(mutex_);
   if (asks_for_reload) {

@@ -20,6 +20,8 @@ class StopSignals {
   explicit StopSignals(Hangup hangup = Hangup::kStops);
 
   bool requested() const { return stop_requested_; }
+  // As the first signal would.
+  void RequestStop();
   // True if a stop has been requested, by now or within the time.
   bool Wait(int64_t timeout_ms) const;
   // True once a SIGHUP has asked for a reload since the last call; false once a stop has been requested.

@@ -18,20 +18,6 @@ namespace {
 
 constexpr int64_t kStreamBatchWaitMsMax = kSecondMs;
 
-// A bad value is not repeated, as it may hold a secret.
-std::string KafkaBrokersOf(const Arguments& arguments) {
-  const std::vector<std::string> brokers = arguments.List("kafka");
-  const auto is_broker = [](const std::string& text) {
-    if (text.find_first_of("@/ ") != std::string::npos) return false;
-    return !absl::StrContains(text, ':') || server::Address::Parse(text).has_value();
-  };
-  if (brokers.empty() || !std::ranges::all_of(brokers, is_broker)) {
-    throw UsageError(
-        "--kafka takes brokers such as kafka1:9092,kafka2:9092; TLS and passwords go in --kafka-settings-file");
-  }
-  return fmt::to_string(fmt::join(brokers, ","));
-}
-
 stream::PulsarOptions PulsarOptionsOf(const Arguments& arguments, stream::Subscription subscription) {
   return {.url = *arguments.Text("pulsar"),
           .subscription = std::move(subscription),
@@ -61,13 +47,32 @@ void RequireFor(const Arguments& arguments, std::initializer_list<std::string_vi
   }
 }
 
-stream::KafkaOptions KafkaOptionsOf(const Arguments& arguments, stream::Subscription subscription) {
-  stream::KafkaOptions options = {KafkaBrokersOf(arguments), std::move(subscription)};
-  if (const std::optional<std::string> path = arguments.Text("kafka-settings-file")) {
-    options.settings = stream::ReadKafkaSettings(*path);
+// A bad value is not repeated, as it may hold a secret.
+std::string KafkaBrokersOf(const Arguments& arguments, std::string_view flag) {
+  const std::vector<std::string> brokers = arguments.List(flag);
+  const auto is_broker = [](const std::string& text) {
+    if (text.find_first_of("@/ ") != std::string::npos) return false;
+    return !absl::StrContains(text, ':') || server::Address::Parse(text).has_value();
+  };
+  if (brokers.empty() || !std::ranges::all_of(brokers, is_broker)) {
+    throw UsageError(fmt::format(
+        "--{0} takes brokers such as kafka1:9092,kafka2:9092; TLS and passwords go in --{0}-settings-file", flag));
   }
-  std::ranges::move(stream::ParseKafkaSettings(arguments.Text("kafka-setting").value_or(""), "--kafka-setting"),
-                    std::back_inserter(options.settings));
+  return fmt::to_string(fmt::join(brokers, ","));
+}
+
+std::vector<stream::KafkaSetting> KafkaSettingsOf(const Arguments& arguments, const std::string& flag) {
+  const std::optional<std::string> path = arguments.Text(flag + "-settings-file");
+  auto settings = path ? stream::ReadKafkaSettings(*path) : std::vector<stream::KafkaSetting>();
+  std::ranges::move(
+      stream::ParseKafkaSettings(arguments.Text(flag + "-setting").value_or(""), "--" + flag + "-setting"),
+      std::back_inserter(settings));
+  return settings;
+}
+
+stream::KafkaOptions KafkaOptionsOf(const Arguments& arguments, stream::Subscription subscription) {
+  stream::KafkaOptions options = {KafkaBrokersOf(arguments, "kafka"), std::move(subscription)};
+  options.settings = KafkaSettingsOf(arguments, "kafka");
   // The flags win over a file that was written for another client.
   options.settings.push_back({"bootstrap.servers", options.brokers, "--kafka"});
   if (arguments.Text("group")) options.settings.push_back({"group.id", options.subscription.group, "--group"});

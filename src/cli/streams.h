@@ -17,6 +17,10 @@ std::vector<Flag> StreamFlags();
 void RequireFor(const Arguments& arguments, std::initializer_list<std::string_view> flags, bool is_given,
                 std::string_view needed);
 
+// From a flag such as --kafka. Throws UsageError.
+std::string KafkaBrokersOf(const Arguments& arguments, std::string_view flag);
+// From the two flags whose names start with that one's. Throws kBadInput.
+std::vector<stream::KafkaSetting> KafkaSettingsOf(const Arguments& arguments, const std::string& flag);
 // From --kafka and the flags for its settings. Throws UsageError or kBadInput.
 stream::KafkaOptions KafkaOptionsOf(const Arguments& arguments, stream::Subscription subscription);
 

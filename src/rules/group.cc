@@ -11,6 +11,7 @@
 #include "model/partial_write.h"
 #include "promql/text.h"
 #include "rules/evaluation.h"
+#include "rules/shared_state.h"
 #include "rules/templates/functions.h"
 
 namespace kiln::rules {
@@ -47,7 +48,44 @@ std::shared_ptr<const GroupStatus> Group::status() const {
   return status_;
 }
 
+bool Group::IsOnDuty() const {
+  return options_.sharing == nullptr || (state_.term && options_.sharing->TermOf(definition_->duty) == state_.term);
+}
+
+bool Group::FollowDuty(int64_t time_ms, const Settings& settings) {
+  if (options_.sharing == nullptr) return true;
+  const std::optional<int64_t> term = options_.sharing->TermOf(definition_->duty);
+  if (std::exchange(state_.term, term) == term) return term.has_value();
+  LogInfo(fmt::format("this node {} {}", term ? "evaluates" : "no longer evaluates", Describe(*definition_)));
+  if (term) {
+    TakeSharedAlerts(time_ms);
+    HoldAlerts(state_, *definition_, settings, time_ms);
+  }
+  Publish({.rules = std::vector<RuleStatus>(state_.rules.size())});
+  return term.has_value();
+}
+
+// If they cannot be read, those from this node's last term are the best guess.
+void Group::TakeSharedAlerts(int64_t time_ms) {
+  const int64_t since_ms = time_ms - options_.outage_tolerance_ms;
+  std::vector<Alerts> shared(state_.rules.size());
+  state_.may_have_shared = true;
+  saved_at_ms_.reset();
+  try {
+    shared = LoadSharedAlerts(*options_.sharing, *definition_, since_ms);
+  } catch (const std::exception& error) {
+    LogError(fmt::format("cannot take over the alerts of {}: {}", Describe(*definition_), error.what()));
+    if (state_.written_at_ms >= since_ms) return;
+  }
+  for (size_t i = 0; i < shared.size(); ++i) {
+    Output output(0);
+    output.AddAlerts(shared[i]);
+    state_.rules[i] = {std::move(shared[i]), std::move(output.series())};
+  }
+}
+
 void Group::Evaluate(int64_t time_ms, uint64_t missed, const Settings& settings) {
+  if (!FollowDuty(time_ms, settings)) return;
   const std::shared_ptr<const GroupStatus> before = status();
   const Stopwatch stopwatch;
   GroupStatus after = {.timing = {options_.env->NowMs()}, .rules = std::vector<RuleStatus>(state_.rules.size())};
@@ -78,7 +116,7 @@ void Group::Evaluate(int64_t time_ms, uint64_t missed, const Settings& settings)
   SaveIfDue(time_ms);
   after.timing.seconds = stopwatch.Seconds();
   if (!abandoned_) Publish(std::move(after));
-  if (!due.empty()) options_.notify(due);
+  if (!due.empty() && IsOnDuty()) options_.notify(due);
 }
 
 void Group::EvaluateRule(size_t position, int64_t time_ms, const Settings& settings, std::vector<Notification>& due) {
@@ -104,6 +142,7 @@ void Group::EvaluateRule(size_t position, int64_t time_ms, const Settings& setti
     evaluation.Record(query_time_ms, output);
     CheckLimit(*definition_, std::ssize(output.series()), "series");
   }
+  if (!IsOnDuty()) throw Error(ErrorKind::kCanceled, "the group has gone to another node");
   output.EndOthers(state.series);
   try {
     output.WriteTo(*options_.sink);
@@ -133,11 +172,20 @@ void Group::EndOrphans(int64_t time_ms) {
 
 void Group::SaveIfDue(int64_t time_ms) {
   if (saved_at_ms_ && std::abs(time_ms - *saved_at_ms_) < kSaveIntervalMs) return;
+  if (!IsOnDuty()) return;
   std::vector<const Alerts*> alerts;
   alerts.reserve(state_.rules.size());
   for (const RuleState& rule : state_.rules) alerts.push_back(&rule.alerts);
   try {
-    folder_.Save(*definition_, alerts, time_ms + definition_->interval_ms);
+    const int64_t due_ms = time_ms + definition_->interval_ms;
+    const bool has_alerts = !std::ranges::all_of(alerts, &Alerts::empty);
+    if (options_.sharing == nullptr) {
+      folder_.Save(*definition_, alerts, due_ms);
+    } else if (has_alerts || state_.may_have_shared) {
+      state_.may_have_shared = true;
+      options_.sharing->Save(definition_->duty, has_alerts ? EncodeSavedGroup(*definition_, alerts, due_ms) : "");
+      state_.may_have_shared = has_alerts;
+    }
     saved_at_ms_ = time_ms;
   } catch (const std::exception& error) {
     LogError(fmt::format("cannot save the alerts of {}: {}", Describe(*definition_), error.what()));
@@ -147,13 +195,22 @@ void Group::SaveIfDue(int64_t time_ms) {
 void Group::Publish(GroupStatus status) {
   status.definition = definition_;
   status.counts = state_.counts;
-  for (size_t i = 0; i < status.rules.size(); ++i) {
+  status.is_elsewhere = options_.sharing != nullptr && !state_.term;
+  for (size_t i = 0; i < status.rules.size() && !status.is_elsewhere; ++i) {
     Alerts& shown = status.rules[i].alerts;
     std::ranges::copy_if(state_.rules[i].alerts, std::inserter(shown, shown.end()), IsActive);
   }
   auto published = std::make_shared<const GroupStatus>(std::move(status));
   const std::lock_guard lock(status_mutex_);
   status_.swap(published);
+}
+
+void HoldAlerts(Group::State& state, const GroupDefinition& group, const Settings& settings, int64_t now_ms) {
+  // A rate needs two scrapes, or two iterations of the rule that records its input, and then time to be seen.
+  const int64_t until_ms = now_ms + 2 * (group.interval_ms + settings.scrape_interval_ms) + group.query_offset_ms;
+  for (RuleState& rule : state.rules) {
+    for (auto& [labels, alert] : rule.alerts) alert.held_until_ms = until_ms;
+  }
 }
 
 }  // namespace kiln::rules

@@ -31,6 +31,9 @@ class Group {
     SeriesSet orphans;             // Of rules that are gone. The next iteration ends them.
     std::optional<int64_t> written_at_ms;
     GroupCounts counts;
+    std::optional<int64_t>
+        term;  // In a cluster: under which this node last evaluated the group, unless it has lost it.
+    bool may_have_shared = true;  // False if the cluster is known to hold no alerts of the group.
   };
 
   // Borrows `options` and `folder`. Saves the alerts that it starts with.
@@ -47,6 +50,11 @@ class Group {
   State TakeState() { return std::move(state_); }
 
  private:
+  // Whether this node is still the one to evaluate it. A single node always is.
+  bool IsOnDuty() const;
+  // The same, but it notes a change, and takes over the alerts of the node before it.
+  bool FollowDuty(int64_t time_ms, const Settings& settings);
+  void TakeSharedAlerts(int64_t time_ms);
   // Throws if the rule fails.
   void EvaluateRule(size_t position, int64_t time_ms, const Settings& settings, std::vector<Notification>& due);
   void EndOrphans(int64_t time_ms);
@@ -63,5 +71,8 @@ class Group {
   mutable std::mutex status_mutex_;
   std::shared_ptr<const GroupStatus> status_;
 };
+
+// After a restart or a move, data may be missing for a while: until then, the alerts do not end.
+void HoldAlerts(Group::State& state, const GroupDefinition& group, const Settings& settings, int64_t now_ms);
 
 }  // namespace kiln::rules

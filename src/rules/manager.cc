@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/log.h"
+#include "rules/shared_state.h"
 
 namespace kiln::rules {
 namespace {
@@ -65,7 +66,7 @@ class Estate {
 };
 
 void AddSavedAlerts(const StateFolder& folder, int64_t due_ms_min, Estate& estate) try {
-  for (StateFolder::SavedRule& rule : folder.Read()) {
+  for (SavedRule& rule : folder.Read()) {
     if (rule.due_ms < due_ms_min) continue;
     Output output(0);
     output.AddAlerts(rule.alerts);
@@ -73,12 +74,6 @@ void AddSavedAlerts(const StateFolder& folder, int64_t due_ms_min, Estate& estat
   }
 } catch (const std::exception& error) {
   LogError(fmt::format("cannot restore the alerts: {}", error.what()));
-}
-
-void HoldAlerts(Group::State& state, int64_t until_ms) {
-  for (RuleState& rule : state.rules) {
-    for (auto& [labels, alert] : rule.alerts) alert.held_until_ms = until_ms;
-  }
 }
 
 }  // namespace
@@ -119,11 +114,12 @@ Manager::Entries Manager::Retire(std::vector<GroupDefinition>& definitions) {
 
 void Manager::Apply(std::vector<GroupDefinition> definitions, Settings settings) {
   const std::lock_guard applying(apply_mutex_);
+  if (options_.sharing != nullptr) NameDuties(definitions);
   const Entries retired = Retire(definitions);
   const int64_t now_ms = options_.env->NowMs();
 
   Estate estate;
-  const bool restores = !restored_ && !definitions.empty();
+  const bool restores = !restored_ && !definitions.empty() && options_.sharing == nullptr;
   if (restores) AddSavedAlerts(folder_, now_ms - options_.outage_tolerance_ms, estate);
   restored_ |= restores;
   std::map<std::string, Group::State> ended;
@@ -143,10 +139,7 @@ void Manager::Apply(std::vector<GroupDefinition> definitions, Settings settings)
       earlier.mapped().rules = std::move(states[i].rules);
       states[i] = std::move(earlier.mapped());
     }
-    // A rate needs two scrapes, or two iterations of the rule that records its input, and then time to be seen.
-    const int64_t data_back_ms =
-        2 * (definition.interval_ms + settings.scrape_interval_ms) + definition.query_offset_ms;
-    if (restores) HoldAlerts(states[i], now_ms + data_back_ms);
+    if (restores) HoldAlerts(states[i], definition, settings, now_ms);
     Entry& entry = started[key] = {.due_ms = SlotAfter(definition, now_ms)};
     entry.group = std::make_shared<Group>(std::move(definition), std::move(states[i]), options_, folder_);
   }

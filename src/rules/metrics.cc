@@ -38,6 +38,7 @@ class Families {
 std::string MetricsText(const Status& status, const Notifier::Counts& deliveries) {
   Families families;
   for (const auto& group : status) {
+    if (group->is_elsewhere) continue;
     const auto add = [&](const std::string& name, const char* help, double value) {
       families.Add(name, help, value, {{"rule_group", group->definition->Key()}});
     };

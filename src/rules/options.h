@@ -13,6 +13,7 @@
 #include "model/batch.h"
 #include "promql/engine.h"
 #include "rules/alerts.h"
+#include "rules/sharing.h"
 
 namespace kiln::rules {
 
@@ -22,6 +23,7 @@ struct Options {
   compute::Source* source = nullptr;
   Sink* sink = nullptr;  // What it is given must be in `source` on return.
   std::filesystem::path state_directory;
+  Sharing* sharing = nullptr;  // Set on a node of a cluster, which does not use that folder.
   // Called by the threads that evaluate, so it must not wait for the network.
   std::function<void(const std::vector<Notification>&)> notify;
 

@@ -38,6 +38,7 @@ struct GroupDefinition {
   int64_t query_offset_ms = 0;
   int64_t limit = 0;  // The most series or alerts of one rule, if above 0.
   std::vector<RuleDefinition> rules;
+  std::string duty;  // Its name among the nodes of a cluster, which may keep their files in different places.
 
   std::string Key() const { return file + ';' + name; }
   // Of the key. It is the same in every process.

@@ -9,19 +9,13 @@
 #include "base/env.h"
 #include "rules/alerts.h"
 #include "rules/rule_file.h"
+#include "rules/saved_alerts.h"
 
 namespace kiln::rules {
 
 // The alerts of each group, in files laid out in docs/format/alerts.md. Calls for different groups may run at once.
 class StateFolder {
  public:
-  struct SavedRule {
-    std::string group_key;
-    std::string identity;
-    int64_t due_ms = 0;  // When its next evaluation was due.
-    Alerts alerts;
-  };
-
   // Borrows `env`. The folder is made when there is something to save.
   StateFolder(Env& env, std::filesystem::path directory) : env_(env), directory_(std::move(directory)) {}
 

@@ -35,7 +35,7 @@ TEST(SavedAlerts, ThoseOfEveryVersionAreRead) {
                     alert.resolved_at_ms, alert.keep_firing_since_ms);
   };
   for (int version = 1; version <= storage::kFormatVersion; ++version) {
-    const std::vector<StateFolder::SavedRule> saved = StateFolder(Env::System(), AlertsOfFormat(version)).Read();
+    const std::vector<SavedRule> saved = StateFolder(Env::System(), AlertsOfFormat(version)).Read();
     ASSERT_EQ(saved.size(), 1) << version;
     EXPECT_EQ(saved[0].group_key, SavedGroup().Key());
     EXPECT_EQ(saved[0].identity, SavedGroup().rules[0].Identity());

@@ -36,6 +36,7 @@ struct GroupStatus {
   Timing timing;
   GroupCounts counts;
   std::vector<RuleStatus> rules;  // One for each of the definition's.
+  bool is_elsewhere = false;      // It is another node's to evaluate, and so this is empty.
 };
 
 // By file and name.

@@ -85,7 +85,8 @@ bool AppendMetadata(const Target& target, std::string_view metric, std::string& 
 
 class Manager::Core {
  public:
-  Core(Sink& sink, MetadataStore& metadata, std::string user_agent) : scraper_(sink, metadata, std::move(user_agent)) {}
+  Core(Sink& sink, MetadataStore& metadata, std::string user_agent, TermOfTarget term_of)
+      : scraper_(sink, metadata, std::move(user_agent), std::move(term_of)) {}
 
   ~Core() {
     std::map<std::string, Pool> ended;
@@ -117,6 +118,8 @@ class Manager::Core {
       Synchronise(pool);
     }
   }
+
+  bool Scrapes(const Target& target) const { return scraper_.TermOf(target).has_value(); }
 
   // In the order of their names.
   template <typename Visit>
@@ -196,8 +199,8 @@ class Manager::Core {
   std::map<std::string, Pool> pools_;
 };
 
-Manager::Manager(Sink& sink, MetadataStore& metadata, std::string user_agent)
-    : core_(std::make_unique<Core>(sink, metadata, std::move(user_agent))) {}
+Manager::Manager(Sink& sink, MetadataStore& metadata, std::string user_agent, TermOfTarget term_of)
+    : core_(std::make_unique<Core>(sink, metadata, std::move(user_agent), std::move(term_of))) {}
 
 Manager::~Manager() = default;
 
@@ -212,7 +215,9 @@ std::string Manager::TargetsJson(std::string_view state, std::string_view pool) 
     AppendItem(counts, fmt::format("{}:{}", Quoted(name), each.dropped_count));
     if (!pool.empty() && name != pool) return;
     if (is_shown("active")) {
-      for (const auto& [endpoint, member] : each.members) AppendItem(active, ActiveJson(name, member));
+      for (const auto& [endpoint, member] : each.members) {
+        if (core_->Scrapes(*member.target)) AppendItem(active, ActiveJson(name, member));
+      }
     }
     if (!is_shown("dropped")) return;
     for (const LabelSet& labels : each.dropped) {

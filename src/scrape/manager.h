@@ -9,6 +9,7 @@
 #include "config/config.h"
 #include "model/batch.h"
 #include "model/matcher.h"
+#include "scrape/duty.h"
 
 namespace kiln {
 class MetadataStore;
@@ -20,7 +21,8 @@ namespace kiln::scrape {
 class Manager {
  public:
   // Starts its threads, and has no targets until Apply. Borrows `sink` and `metadata`.
-  Manager(Sink& sink, MetadataStore& metadata, std::string user_agent = "kiln");
+  // It scrapes, and lists as active, only the targets that `term_of` gives it.
+  Manager(Sink& sink, MetadataStore& metadata, std::string user_agent = "kiln", TermOfTarget term_of = {});
   // Writes the scrapes that have been read. Like Prometheus, it ends no series: a restart leaves no gap.
   ~Manager();
 

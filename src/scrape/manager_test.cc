@@ -100,6 +100,34 @@ class Scraping : public testing::Test {
   std::optional<Manager> manager_{std::in_place, sink_, metadata_, "kiln/test"};
 };
 
+TEST_F(Scraping, ATargetThatMovesToAnotherNodeGetsNoStaleMarkers) {
+  std::atomic<bool> is_ours = true;
+  std::atomic<int> refusals = 0;
+  manager_.emplace(sink_, metadata_, "kiln/test", [&](std::string_view /*job*/, std::string_view /*url*/) {
+    refusals += is_ours ? 0 : 1;
+    return is_ours ? std::optional<int64_t>(1) : std::nullopt;
+  });
+  const auto move_away = [&] {
+    is_ours = false;
+    EXPECT_TRUE(Await([&, before = refusals.load()] { return refusals > before + 5; }));
+  };
+  Apply({Job("j", exporter_->address())});
+  EXPECT_TRUE(Becomes("up", 1));
+  move_away();
+  const size_t requests = exporter_->requests().size();
+  move_away();
+  EXPECT_EQ(exporter_->requests().size(), requests);
+  EXPECT_TRUE(TargetsShow(R"("activeTargets":[])"));
+
+  exporter_.Serve(200, "a 3\n");
+  is_ours = true;
+  EXPECT_TRUE(Becomes("a", 3));
+  move_away();
+  Apply({});
+  manager_.reset();
+  for (const auto& [time_ms, bits] : Of("up")) EXPECT_NE(bits, BitsOf(StaleMarker()));
+}
+
 TEST_F(Scraping, StoresSamplesOnAGridAndEndsThoseThatGo) {
   Apply({Job("j", exporter_->address())});
   ASSERT_TRUE(Await([&] {

@@ -50,8 +50,8 @@ void Target::Publish(Status status) {
   status_ = std::move(status);
 }
 
-Scraper::Scraper(Sink& sink, MetadataStore& metadata, std::string user_agent)
-    : metadata_(metadata), user_agent_(std::move(user_agent)), writer_(sink) {
+Scraper::Scraper(Sink& sink, MetadataStore& metadata, std::string user_agent, TermOfTarget term_of)
+    : metadata_(metadata), user_agent_(std::move(user_agent)), term_of_(std::move(term_of)), writer_(sink) {
   for (size_t i = 0; i < std::clamp<size_t>(UsableCores() / 2, 2, 8); ++i) {
     workers_.emplace_back([this](const std::stop_token& stop) { Work(stop); });
   }
@@ -71,6 +71,10 @@ Scraper::~Scraper() {
 void Scraper::Add(std::shared_ptr<Target> target) {
   target->last_time_ms_ = NowMs();
   AwaitNextScrape(std::move(target));
+}
+
+std::optional<int64_t> Scraper::TermOf(const Target& target) const {
+  return term_of_ ? term_of_(target.job_->job_name, target.endpoint_.url) : 0;
 }
 
 // Timers run on the steady clock, so a step of the wall clock delays no scrape by more than an interval.
@@ -110,6 +114,8 @@ void Scraper::KeepTime(const std::stop_token& stop) {
 
 void Scraper::Start(const std::shared_ptr<Target>& target) {
   target->last_time_ms_ = target->schedule_.TimestampAt(NowMs());
+  const bool was_ours = std::exchange(target->term_, TermOf(*target)).has_value();
+  if (!target->term_) return was_ours ? Enqueue({.target = target, .has_moved = true}) : AwaitNextScrape(target);
   try {
     if (const std::string refusal = target->refusal(); !refusal.empty())
       throw Error(ErrorKind::kLimitExceeded, refusal);
@@ -145,12 +151,14 @@ void Scraper::Work(const std::stop_token& stop) {
     } catch (const std::exception& error) {
       task.target->Publish({.time_ms = task.target->last_time_ms_, .error = error.what()});
     }
-    if (task.reply) AwaitNextScrape(std::move(task.target));
+    if (task.reply || task.has_moved) AwaitNextScrape(std::move(task.target));
   }
 }
 
 void Scraper::Store(const Task& task, SeriesCache::Scrape& scrape) {
   Target& target = *task.target;
+  // A node that was held up for that long may have given up on a target that is well.
+  if (TermOf(target) != target.term_) return;
   const net::Reply& reply = *task.reply;
   scrape.Begin(target.last_time_ms_, task.seconds);
   try {
@@ -191,7 +199,9 @@ void Scraper::RecordMetadata(Target& target) {
 void Scraper::End(Target& target) {
   const int64_t time_ms =
       std::clamp(NowMs(), target.last_time_ms_ + 1, target.schedule_.NextAfter(target.last_time_ms_));
-  writer_.Add([&](Batch& batch, LiveSeries& live) { target.cache_.End(time_ms, batch, live); },
+  Batch unwritten;  // The node that has the target now goes on with its series.
+  const bool is_ours = target.term_ && TermOf(target) == target.term_;
+  writer_.Add([&](Batch& batch, LiveSeries& live) { target.cache_.End(time_ms, is_ours ? batch : unwritten, live); },
               [](const std::string&) {});
 }
 

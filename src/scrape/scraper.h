@@ -15,6 +15,7 @@
 #include "config/config.h"
 #include "model/metadata.h"
 #include "net/http_loop.h"
+#include "scrape/duty.h"
 #include "scrape/endpoint.h"
 #include "scrape/gathering_writer.h"
 #include "scrape/series_cache.h"
@@ -57,6 +58,7 @@ class Target {
   // A target waits for its time, for its answer or for a worker, so one thread at a time uses these.
   SeriesCache cache_{*job_, endpoint_.labels};
   int64_t last_time_ms_ = 0;
+  std::optional<int64_t> term_;  // Of its last scrape; empty while it is another node's.
   bool is_ending_ = false;
   bool has_warned_of_times_ = false;
   std::shared_ptr<const FamilyMetadata> recorded_metadata_;
@@ -73,12 +75,14 @@ class Target {
 class Scraper {
  public:
   // Borrows `sink` and `metadata`.
-  Scraper(Sink& sink, MetadataStore& metadata, std::string user_agent);
+  Scraper(Sink& sink, MetadataStore& metadata, std::string user_agent, TermOfTarget term_of = {});
   // Abandons the requests under way. Stores the answers that have come, and ends the series of targets that are
   // leaving.
   ~Scraper();
 
   void Add(std::shared_ptr<Target> target);
+  // Empty if the target is another node's.
+  std::optional<int64_t> TermOf(const Target& target) const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -87,6 +91,7 @@ class Scraper {
     std::shared_ptr<Target> target;
     std::optional<net::Reply> reply;  // Without one, the task is to end the target's series.
     double seconds = 0;
+    bool has_moved = false;  // To another node. The target stays, in case it comes back.
   };
 
   void KeepTime(const std::stop_token& stop);
@@ -101,6 +106,7 @@ class Scraper {
 
   MetadataStore& metadata_;
   const std::string user_agent_;
+  const TermOfTarget term_of_;
   GatheringWriter writer_;
 
   std::mutex timers_mutex_;

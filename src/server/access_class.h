@@ -14,12 +14,14 @@ enum class Access {
   kWrite,
   kDelete,
   kAdmin,  // It changes the server as a whole.
+  kNode,   // It serves the other nodes of a cluster, and no token opens it.
 };
 
-// Empty if it is open to all.
+// Empty if no token is asked for.
 constexpr std::optional<access::Role> RoleFor(Access access) {
   switch (access) {
     case Access::kProbe:
+    case Access::kNode:
       return std::nullopt;
     case Access::kRead:
     case Access::kInspect:

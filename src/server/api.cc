@@ -38,6 +38,11 @@ Failure RefusedSamples(const access::Token& token, const access::NarrowedSink& s
           .stored_samples = stored};
 }
 
+storage::ReadTerms ReadTermsOf(const Request& request) {
+  const Parameters parameters = Parameters::OfUrlAndForm(request);
+  return {.allows_partial = parameters.Boolean("partial_response"), .allows_stale = parameters.Boolean("stale")};
+}
+
 void LogAdminAction(const Route& route, const access::Token* token, int status) {
   LogInfo(fmt::format("{} {} answered {}", route.pattern,
                       token != nullptr ? "by the token " + token->name : "without a token", status));
@@ -88,7 +93,11 @@ Response Api::Dispatch(const RouteMatch& match, const Request& request) {
   Response response;
   try {
     call.emplace(request, services_, route.access, services_.guard.Admit(route.access, request));
+    if (route.access == Access::kNode) return route.handle(*call);
     call->segment = match.segment;
+    if (services_.member != nullptr && RoleFor(route.access) == access::Role::kRead) {
+      call->terms_ = ReadTermsOf(request);
+    }
     if (call->token() != nullptr && !Changes(route.access)) services_.guard.TakeRead(*call->token());
     response = route.access == Access::kWrite ? WriteInTurn(route, *call) : route.handle(*call);
     // A query has given up its slot and its budget by now, and its client may take minutes to read.
@@ -123,7 +132,7 @@ std::optional<Response> Api::Deny(const Request& head) {
   const std::optional<RouteMatch> match = FindRoute(head.path);
   const Route* const route = match ? match->route : nullptr;
   try {
-    if (route != nullptr && RoleFor(route->access)) {
+    if (route != nullptr && route->access != Access::kProbe) {
       services_.guard.Admit(route->access, head);
     } else {
       services_.guard.RequireAnyToken(head);
@@ -153,7 +162,7 @@ Response Api::Handle(const Request& request) {
   Response response = match ? Dispatch(*match, request)
                             : ErrorResponse(404, fmt::format("there is no route {}", request.path.substr(0, 200)));
   Count(match ? match->route : nullptr, response.status);
-  CompressIfAccepted(request, response);
+  if (!match || match->route->access != Access::kNode) CompressIfAccepted(request, response);
   return response;
 }
 

@@ -15,6 +15,7 @@
 #include "base/env.h"
 #include "base/limits.h"
 #include "base/time.h"
+#include "cluster/node/member.h"
 #include "model/metadata.h"
 #include "promql/engine.h"
 #include "server/guard.h"
@@ -73,7 +74,8 @@ struct Services {
   access::FairQueue export_slots{LimitOf(Limit::kExportsAtOnce)};
   access::FairQueue doctor_slots{kExaminationsAtOnceMax};
   WriteGate write_gate{options.writes};
-  Guard guard{options.guard, *options.env};
+  std::atomic<cluster::Member*> member = nullptr;  // Null for a single node.
+  Guard guard{options.guard, *options.env, member};
   access::ScopedMetadata metadata;
   std::atomic<Monitor*> monitor = nullptr;
   std::atomic<int64_t> subquery_step_ms = kMinuteMs;
@@ -97,6 +99,8 @@ class Api : public WriteScreen {
 
   // Until this is called, routes that need the store answer 503. `store` must outlive every later request.
   void Attach(storage::Database& store) { services_.store_ = &store; }
+  // Makes it a node of a cluster, and must come before the store. `member` must outlive every later request.
+  void Join(cluster::Member& member) { services_.member = &member; }
   // Until this is called, there are no targets, rules or alerts to show. `monitor` must outlive every later request.
   void Attach(Monitor& monitor) { services_.monitor = &monitor; }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "promql/result_json.h"
+
 namespace kiln::server {
 
 std::span<const Matcher> Call::matchers() const { return token_ ? token_->matchers : std::span<const Matcher>(); }
@@ -13,16 +15,24 @@ storage::Database& Call::store() const {
   return *attached;
 }
 
-access::NarrowedSource& Call::narrowed() const {
-  KILN_CHECK(access_ != Access::kProbe && access_ != Access::kWrite);
-  return source_ ? *source_ : source_.emplace(store(), matchers());
+storage::Reader& Call::reader() const {
+  KILN_CHECK(RoleFor(access_).has_value() && access_ != Access::kWrite);
+  if (!reader_) reader_ = store().NewReader(terms_);
+  return *reader_;
 }
 
-TimeRange Call::StoredTimes() const { return narrowed().TimesWithin(store().status().times); }
-TimeRange Call::UserTimes() const { return narrowed().TimesWithin(store().status().user_times); }
+access::NarrowedSource& Call::narrowed() const { return source_ ? *source_ : source_.emplace(reader(), matchers()); }
+
+std::shared_ptr<void> Call::KeepSource() const {
+  reader();
+  return reader_;
+}
+
+TimeRange Call::StoredTimes() const { return narrowed().TimesWithin(reader().WholeStatus().times); }
+TimeRange Call::UserTimes() const { return narrowed().TimesWithin(reader().WholeStatus().user_times); }
 
 int64_t Call::LatestTimeMs(int64_t now_ms) const {
-  return std::min(narrowed().NewestWithin(store().status().user_times).value_or(now_ms), now_ms);
+  return std::min(narrowed().NewestWithin(reader().WholeStatus().user_times).value_or(now_ms), now_ms);
 }
 
 Sink& Call::sink() const {
@@ -38,6 +48,16 @@ void Call::Delete(std::span<const compute::Selection> selections) const {
 storage::Database& Call::WholeStore() const {
   KILN_CHECK(IsOfWholeServer(access_) && matchers().empty());
   return store();
+}
+
+storage::Reader& Call::WholeReader() const {
+  WholeStore();
+  return reader();
+}
+
+cluster::Member& Call::MemberForNode() const {
+  KILN_CHECK(access_ == Access::kNode);
+  return *services.member;
 }
 
 access::FairQueue::Held Call::AwaitSlot(access::FairQueue& queue, const std::function<void()>& check) const {
@@ -58,6 +78,17 @@ access::FairQueue::Held Call::AwaitQuerySlot(int64_t timeout_ms) const {
                   "query timed out in query queue; try again, or " + NoteRefusal(Limit::kQueriesAtOnce));
     }
   });
+}
+
+Response SuccessResponse(std::string_view data, std::span<const std::string> warnings) {
+  std::string body = R"({"status":"success","data":)";
+  body.append(data);
+  for (const std::string& warning : warnings) {
+    body.append(&warning == warnings.data() ? R"(,"warnings":[)" : ",");
+    promql::AppendJsonString(body, warning);
+  }
+  body.append(warnings.empty() ? "}" : "]}");
+  return {200, std::string(kJsonType), std::move(body)};
 }
 
 }  // namespace kiln::server

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "access/fair_queue.h"
 #include "access/narrowing.h"
@@ -42,6 +43,10 @@ class Call {
 
   void RequireReady() const { store(); }
   compute::Source& source() const { return narrowed(); }
+  // For an answer that goes on reading the source after the call has ended.
+  std::shared_ptr<void> KeepSource() const;
+  // What all that was read so far lacks.
+  std::vector<std::string> warnings() const { return reader_ ? reader_->warnings() : std::vector<std::string>(); }
   // From the source's oldest sample to its newest; and the same without Kiln's own series.
   TimeRange StoredTimes() const;
   TimeRange UserTimes() const;
@@ -52,6 +57,8 @@ class Call {
   Sink& sink() const;                                                 // kWrite
   void Delete(std::span<const compute::Selection> selections) const;  // kDelete
   storage::Database& WholeStore() const;                              // kInspect, kAdmin
+  storage::Reader& WholeReader() const;                               // kInspect, kAdmin
+  cluster::Member& MemberForNode() const;                             // kNode
 
   // Waits in the token's turn, calling `check()` now and then. Throws Refusal if the token has too many waiting.
   access::FairQueue::Held AwaitSlot(access::FairQueue& queue, const std::function<void()>& check) const;
@@ -62,19 +69,22 @@ class Call {
   friend class Api;
 
   storage::Database& store() const;
+  storage::Reader& reader() const;
   access::NarrowedSource& narrowed() const;
 
   Access access_;
   std::shared_ptr<const access::Token> token_;
+  storage::ReadTerms terms_;
+  mutable std::shared_ptr<storage::Reader> reader_;
   mutable std::optional<access::NarrowedSource> source_;
   Sink* sink_ = nullptr;
 };
 
 // The API's success body around `data`, which is JSON.
-inline Response SuccessResponse(std::string_view data, bool truncated = false) {
-  std::string body = R"({"status":"success","data":)";
-  body.append(data).append(truncated ? R"(,"warnings":["results truncated due to limit"]})" : "}");
-  return {200, std::string(kJsonType), std::move(body)};
+Response SuccessResponse(std::string_view data, std::span<const std::string> warnings = {});
+// The same for data that `call` has read.
+inline Response SuccessResponse(const Call& call, std::string_view data) {
+  return SuccessResponse(data, call.warnings());
 }
 
 }  // namespace kiln::server

@@ -63,7 +63,7 @@ Response HandleCompare(const Call& call) {
   compute::Source& source = call.source();
   Examination examination(call, parameters);
   request.limits = examination.limits();
-  return SuccessResponse(doctor::ComparisonJson(doctor::Compare(source, request, examination.pool())));
+  return SuccessResponse(call, doctor::ComparisonJson(doctor::Compare(source, request, examination.pool())));
 }
 
 }  // namespace kiln::server

@@ -78,7 +78,7 @@ Response HandleDoctor(const Call& call) {
                                                          : ExamineLatestDay(call, now_ms, request, examination.pool());
   options.probes = doctor::ReadProbes(source, request);
   const doctor::Report report = doctor::MakeReport(diagnosis, request.settings, options, examination.pool());
-  return SuccessResponse(doctor::ReportJson(diagnosis, report));
+  return SuccessResponse(call, doctor::ReportJson(diagnosis, report));
 }
 
 }  // namespace kiln::server

@@ -12,6 +12,7 @@ namespace {
 
 struct RunningExport {
   access::FairQueue::Held slot;
+  std::shared_ptr<void> source;
   columnar::Export samples;
 };
 
@@ -34,10 +35,12 @@ Response HandleExport(const Call& call) {
   });
   const compute::QueryLimits limits = {.memory_bytes_max = call.services.options.query_memory_bytes_max,
                                        .interrupt = Interrupt(0, call.request.is_abandoned)};
-  const auto running = std::make_shared<RunningExport>(
-      RunningExport{std::move(slot), columnar::Export(source, selections, call.StoredTimes(), limits)});
+  const auto running = std::make_shared<RunningExport>(RunningExport{
+      std::move(slot), call.KeepSource(), columnar::Export(source, selections, call.StoredTimes(), limits)});
+  Fields headers = {{"Content-Disposition", fmt::format("attachment; filename=\"kiln.{}\"", format->name)}};
+  for (const std::string& warning : call.warnings()) headers.emplace_back("Kiln-Note", warning);
   return {.content_type = std::string(format->media_type),
-          .headers = {{"Content-Disposition", fmt::format("attachment; filename=\"kiln.{}\"", format->name)}},
+          .headers = std::move(headers),
           .stream = [running, format](const BodyOutput& output) { running->samples.Write(*format, output); }};
 }
 

@@ -76,7 +76,7 @@ Response HandleFleet(const Call& call) {
 
   ThreadPool pool(call.services.options.threads);
   const doctor::FleetReading fleet = doctor::ReadFleet(call.source(), request, pool);
-  return SuccessResponse(doctor::FleetJson(fleet, doctor::MapFleet(fleet, options)));
+  return SuccessResponse(call, doctor::FleetJson(fleet, doctor::MapFleet(fleet, options)));
 }
 
 }  // namespace kiln::server

@@ -50,6 +50,7 @@ Refusal OverRate(int status, const access::Token& token, access::Quotas::Excess 
 }  // namespace
 
 std::shared_ptr<const access::Token> Guard::Admit(Access access, const Request& head) {
+  if (access == Access::kNode) RequireNode(head);
   if (!RoleFor(access)) return nullptr;
   std::shared_ptr<const access::Token> token = Authenticate(head);
   if (Changes(access) && !(token && IsBearer(head)) && IsFromForeignPage(head, options_.external_url)) {
@@ -65,9 +66,9 @@ std::shared_ptr<const access::Token> Guard::Admit(Access access, const Request& 
 }
 
 std::shared_ptr<const access::Token> Guard::Authenticate(const Request& head) {
-  if (!options_.keyring) return nullptr;
   const std::string secret = SecretOf(head);
-  const auto [state, tokens, token] = options_.keyring->Find(secret);
+  const auto [state, tokens, token] = options_.keyring ? options_.keyring->Find(secret) : access::Keyring::Finding();
+  if (state == KeyringState::kOpen) RequireOpenCluster();
   if (state == KeyringState::kOpen || token) return token;
   if (state == KeyringState::kBroken) {
     Refuse(Stranger::kTokenFile, 503, "Kiln cannot read its file of tokens; its log says why");
@@ -79,6 +80,16 @@ std::shared_ptr<const access::Token> Guard::Authenticate(const Request& head) {
   }
   bad_token_warning_.Log("a request came with a token that is unknown or revoked");
   Refuse(Stranger::kBadToken, 401, "the token is unknown or revoked");
+}
+
+void Guard::RequireOpenCluster() {
+  if (const cluster::Member* const member = member_; member == nullptr || !member->NeedsTokens()) return;
+  Refuse(Stranger::kTokenFile, 503, "the cluster has tokens, and this node has none; give it their file");
+}
+
+void Guard::RequireNode(const Request& head) {
+  if (const cluster::Member* const member = member_; member != nullptr && member->IsNodeSecret(SecretOf(head))) return;
+  Refuse(Stranger::kNoNode, 403, "this route is for the other nodes of a cluster that this server has joined");
 }
 
 void Guard::Authorize(const access::Token& token, Access access) {
@@ -120,7 +131,8 @@ void Guard::Refuse(Stranger why, int status, const std::string& message) {
 }
 
 std::string Guard::MetricsText() const {
-  constexpr auto kReasons = std::to_array<std::string_view>({"no_token", "bad_token", "token_file", "origin", "host"});
+  constexpr auto kReasons =
+      std::to_array<std::string_view>({"no_token", "bad_token", "token_file", "origin", "host", "no_node"});
   std::string text = fmt::format(
       "# HELP kiln_tokens Tokens in force.\n# TYPE kiln_tokens gauge\nkiln_tokens {}\n"
       "# HELP kiln_access_refusals_total Requests that were refused for want of a valid token, or as a foreign "

@@ -11,6 +11,7 @@
 #include "access/token.h"
 #include "base/env.h"
 #include "base/log.h"
+#include "cluster/node/member.h"
 #include "server/access_class.h"
 #include "server/http_message.h"
 
@@ -30,8 +31,9 @@ struct GuardOptions {
 // Decides who may do what, by a request's head alone. Its methods throw Refusal. Thread-safe.
 class Guard {
  public:
-  // Borrows both.
-  Guard(const GuardOptions& options, Env& env) : options_(options), quotas_(env, options.limits) {}
+  // Borrows all. `member` is null unless the server is a node of a cluster.
+  Guard(const GuardOptions& options, Env& env, const std::atomic<cluster::Member*>& member)
+      : options_(options), member_(member), quotas_(env, options.limits) {}
 
   // The request's token; null if it needs none. It may be asked twice, since it counts only refusals.
   std::shared_ptr<const access::Token> Admit(Access access, const Request& head);
@@ -45,15 +47,18 @@ class Guard {
   std::string MetricsText() const;
 
  private:
-  enum class Stranger { kNoToken, kBadToken, kTokenFile, kOrigin, kHost };
+  enum class Stranger { kNoToken, kBadToken, kTokenFile, kOrigin, kHost, kNoNode };
 
   std::shared_ptr<const access::Token> Authenticate(const Request& head);
+  void RequireOpenCluster();
+  void RequireNode(const Request& head);
   void Authorize(const access::Token& token, Access access);
   [[noreturn]] void Refuse(Stranger why, int status, const std::string& message);
 
   const GuardOptions& options_;
+  const std::atomic<cluster::Member*>& member_;
   access::Quotas quotas_;
-  std::array<std::atomic<uint64_t>, 5> refusals_ = {};  // By Stranger.
+  std::array<std::atomic<uint64_t>, 6> refusals_ = {};  // By Stranger.
   RareWarning bad_token_warning_;
 };
 

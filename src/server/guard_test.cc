@@ -30,12 +30,13 @@ const std::map<std::string_view, std::vector<std::string_view>> kRoutesByUsers =
       "/api/v1/compare", "/api/v1/fleet", "/api/v1/check_query", "/api/v1/status/buildinfo", "/api/v1/status/tsdb",
       "/api/v1/alerts"}},
     {"ra",
-     {"/api/v1/status/limits", "/api/v1/status/tiers", "/api/v1/status/tuning", "/api/v1/status/flags",
-      "/api/v1/status/runtimeinfo", "/api/v1/status/config", "/api/v1/targets", "/api/v1/targets/metadata",
-      "/api/v1/scrape_pools", "/api/v1/rules", "/api/v1/alertmanagers", "/metrics"}},
+     {"/api/v1/status/cluster", "/api/v1/status/limits", "/api/v1/status/tiers", "/api/v1/status/tuning",
+      "/api/v1/status/flags", "/api/v1/status/runtimeinfo", "/api/v1/status/config", "/api/v1/targets",
+      "/api/v1/targets/metadata", "/api/v1/scrape_pools", "/api/v1/rules", "/api/v1/alertmanagers", "/metrics"}},
     {"wWaA", {"/api/v1/write", "/api/v1/otlp/v1/metrics", "/v1/metrics", "/write", "/api/v2/write", "/api/v1/events"}},
     {"aA", {"/api/v1/admin/tsdb/delete_series"}},
     {"a", {"/api/v1/admin/flush", "/api/v1/admin/tsdb/clean_tombstones", "/api/v1/admin/tsdb/snapshot", "/-/reload"}},
+    {"", {"/api/v1/cluster/peer", "/api/v1/cluster/report"}},
 };
 
 constexpr std::string_view kEurope = R"({region="eu"})";
@@ -110,11 +111,11 @@ TEST_F(GuardTest, EveryRouteAdmitsOnlyThoseWhoMayUseIt) {
           EXPECT_THAT(response.status, testing::AnyOf(200, 204, 400, 404, 415)) << user << response.body;
           continue;
         }
-        EXPECT_EQ(response.status, user == 'n' ? 401 : 403) << user;
+        EXPECT_EQ(response.status, user == 'n' && !users.empty() ? 401 : 403) << user;
         const Fields header = {{"authorization", Basic(secret)}};
         EXPECT_EQ(api.Deny({method, path, "", header}).value_or(Response()).status, response.status) << user;
       }
-      EXPECT_EQ(Ask(access::NewSecret(), method, path).status == 401, !users.starts_with('n'));
+      EXPECT_EQ(Ask(access::NewSecret(), method, path).status == 401, !users.empty() && !users.starts_with('n'));
     }
   }
 }

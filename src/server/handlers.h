@@ -58,6 +58,11 @@ Response HandleFlush(const Call& call);
 Response HandleDeleteSeries(const Call& call);
 Response HandleSnapshot(const Call& call);
 
+// cluster_handlers.cc
+Response HandleClusterStatus(const Call& call);
+Response HandlePeer(const Call& call);
+Response HandleReport(const Call& call);
+
 // status_handlers.cc
 Response HandleTiers(const Call& call);
 Response HandleTuning(const Call& call);

@@ -72,20 +72,20 @@ std::string BlameJson(const LabelTable& series, const Interrupt& interrupt) {
 
 Response HandleLimits(const Call& call) {
   const Parameters parameters = Parameters::OfUrl(call.request);
-  storage::Database& store = call.WholeStore();
-  const storage::Status status = store.status();
+  const storage::Status status = call.WholeStore().status();
+  const TimeRange times = call.UserTimes();
   std::vector<compute::Selection> selections = SelectionsOf(parameters, kMetricNameLabel);
-  if (!parameters.Text("start") && !parameters.Text("end") && !status.user_times.empty()) {
-    const int64_t start_ms = std::min(status.user_times.max_ms, call.services.options.env->NowMs()) - kHourMs;
+  if (!parameters.Text("start") && !parameters.Text("end") && !times.empty()) {
+    const int64_t start_ms = std::min(times.max_ms, call.services.options.env->NowMs()) - kHourMs;
     for (compute::Selection& selection : selections) selection.range.min_ms = std::max(start_ms, -kTimeMsMax);
   }
   const int64_t timeout_ms = call.services.options.query_timeout_ms;
   const Interrupt interrupt(timeout_ms, call.request.is_abandoned);
   const auto slot = call.AwaitQuerySlot(timeout_ms);
-  const LabelTable series = selections.front().range.empty() ? LabelTable() : store.Series(selections);
-  return SuccessResponse(fmt::format(R"({{"activeSeries":{},"indexBytes":{},"labels":{},"limits":{}}})",
-                                     status.active_series, status.index_bytes, BlameJson(series, interrupt),
-                                     LimitsJson()));
+  const LabelTable series = selections.front().range.empty() ? LabelTable() : call.source().Series(selections);
+  return SuccessResponse(
+      call, fmt::format(R"({{"activeSeries":{},"indexBytes":{},"labels":{},"limits":{}}})", status.active_series,
+                        status.index_bytes, BlameJson(series, interrupt), LimitsJson()));
 }
 
 }  // namespace kiln::server

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 
 #include "promql/engine.h"
 #include "promql/printer.h"
@@ -40,7 +41,8 @@ Response Answer(const Call& call, const Parameters& parameters, promql::Query qu
   const auto slot = call.AwaitQuerySlot(timeout_ms);
   query.timeout_ms = timeout_ms - static_cast<int64_t>(waiting.Seconds() * kSecondMs);
   if (query.timeout_ms <= 0) throw Error(ErrorKind::kTimeout, "query timed out in query queue");
-  const promql::Result result = Parameters::Blaming("query", [&] { return promql::Evaluate(call.source(), query); });
+  promql::Result result = Parameters::Blaming("query", [&] { return promql::Evaluate(call.source(), query); });
+  std::ranges::move(call.warnings(), std::back_inserter(result.warnings));
   call.services.metrics.CountQuery(result.stats);
   return {200, std::string(kJsonType), promql::ResultJson(result, json)};
 }

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "cluster/query/federation.h"
 #include "server/handlers.h"
 #include "server/monitor_handlers.h"
 
@@ -45,6 +46,9 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/api/v1/admin/tsdb/clean_tombstones", kPostOrPut, Access::kAdmin, HandleFlush},
     {"/api/v1/admin/tsdb/snapshot", kPostOrPut, Access::kAdmin, HandleSnapshot},
     {"/api/v1/status/tiers", kGet, Access::kInspect, HandleTiers},
+    {"/api/v1/status/cluster", kGet, Access::kInspect, HandleClusterStatus},
+    {cluster::kPeerRoute, kPost, Access::kNode, HandlePeer},
+    {cluster::kReportRoute, kPost, Access::kNode, HandleReport},
     {"/api/v1/status/limits", kGet, Access::kInspect, HandleLimits},
     {"/api/v1/status/tuning", kGet, Access::kInspect, HandleTuning},
     {"/api/v1/status/buildinfo", kGet, Access::kRead, HandleBuildInfo},

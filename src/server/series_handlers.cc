@@ -41,7 +41,7 @@ struct LookUp {
 
 // The first `limit` of `items`, or with 0 all of them, as an array.
 template <typename Item, typename Append>
-Response ArrayResponse(const std::vector<Item>& items, size_t limit, Append append) {
+Response ArrayResponse(const Call& call, const std::vector<Item>& items, size_t limit, Append append) {
   const size_t count = limit == 0 ? items.size() : std::min(limit, items.size());
   std::string array = "[";
   for (size_t i = 0; i < count; ++i) {
@@ -49,7 +49,9 @@ Response ArrayResponse(const std::vector<Item>& items, size_t limit, Append appe
     append(array, items[i]);
   }
   array.push_back(']');
-  return SuccessResponse(array, count < items.size());
+  std::vector<std::string> warnings = call.warnings();
+  if (count < items.size()) warnings.emplace_back("results truncated due to limit");
+  return SuccessResponse(array, warnings);
 }
 
 // The `limit` largest counts, equal ones by name, without holding the others.
@@ -94,7 +96,7 @@ Response HandleSeries(const Call& call) {
   const LookUp found(call, SelectionsOf(parameters, kMetricNameLabel));
   const LabelRows rows(found.table);
   std::vector<Label> labels;
-  return ArrayResponse(rows.SortedRows(), limit, [&](std::string& out, uint32_t row) {
+  return ArrayResponse(call, rows.SortedRows(), limit, [&](std::string& out, uint32_t row) {
     rows.Get(row, labels);
     promql::AppendJsonLabels(out, labels);
   });
@@ -108,7 +110,7 @@ Response HandleLabelNames(const Call& call) {
   std::erase_if(names, [&](const std::string& name) {
     return std::ranges::all_of(found.table.Column(name).codes, [](uint32_t code) { return code == 0; });
   });
-  return ArrayResponse(names, limit, promql::AppendJsonString);
+  return ArrayResponse(call, names, limit, promql::AppendJsonString);
 }
 
 Response HandleLabelValues(const Call& call) {
@@ -126,7 +128,7 @@ Response HandleLabelValues(const Call& call) {
     values.push_back((*column.dictionary)[code]);
   }
   std::ranges::sort(values);
-  return ArrayResponse(values, limit, promql::AppendJsonString);
+  return ArrayResponse(call, values, limit, promql::AppendJsonString);
 }
 
 // Unlike elsewhere, a negative `limit` means all and 0 means none.
@@ -150,7 +152,7 @@ Response HandleMetadata(const Call& call) {
     }
     data.push_back(']');
   }
-  return SuccessResponse(data + '}');
+  return SuccessResponse(call, data + '}');
 }
 
 Response HandleCardinality(const Call& call) {
@@ -185,6 +187,7 @@ Response HandleCardinality(const Call& call) {
   }
   const TimeRange times = call.StoredTimes();
   return SuccessResponse(
+      call,
       fmt::format(R"({{"headStats":{{"numSeries":{},"numLabelPairs":{},"chunkCount":0,"minTime":{},"maxTime":{}}},)"
                   R"("seriesCountByMetricName":{},"labelValueCountByLabelName":{},"memoryInBytesByLabelName":{},)"
                   R"("seriesCountByLabelValuePair":{}}})",

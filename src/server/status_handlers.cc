@@ -25,13 +25,13 @@ const tuning::Tuner& TunerOf(const Call& call) {
 }  // namespace
 
 Response HandleTiers(const Call& call) {
-  const storage::Status status = call.WholeStore().status();
+  const storage::Status status = call.WholeReader().WholeStatus();
   std::vector<std::string> tiers(compute::kTiers);
   for (size_t i = 0; i < tiers.size(); ++i) {
     tiers[i] = fmt::format(R"("{}":{{"samples":{},"bytes":{}}})", compute::kTierNames[i], status.tiers[i].samples,
                            status.tiers[i].bytes);
   }
-  return SuccessResponse(fmt::format("{{{}}}", fmt::join(tiers, ",")));
+  return SuccessResponse(call, fmt::format("{{{}}}", fmt::join(tiers, ",")));
 }
 
 Response HandleTuning(const Call& call) {
@@ -72,15 +72,18 @@ Response HandleRuntimeInfo(const Call& call) {
 }
 
 Response HandleMetrics(const Call& call) {
+  const cluster::Member* const member = call.services.member;
   return {200, "text/plain; version=0.0.4; charset=utf-8",
           call.services.metrics.Text(call.WholeStore().status(), call.services.write_gate.line(),
                                      call.services.query_slots.line()) +
               TuningMetricsText(TunerOf(call), tuning::ProcessLoads()) + call.services.guard.MetricsText() +
-              MonitorMetricsText(call)};
+              MonitorMetricsText(call) + (member != nullptr ? member->MetricsText() : "")};
 }
 
 Response HandleReady(const Call& call) {
   call.RequireReady();
+  cluster::Member* const member = call.services.member;
+  if (const auto why = member != nullptr ? member->WhyNotReady() : std::nullopt) throw Refusal(503, *why);
   return {200, std::string(kTextType), "Kiln is ready.\n"};
 }
 

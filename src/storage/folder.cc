@@ -26,6 +26,12 @@ std::vector<std::filesystem::path> ListedFiles(const Layout& layout, const Manif
 std::unique_ptr<FileLock> LockFolder(const Options& options) {
   Env& env = *options.env;
   const Layout layout{options.directory};
+  if (env.Exists(layout.node())) {
+    throw Error(ErrorKind::kBadInput,
+                fmt::format("{} is the folder of a cluster's node, and holds only copies of some partitions; serve it "
+                            "with --cluster-kafka, and reach its data with --url",
+                            layout.root.string()));
+  }
   if (!options.read_only) {
     env.CreateDirectory(layout.root);
   } else if (!env.Exists(layout.manifest()) && !env.Exists(layout.blocks())) {

@@ -20,6 +20,8 @@ enum class FrameKind : char {
   kDayList = 'D',
   kSpool = 'S',
   kLiveWindows = 'W',
+  kCharter = 'K',
+  kNodeFolder = 'I',
   kAlerts = 'A',
   kClusterRecord = 'R',
   kAnnouncement = 'N',

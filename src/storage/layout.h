@@ -19,6 +19,7 @@ struct Layout {
 
   Path manifest() const { return root / "MANIFEST"; }
   Path lock() const { return root / "LOCK"; }
+  Path node() const { return root / "NODE"; }  // Only the folder of a cluster's node has it.
   Path restoring() const { return root / "RESTORING"; }
   Path log() const { return root / "wal"; }
   Path blocks() const { return root / "blocks"; }
