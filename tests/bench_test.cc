@@ -31,6 +31,15 @@ TEST(BenchCommand, TimesWritesAtASteadyRateAtThePeakAndBeyond) {
   }
 }
 
+// The suite fails unless each node gives the single node's answers.
+TEST(BenchCommand, TimesFourNodesBesideOne) {
+  const Outcome outcome = RunKiln({"bench", "cluster", "--device", "cpu", "--gpus", "64", "--history", "1h", "--events",
+                                   "200", "--repeat", "1", "--format", "json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_THAT(outcome.output, testing::ContainsRegex(R"("row":"headline"[^}]*"bytes_moved":[1-9])"));
+  EXPECT_THAT(outcome.output, testing::ContainsRegex(R"("row":"writes"[^}]*"log_bytes_per_event":[1-9])"));
+}
+
 // The suite fails unless the refusal has the table's status, names its flag and is counted, and the server goes on.
 TEST(BenchCommand, EachLimitRefusesUnderAMemoryCapAndTheServerGoesOn) {
   const Outcome outcome = RunKiln({"bench", "limits", "--rows", "refusals", "--device", "cpu", "--format", "json"});

@@ -25,7 +25,7 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 17> kSuites = {{
+constexpr std::array<Suite, 18> kSuites = {{
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
@@ -43,6 +43,7 @@ constexpr std::array<Suite, 17> kSuites = {{
     {{"limits", "how soon each limit refuses under a memory cap, and the cost of ten times the usual input"},
      RunLimits},
     {{"soak", "20 minutes of writes, series churn, tier moves and 50 clients that check their queries"}, RunSoak},
+    {{"cluster", "four nodes beside one with all their cores, on the CPU, and the bytes between them"}, RunCluster},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
 }};
 

@@ -27,6 +27,7 @@ void RunTuning(const Options& options, const AddRow& add);
 void RunDoctor(const Options& options, const AddRow& add);
 void RunLimits(const Options& options, const AddRow& add);
 void RunSoak(const Options& options, const AddRow& add);
+void RunCluster(const Options& options, const AddRow& add);
 void RunPeer(const Options& options, const AddRow& add);
 
 // What Options::rows may hold.

@@ -59,7 +59,8 @@ Command BenchCommand() {
               {"gpus", "N", "The size of the simulated fleet. Sizes that are not given are fitted to the machine"},
               {"history", "DURATION", "How much of the fleet's past is stored"},
               {"series", "N", "Series for the suites `memory` and `soak`"},
-              {"events", "N", "Events for the suite `events`, and the most that `tiers` logs before its crash"},
+              {"events", "N",
+               "Events for the suites `events` and `cluster`, and the most that `tiers` logs before its crash"},
               {"repeat", "N", "Timed runs of each query"},
               {"duration", "DURATION",
                "Of each timed run of `sustained`, `peak`, `overload`, `soak` and `tuning`; by default 150s, 30s, 1m, "
