@@ -14,7 +14,7 @@ std::vector<std::string> TestHardwareNames();
 // The same with only the Highway target that every machine has.
 std::vector<std::string> TestDeviceNames();
 
-// Makes queries run on the named hardware while it lives. One at a time.
+// Makes queries run on the named hardware while it lives. One at a time. It also knows KILN_TEST_ON_SHARDS's names.
 class TestHardware {
  public:
   explicit TestHardware(const std::string& name);

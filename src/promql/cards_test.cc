@@ -101,6 +101,14 @@ TEST_F(SeveralCards, TheStartUpLineSaysWhatRuns) {
             "cannot use --gpus 0,4: there is no GPU 4: CUDA shows 4, counted from 0");
 }
 
+TEST_F(SeveralCards, AFolderWithTooFewPartitionsIsWarnedOf) {
+  const auto accelerator = ChooseHardware(DeviceChoice::kAuto, {.cards = {0, 1, 2}}).accelerator;
+  testing::internal::CaptureStderr();
+  const ExactFleet fleet(accelerator, 1, {.partitions = 2});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              HasSubstr("/store has 2 partitions for 3 shards, so only 2 of them hold data"));
+}
+
 // No other test uses card 3, which stays lost.
 TEST_F(SeveralCards, OneThatBreaksIsLostAloneAndThenLeftOut) {
   const auto accelerator = ChooseHardware(DeviceChoice::kAuto, {.takes_all = true}).accelerator;

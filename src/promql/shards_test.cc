@@ -188,6 +188,25 @@ TEST(ShardFaults, AFullCardLeavesTheOthersTheirHotTiers) {
   }
 }
 
+TEST(ShardFaults, TheCostOfAScanIsSharedAsItsWorkWas) {
+  const auto costs_on = [](const Cards& cards) {
+    ExactFleet fleet(cards.all, kFleetGpus, {.partitions = 3});
+    fleet.Fill();
+    const std::vector<compute::Selection> selections = {{{Matcher("__name__", MatchOp::kEqual, "load")}, {}}};
+    const auto snapshot = fleet.store()->Open(selections, {});
+    snapshot->Scan({.function = compute::WindowFunction::kSum, .windows = {kHourMs, kHourMs, kHourMs, 8}});
+    return snapshot->TakeScanCosts();
+  };
+  const Cards one_full({0, 1, 2});
+  one_full.gpus[1]->LimitMemory(0);
+  const std::vector<compute::ScanCost> shared = costs_on(one_full);
+  const std::vector<compute::ScanCost> whole = costs_on(Cards({0, 1, 2}));
+  ASSERT_EQ(shared.size(), 2);
+  ASSERT_EQ(whole.size(), 1);
+  EXPECT_GT(std::min(shared[0].bytes, shared[1].bytes), 0);
+  EXPECT_NEAR(shared[0].bytes + shared[1].bytes, whole[0].bytes, 2);
+}
+
 struct ShardFault {
   const char* name;
   uint32_t shard;  // The first leads.

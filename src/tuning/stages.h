@@ -55,7 +55,7 @@ void CountStage(Stage stage, StageTotal work, size_t lanes = 1);
 // All that this process has counted.
 const StageMeter& ProcessStages();
 StageLoads ProcessLoads();
-// All that the calling thread has counted. A query's GPU work is all on its own thread.
+// All that the calling thread has counted. With one shard, a query's GPU work is all on its own thread.
 StageTotals ThreadStages();
 
 // Counts its own lifetime.

@@ -57,7 +57,8 @@ struct FakePort : Port {
   bool IsIdle() const override {
     const std::lock_guard lock(world->mutex);
     if (polls_in_progress > 0) return true;
-    if (fault == NcclFault::kNeverEnds || (polls_on_stream > 0 && --polls_on_stream > 0)) return false;
+    if (polls_on_stream > 0 && fault != NcclFault::kNeverEnds) --polls_on_stream;
+    if (polls_on_stream > 0) return false;
     for (const auto& [from, to] : std::exchange(arrivals, {})) {
       if (fault != NcclFault::kLosesTheBytes) std::memcpy(to.memory, from.memory, to.bytes);
     }
