@@ -14,6 +14,6 @@ kiln_test(tiers OPTIMIZED
   SOURCES backup_test.cc cold_tier_test.cc durability_test.cc live_windows_test.cc self_test.cc tiers.cc
   USES kiln_end_to_end_testing kiln_ingest_testing kiln_objects_testing)
 
-foreach(folder differential fuzz rules scrape stream)
+foreach(folder cluster differential fuzz rules scrape stream)
   add_subdirectory(${folder})
 endforeach()
