@@ -47,11 +47,13 @@ class KafkaMembership : public Membership {
   void Join(const Interrupt& interrupt) {
     bulletin_.AwaitEnd(interrupt);
     RequireIdUnused(interrupt);
+    if (options_.admit) options_.admit(*this);
     for (const std::string& name : self().live_rule_names)
       bulletin_.Post(kLiveRuleKey, name, EncodeValue(""), interrupt);
     known_challenges_ = FromReading(&Bulletin::Reading::challenges);
     has_announced_ = true;
     AnnounceAndRenew({}, interrupt);
+    if (options_.admit) options_.admit(*this);
     // A predecessor may be only frozen. Whenever it thaws, it cannot renew its hold on the id from now on.
     if (FromReading(&Bulletin::Reading::has_predecessor)) duties_begin_ms_ = UptimeMs() + options_.session_ms;
     replicas_.Start();

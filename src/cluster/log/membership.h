@@ -37,10 +37,16 @@ struct NodeStatus {
   std::vector<uint32_t> served;    // Those of them that it has announced.
 };
 
+class Membership;
+
 struct MembershipOptions {
   NodeFacts self;
   // A node that is gone for this long loses its partitions and duties. Brokers by default allow no less than 6 s.
   int64_t session_ms = 10'000;
+
+  // Throws to refuse the node, which then has moved no partition. JoinCluster calls it before the node announces
+  // itself, and again before it joins its groups, when it also sees those that began at the same time.
+  std::function<void(Membership&)> admit;
 
   // These are called in order, on a thread that does nothing else, so they may be slow; and maybe before JoinCluster
   // returns. A node that is cut off keeps its partitions until it is back and learns who has them. So two nodes of a

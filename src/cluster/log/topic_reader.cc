@@ -158,6 +158,12 @@ void TopicReader::NoteGap(std::string_view cause) {
       "a gap in the log: partition {} of the Kafka topic {} no longer has offset {}, so its retention has passed it, "
       "or it was cut short or made anew ({})",
       partition_, facts_.name, position_, cause);
+  constexpr int kAskTimeoutMs = 2000;
+  int64_t start = 0;
+  int64_t end = 0;
+  const rd_kafka_resp_err_t error = rd_kafka_query_watermark_offsets(
+      fetcher_.client->get(), facts_.name.c_str(), static_cast<int32_t>(partition_), &start, &end, kAskTimeoutMs);
+  if (error == RD_KAFKA_RESP_ERR_NO_ERROR) gap_ += fmt::format("; it now starts at offset {}", start);
 }
 
 }  // namespace kiln::cluster

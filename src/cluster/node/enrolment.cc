@@ -45,24 +45,17 @@ Enrolment::Enrolment(NodeOptions options, const Interrupt& interrupt) : options_
 
   log_ = OpenKafkaLog(options_.kafka, interrupt);
   if (charter_) charter_->RequireLog(*log_, *shared_);
-  steward_.emplace(options_, shared_, *log_, interrupt);
-  try {
-    BindStoreToLog(interrupt);
-    steward_->RequireAgreement();
-    NodeFolder{charter_->Id(), options_.id}.Write(env, directory);
-  } catch (const std::exception&) {
-    steward_->membership().Leave();
-    throw;
-  }
+  steward_.emplace(
+      options_, shared_, *log_, [&](Membership& joining) { BindStoreToLog(joining, interrupt); }, interrupt);
+  NodeFolder{charter_->Id(), options_.id}.Write(env, directory);
 }
 
 // The charter names the log, and the log names the charter. So neither can be used with a stranger.
-void Enrolment::BindStoreToLog(const Interrupt& interrupt) {
-  Membership& membership = steward_->membership();
+void Enrolment::BindStoreToLog(Membership& membership, const Interrupt& interrupt) {
   std::optional<std::string> bound_id = membership.Get(kStoreIdKey, interrupt);
   if (!charter_) charter_ = bound_id ? Charter::Read(*shared_) : Charter::Found(*shared_, options_.kafka.name, *log_);
   if (charter_) {
-    options_.kafka = charter_->Settle(std::move(options_.kafka), *shared_);
+    charter_->Settle(options_.kafka, *shared_);
     charter_->RequireLog(*log_, *shared_);
   }
   if (!bound_id) {

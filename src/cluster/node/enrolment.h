@@ -17,7 +17,7 @@ class Enrolment {
   // Throws as Node's constructor does.
   Enrolment(NodeOptions options, const Interrupt& interrupt);
 
-  // With the node's id and the number of partitions.
+  // With the node's id.
   const NodeOptions& options() const { return options_; }
   const Charter& charter() const { return *charter_; }
   objects::ObjectStore& shared() { return *shared_; }
@@ -25,7 +25,7 @@ class Enrolment {
   Steward& steward() { return *steward_; }
 
  private:
-  void BindStoreToLog(const Interrupt& interrupt);
+  void BindStoreToLog(Membership& membership, const Interrupt& interrupt);
 
   NodeOptions options_;
   std::shared_ptr<objects::ObjectStore> shared_;

@@ -32,7 +32,7 @@ NodeFacts FactsOfNode(const NodeOptions& options) {
 }  // namespace
 
 Steward::Steward(const NodeOptions& options, std::shared_ptr<objects::ObjectStore> shared, Log& log,
-                 const Interrupt& interrupt)
+                 const std::function<void(Membership&)>& admit, const Interrupt& interrupt)
     : self_(FactsOfNode(options)),
       partitions_(log.partitions()),
       replicas_({.storage = options.storage,
@@ -43,6 +43,11 @@ Steward::Steward(const NodeOptions& options, std::shared_ptr<objects::ObjectStor
       membership_(JoinCluster(options.kafka,
                               {.self = self_,
                                .session_ms = options.session_ms,
+                               .admit =
+                                   [this, admit](Membership& joining) {
+                                     RequireAgreement(joining);
+                                     admit(joining);
+                                   },
                                .on_gained = [this](uint32_t partition) { Gain(partition); },
                                .on_lost = [this](uint32_t partition) { Lose(partition); },
                                .on_expelled = options.on_expelled},
@@ -54,8 +59,8 @@ Steward::~Steward() {
   ending.swap(membership_);
 }
 
-void Steward::RequireAgreement() {
-  for (const NodeStatus& other : membership_->Nodes()) {
+void Steward::RequireAgreement(const Membership& membership) const {
+  for (const NodeStatus& other : membership.Nodes()) {
     if (other.facts.id == self_.id || other.state != NodeStatus::State::kAlive) continue;
     if (other.facts.fingerprint == self_.fingerprint) continue;
     throw Error(ErrorKind::kBadInput,

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -17,9 +18,10 @@ namespace kiln::cluster {
 // Holds the partitions that its replica set gives a node, and announces each once it has caught up. Thread-safe.
 class Steward {
  public:
-  // Joins the cluster, but loads nothing before Begin. Borrows `log`.
+  // Joins the cluster, but loads nothing before Begin. Borrows `log`. `admit` is as in MembershipOptions. Throws
+  // kBadInput if a running node has other live windows.
   Steward(const NodeOptions& options, std::shared_ptr<objects::ObjectStore> shared, Log& log,
-          const Interrupt& interrupt);
+          const std::function<void(Membership&)>& admit, const Interrupt& interrupt);
   // Partitions that were not handed over wait for the node for one session.
   ~Steward();
 
@@ -27,8 +29,6 @@ class Steward {
   Replicas& replicas() { return replicas_; }
   const Replicas& replicas() const { return replicas_; }
 
-  // Throws kBadInput if a running node has other live windows.
-  void RequireAgreement();
   void Begin();
   // Empty from when it first serves its whole share, until HandOver.
   std::optional<std::string> WhyNotReady();
@@ -37,6 +37,7 @@ class Steward {
   void HandOver();
 
  private:
+  void RequireAgreement(const Membership& membership) const;
   void Gain(uint32_t partition);
   void Lose(uint32_t partition);
   void Announce(uint32_t partition);
