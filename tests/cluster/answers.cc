@@ -52,13 +52,18 @@ void FlushAt(server::HttpClient& client) {
   EXPECT_EQ(reply.status, 204) << reply.body;
 }
 
-// Returns the body.
+// But for the time that it took. Returns the body.
 std::string ExpectSameBody(Server& single, ClusterSubject& cluster, std::string_view path,
                            const server::Fields& parameters = {}) {
-  const server::Response expected = single.client().Get(path, parameters);
-  EXPECT_EQ(expected.status, 200) << path << expected.body;
-  EXPECT_EQ(cluster.NextClient().Get(path, parameters).body, expected.body) << path;
-  return expected.body;
+  const auto ask = [&](server::HttpClient& client) {
+    server::Response reply = client.Get(path, parameters);
+    EXPECT_EQ(reply.status, 200) << path << reply.body;
+    RE2::Replace(&reply.body, R"(("effort":\{[^}]*"seconds":)[^,]+)", R"(\1)");
+    return reply.body;
+  };
+  std::string expected = ask(single.client());
+  EXPECT_EQ(ask(cluster.NextClient()), expected) << path;
+  return expected;
 }
 
 uint64_t SamplesInTiers(server::HttpClient& client) {

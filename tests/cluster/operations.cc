@@ -2,7 +2,9 @@
 #include <absl/strings/match.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <re2/re2.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -34,11 +36,11 @@ Words SteadyFlags(const KafkaBroker& broker, const std::string& name, const std:
 }
 
 // Half of the hosts are in each region.
-std::string EventsOfHosts() {
+std::string EventsOfHosts(std::string_view field = "util") {
   std::string events;
   for (int host = 0; host < kOperationHosts; ++host) {
-    events += fmt::format(R"({{"timestamp":1700000000,"host":"h{}","region":"{}","util":1}})", host,
-                          host % 2 == 0 ? "eu" : "us");
+    events += fmt::format(R"({{"timestamp":1700000000,"host":"h{}","region":"{}","{}":1}})", host,
+                          host % 2 == 0 ? "eu" : "us", field);
     events += '\n';
   }
   return events;
@@ -83,6 +85,25 @@ void ExpectWrongSettingsToBeRefused(KafkaBroker& broker) {
   EXPECT_EQ(RunKiln({"import", events, "--data", path("single")}).status, 0);
   ExpectRefusal(Joined({"serve", "--data", path("single")}, place), 1, "is a single node's data folder");
   ExpectRefusal(Joined({"resume"}, place), 1, "still has its log");
+
+  EXPECT_THAT(cluster.Get("a1", "/api/v1/status/cluster").body, Not(HasSubstr("127.0.0.1-")))
+      << "a stranger has joined";
+
+  BeginStep("a gap in the log");
+  EXPECT_EQ(cluster["a1"].client().Post("/api/v1/admin/flush", "").status, 204);
+  EXPECT_EQ(cluster["a1"].client().Post("/api/v1/events", EventsOfHosts("lost")).status, 204);
+  cluster.Stop("a1", SIGKILL);
+  broker.DeleteBefore("strict.log", 1, RD_KAFKA_OFFSET_END);
+  cluster.Start("a1");
+  std::string offset;
+  Await("the gap to show", [&] {
+    return RE2::PartialMatch(cluster.Get("a1", "/api/v1/status/cluster").body,
+                             R"("state":"stuck"[^}]*it now starts at offset (\d+))", &offset);
+  });
+  EXPECT_EQ(cluster.Get("a1", "/-/ready").status, 503);
+  EXPECT_EQ(RunKiln(Joined({"resume", "--partition", "1", "--offset", offset}, place)).status, 0);
+  cluster.AwaitSettled();
+  EXPECT_EQ(OnlyValue(cluster.Get("a1", "/api/v1/query", kCountOfHosts)), kOperationHosts);
 
   EXPECT_EQ(cluster.Stop("a1", SIGTERM), 0);
   const std::string folder = cluster.FolderOf("a1");
@@ -140,6 +161,27 @@ void ExpectAPartitionWithoutOwnerToBeAnError(KafkaBroker& broker) {
   cluster.Start("a2");
   cluster.AwaitSettled();
   EXPECT_EQ(OnlyValue(cluster.Get("a1", "/api/v1/query", kCountOfHosts)), kOperationHosts);
+
+  BeginStep("a snapshot becomes a new cluster");
+  std::string name;
+  const std::string made = cluster["a1"].client().Post("/api/v1/admin/tsdb/snapshot", "").body;
+  ASSERT_TRUE(RE2::PartialMatch(made, R"x("name":"([^"]+)")x", &name)) << made;
+  TestCluster restored(SteadyFlags(broker, "restored", store.path() / "snapshots" / name));
+  restored.Start("a1");
+  restored.AwaitSettled();
+  EXPECT_EQ(OnlyValue(restored.Get("a1", "/api/v1/query", kCountOfHosts)), kOperationHosts);
+
+  BeginStep("a frozen node is replaced under its id, and thaws");
+  cluster["a2"].process().Signal(SIGSTOP);
+  Words words = cluster.CommandOf("a2");
+  std::ranges::replace(words, cluster.FolderOf("a2"), cluster.FolderOf("heir"));
+  Server heir(words);
+  cluster["a2"].process().Signal(SIGCONT);
+  Await("the old process to end", [&] { return !cluster["a2"].process().Running(); });
+  EXPECT_THAT(cluster["a2"].process().Errors(), HasSubstr("has taken the node id a2"));
+  EXPECT_EQ(cluster.Stop("a2", SIGKILL), 1);
+  cluster.AwaitSettled();
+  EXPECT_EQ(OnlyValue(heir.client().Get("/api/v1/query", kCountOfHosts)), kOperationHosts);
 }
 
 void ExpectTokensToHoldBetweenNodes(KafkaBroker& broker) {

@@ -66,7 +66,7 @@ void Traffic::AwaitProgress() {
 void Traffic::Stop() {
   asker_ = {};
   writer_ = {};
-  fmt::print("{} writes, {} of {} queries answered\n", acknowledged_.load(), answered_.load(), turns_.load());
+  fmt::print("{} writes were acknowledged, and {} queries answered\n", acknowledged_.load(), answered_.load());
 }
 
 std::string Traffic::NextUrl(const std::map<std::string, std::string>& urls, uint64_t turn) {
@@ -117,8 +117,8 @@ void Traffic::Check(const std::string& url, uint64_t turn) {
   const bool counts_events = turn % 2 == 0;
   const std::string query = counts_events ? "sum(sum_over_time(hits_count[1d]))" : "sum(sum_over_time(util[1d]))";
   const net::Reply reply = Ask(url, query, write);
-  if (reply.status == 503 && allows_refusals_) return;
   const std::string where = fmt::format("{}: {} after write {}", FormatRfc3339(Env::System().NowMs()), url, write);
+  if (reply.status == 503 && allows_refusals_) return fmt::print("{} was refused: {}\n", where, reply.body);
   ASSERT_TRUE(reply.error.empty() && reply.status == 200) << where << ": " << reply.error << reply.body;
   EXPECT_EQ(OnlyValue({.body = reply.body}), counts_events ? write * kTrafficHosts : SumOfUtilUpTo(write))
       << where << ": " << query;
