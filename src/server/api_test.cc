@@ -313,7 +313,7 @@ TEST_F(ApiTest, UnknownRoutesAndMethodsAreJsonErrors) {
     EXPECT_THAT(Shown(response), Fails(405, "bad_data", route.pattern));
     EXPECT_EQ(FindField(response.headers, "Allow"), route.methods);
     // A link or an image on any page can cause a GET.
-    EXPECT_EQ(route.Allows("GET"), !Changes(route.access)) << route.pattern;
+    EXPECT_EQ(route.Allows("GET"), !Changes(route.access) && route.access != Access::kNode) << route.pattern;
   }
 }
 
@@ -325,12 +325,13 @@ TEST_F(ApiTest, AForeignPageMayNotWriteOrAdminister) {
                  .status == 403;
     };
     SCOPED_TRACE(route.pattern);
-    const bool changes = Changes(route.access);
+    const bool is_for_nodes = route.access == Access::kNode;
+    const bool changes = Changes(route.access) || is_for_nodes;
     EXPECT_EQ(is_forbidden("https://pages.example", "127.0.0.1:9490"), changes);
     EXPECT_EQ(is_forbidden("null", "127.0.0.1:9490"), changes);
     EXPECT_EQ(is_forbidden("http://127.0.0.1:3000", "127.0.0.1:9490"), changes);
     EXPECT_EQ(is_forbidden("http://rebound.example:9490", "rebound.example:9490"), route.access != Access::kProbe);
-    EXPECT_FALSE(is_forbidden("http://localhost:9490", "localhost:9490"));
+    EXPECT_EQ(is_forbidden("http://localhost:9490", "localhost:9490"), is_for_nodes);
   }
 }
 
