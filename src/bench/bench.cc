@@ -43,7 +43,7 @@ constexpr std::array<Suite, 18> kSuites = {{
     {{"limits", "how soon each limit refuses under a memory cap, and the cost of ten times the usual input"},
      RunLimits},
     {{"soak", "20 minutes of writes, series churn, tier moves and 50 clients that check their queries"}, RunSoak},
-    {{"cluster", "four nodes beside one with all their cores, on the CPU, and the bytes between them"}, RunCluster},
+    {{"cluster", "four nodes beside one with all their cores, and the bytes between them"}, RunCluster},
     {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
 }};
 

@@ -12,7 +12,7 @@
 
 namespace kiln::bench {
 
-// Real nodes on the CPU, as children, each on an equal share of this process's cores. A folder is their shared store
+// Real nodes, as children, each on an equal share of this process's cores. A folder is their shared store
 // and librdkafka's mock their broker, so that the machine needs no other server. Not thread-safe.
 class ChildCluster {
  public:

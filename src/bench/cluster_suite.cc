@@ -29,6 +29,9 @@ constexpr auto kClusterQueries = std::to_array<FleetQuery>({
     {.name = "join", .function = FleetQuery::Function::kLatest, .shape = FleetQuery::Shape::kJoinBy},
 });
 
+// All servers share the one card.
+std::string DeviceOfNodes(const Options& options) { return options.hardware.accelerator ? "cuda" : "cpu"; }
+
 uint64_t BytesBetweenNodes(ChildCluster& cluster) {
   return cluster.OwnMetric("kiln_cluster_sent_bytes_total") + cluster.OwnMetric("kiln_cluster_received_bytes_total");
 }
@@ -44,10 +47,12 @@ void TimeInTurns(const Options& options, const FleetQuery& query, const sim::Fle
   for (size_t i = 0; i < kClusterNodes; ++i)
     CompareAnswers(promql.text, ParseAnswer(cluster.node(i).Query(promql)), answer);
 
-  Row one = {.name = fmt::format("single-{}", query.name), .work = promql.text + " over HTTP", .backend = "cpu"};
+  Row one = {.name = fmt::format("single-{}", query.name),
+             .work = promql.text + " over HTTP",
+             .backend = DeviceOfNodes(options)};
   Row four = {.name = std::string(query.name),
               .work = fmt::format("the same on {} nodes of {} threads", kClusterNodes, cluster.threads_per_node()),
-              .backend = "cpu"};
+              .backend = DeviceOfNodes(options)};
   const auto time = [&](ChildServer& server, Row& row) {
     const Stopwatch stopwatch;
     server.Query(promql);
@@ -116,7 +121,7 @@ void RunCluster(const Options& options, const AddRow& add) {
   const TemporaryDirectory folder;
   storage::Store({.directory = folder.path(), .threads = options.threads, .warm_age_ms = INT64_MAX / 2}).Load(fleet);
   const std::vector<std::string> flags = {"--warm-age=2y", "--doctor-interval=0s", "--self-metrics-interval=0s"};
-  ChildServer single = ChildServer::Kiln(options, "cpu", folder.path(), flags);
+  ChildServer single = ChildServer::Kiln(options, DeviceOfNodes(options), folder.path(), flags);
   ChildCluster cluster(options, kClusterNodes, fleet, flags);
   for (const FleetQuery& query : kClusterQueries) {
     if (IsChosen(options, query.name)) TimeInTurns(options, query, fleet, single, cluster, add);
