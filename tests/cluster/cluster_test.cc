@@ -1,5 +1,6 @@
 // Real `kiln serve` nodes, on a real Kafka and a real S3 server.
 
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
@@ -125,6 +126,15 @@ TEST_F(RealCluster, LosesAndDoublesNothingUnderFaults) {
 
   BeginStep("all nodes are lost, and a new one has only Kafka and S3");
   for (const std::string& id : cluster.ids()) cluster.Stop(id, SIGKILL);
+  cluster.Start("c1");
+  cluster.AwaitSettled();
+  traffic.ExpectAllAt(cluster["c1"].url());
+
+  BeginStep("the live windows change, once those nodes have long been silent");
+  Await("their silence",
+        [&] { return !absl::StrContains(cluster.Get("c1", "/api/v1/status/cluster").body, "unreachable"); });
+  EXPECT_EQ(cluster.Stop("c1", SIGTERM), 0);
+  WriteFile(windows, Traffic::kLiveWindow);
   cluster.Start("c1");
   cluster.AwaitSettled();
   traffic.ExpectAllAt(cluster["c1"].url());

@@ -40,18 +40,20 @@ Steward::Steward(const NodeOptions& options, std::shared_ptr<objects::ObjectStor
                  .on_caught_up = [this](uint32_t partition) { Announce(partition); },
                  .publish_interval_ms = options.publish_interval_ms},
                 log),
-      membership_(JoinCluster(options.kafka,
-                              {.self = self_,
-                               .session_ms = options.session_ms,
-                               .admit =
-                                   [this, admit](Membership& joining) {
-                                     RequireAgreement(joining);
-                                     admit(joining);
-                                   },
-                               .on_gained = [this](uint32_t partition) { Gain(partition); },
-                               .on_lost = [this](uint32_t partition) { Lose(partition); },
-                               .on_expelled = options.on_expelled},
-                              interrupt)) {}
+      membership_(JoinCluster(
+          options.kafka,
+          {.self = self_,
+           .session_ms = options.session_ms,
+           .admit =
+               [this, admit, since_ms = Env::System().NowMs() - 2 * options.session_ms](Membership& joining) mutable {
+                 // Until this node has announced itself, one that crashed long ago passes for alive.
+                 RequireAgreement(joining, std::exchange(since_ms, 0));
+                 admit(joining);
+               },
+           .on_gained = [this](uint32_t partition) { Gain(partition); },
+           .on_lost = [this](uint32_t partition) { Lose(partition); },
+           .on_expelled = options.on_expelled},
+          interrupt)) {}
 
 Steward::~Steward() {
   std::unique_ptr<Membership> ending;
@@ -59,10 +61,10 @@ Steward::~Steward() {
   ending.swap(membership_);
 }
 
-void Steward::RequireAgreement(const Membership& membership) const {
+void Steward::RequireAgreement(const Membership& membership, int64_t announced_since_ms) const {
   for (const NodeStatus& other : membership.Nodes()) {
     if (other.facts.id == self_.id || other.state != NodeStatus::State::kAlive) continue;
-    if (other.facts.fingerprint == self_.fingerprint) continue;
+    if (other.facts.fingerprint == self_.fingerprint || other.announced_ms < announced_since_ms) continue;
     throw Error(ErrorKind::kBadInput,
                 fmt::format("the node {} has other live windows. Give all nodes the same --live-windows; to change "
                             "them, stop all nodes first",

@@ -37,7 +37,7 @@ class Steward {
   void HandOver();
 
  private:
-  void RequireAgreement(const Membership& membership) const;
+  void RequireAgreement(const Membership& membership, int64_t announced_since_ms) const;
   void Gain(uint32_t partition);
   void Lose(uint32_t partition);
   void Announce(uint32_t partition);
