@@ -11,7 +11,7 @@ export TSAN_OPTIONS ?= suppressions=$(CURDIR)/tools/tsan-suppressions
 build = tools/env tools/build $(PRESET) $(BUILD)
 # The test programs that have SIMD or CUDA instances.
 packed_lists = $(foreach folder,codec gpu compute storage doctor,src/$(folder)/CMakeLists.txt)
-PACKED ?= kiln gpu_fault_test promql_store_test $(shell sed -nE 's/^kiln_test.([a-z_]+).*/\1_test/p' $(packed_lists))
+PACKED ?= kiln gpu_fault_test promql_store_test shards_test $(shell sed -nE 's/^kiln_test.([a-z_]+).*/\1_test/p' $(packed_lists))
 
 .NOTPARALLEL:
 .PHONY: all demo test sanitize fuzz lint format dist install pack clean
