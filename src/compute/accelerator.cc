@@ -78,7 +78,8 @@ Hardware ChooseHardware(DeviceChoice choice, const GpuChoice& gpus) {
     shards = OpenCards(gpus);
   } catch (const Error& error) {
     if (choice == DeviceChoice::kAuto && gpus.cards.empty()) return on_cpu(error.what());
-    const std::string flag = gpus.cards.empty() ? "--device cuda" : fmt::format("--gpus {}", fmt::join(gpus.cards, ","));
+    const std::string flag =
+        gpus.cards.empty() ? "--device cuda" : fmt::format("--gpus {}", fmt::join(gpus.cards, ","));
     throw Error(error.kind(), fmt::format("cannot use {}: {}", flag, error.what()));
   }
 

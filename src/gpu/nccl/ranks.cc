@@ -33,7 +33,7 @@ NcclRanks::~NcclRanks() {
     aborts.emplace_back([this, rank] {
       try {
         port(rank)->Use();
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is logged, and the other ranks may wait for this one.
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is logged, and other ranks may wait for this one.
       }
       ranks_[rank].library->abort(communicators_[rank]);
     });
