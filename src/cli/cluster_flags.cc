@@ -1,13 +1,11 @@
 #include "cli/cluster_flags.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
-
-#include <algorithm>
 
 #include "base/error.h"
 #include "cli/client_flags.h"
 #include "cli/streams.h"
+#include "cluster/log/membership.h"
 #include "cluster/partitioning.h"
 #include "net/url.h"
 #include "objects/object_store.h"
@@ -15,13 +13,10 @@
 namespace kiln::cli {
 namespace {
 
-// Kafka takes these in the names of topics, groups and members.
 std::optional<std::string> KafkaNameOf(const Arguments& arguments, std::string_view flag) {
-  constexpr size_t kBytesMax = 100;
-  const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-'; };
   std::optional<std::string> name = arguments.Text(flag);
-  if (name && (name->size() > kBytesMax || !std::ranges::all_of(*name, is_allowed))) {
-    arguments.Reject(flag, fmt::format("up to {} letters, digits and any of . _ -", kBytesMax));
+  if (name && !cluster::FitsKafkaName(*name)) {
+    arguments.Reject(flag, fmt::format("up to {} letters, digits and any of . _ -", cluster::kKafkaNameBytesMax));
   }
   return name;
 }

@@ -1,4 +1,4 @@
-kiln_library(cluster_model SOURCES partitioning.cc USES kiln_model)
+kiln_library(cluster_model SOURCES partitioning.cc status_sum.cc USES kiln_model)
 add_subdirectory(log)
 add_subdirectory(query)
 add_subdirectory(replica)

@@ -17,16 +17,14 @@
 namespace kiln::cluster {
 namespace {
 
-constexpr size_t kNodeNameBytesMax = 100;
 constexpr int64_t kSessionMsMin = 100;
 constexpr int64_t kCallWaitMsMax = kSecondMs;
 constexpr std::chrono::seconds kFarewellTime{2};
 
 void CheckNodeName(std::string_view what, std::string_view name) {
-  const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-'; };
-  if (!name.empty() && name.size() <= kNodeNameBytesMax && std::ranges::all_of(name, is_allowed)) return;
+  if (!name.empty() && FitsKafkaName(name)) return;
   throw Error(ErrorKind::kBadInput,
-              fmt::format("{} must have 1 to {} letters, digits, '.', '_' and '-'", what, kNodeNameBytesMax));
+              fmt::format("{} must have 1 to {} letters, digits, '.', '_' and '-'", what, kKafkaNameBytesMax));
 }
 
 uint64_t RandomProcessNumber() {
@@ -296,6 +294,11 @@ class KafkaMembership : public Membership {
 };
 
 }  // namespace
+
+bool FitsKafkaName(std::string_view text) {
+  const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-'; };
+  return text.size() <= kKafkaNameBytesMax && std::ranges::all_of(text, is_allowed);
+}
 
 std::unique_ptr<Membership> JoinCluster(const KafkaCluster& cluster, MembershipOptions options,
                                         const Interrupt& interrupt) {

@@ -14,10 +14,14 @@
 
 namespace kiln::cluster {
 
+constexpr size_t kKafkaNameBytesMax = 100;
+// Whether `text` can stand in the name of a topic, a group or a member: letters, digits, '.', '_' and '-'.
+bool FitsKafkaName(std::string_view text);
+
 // What a node says of itself.
 struct NodeFacts {
-  std::string id;           // The same after a restart. Up to 100 letters, digits, '.', '_' and '-'.
-  std::string replica_set;  // The same characters.
+  std::string id;           // The same after a restart. It fits a Kafka name, and is not empty.
+  std::string replica_set;  // Likewise a name.
   std::string url;          // As in Owner.
   std::vector<std::string> live_rule_names;
   std::string fingerprint;  // Of the settings on which nodes must agree. Membership only passes it on.
@@ -70,7 +74,6 @@ class Membership : public Roster {
   // had it in between. It is never set on two nodes at once, even if one was frozen or cut off; for a moment it may be
   // set on none. Ask before each act. It does not wait.
   virtual std::optional<int64_t> TermOf(std::string_view duty) const = 0;
-  bool Holds(std::string_view duty) const { return TermOf(duty).has_value(); }
 
   // Withdraws the node's announcements and leaves both groups, so that others take over at once. It waits for a running
   // callback, and no other follows. It gives up on the brokers after a few seconds, and does not throw.

@@ -13,13 +13,12 @@ namespace kiln::cluster {
 namespace {
 
 constexpr std::string_view kStoreIdKey = "shared store";
-constexpr size_t kNodeIdBytesMax = 100;
 
 std::string NodeIdOfUrl(const std::string& url) {
   const std::optional<net::Url> parsed = net::Url::Parse(url);
   KILN_CHECK(parsed.has_value());
   const std::string port = parsed->port.empty() ? "" : '-' + parsed->port;
-  std::string id = parsed->host.substr(0, kNodeIdBytesMax - port.size()) + port;
+  std::string id = parsed->host.substr(0, kKafkaNameBytesMax - port.size()) + port;
   std::ranges::replace_if(id, [](char c) { return !absl::ascii_isalnum(c) && c != '.' && c != '_'; }, '-');
   return id;
 }

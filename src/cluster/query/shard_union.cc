@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "cluster/query/shard.h"
+#include "cluster/status_sum.h"
 
 namespace kiln::cluster {
 namespace {
@@ -50,17 +51,8 @@ class ShardUnion : public Shard {
   }
 
   storage::Status Status() override {
-    const auto add = [](storage::TierUsage& total, const storage::TierUsage& more) {
-      total = {total.samples + more.samples, total.bytes + more.bytes};
-    };
     storage::Status all;
-    for (const storage::Status& one : AskAll([&](size_t i) { return members_[i]->Status(); })) {
-      for (size_t tier = 0; tier < compute::kTiers; ++tier) add(all.tiers[tier], one.tiers[tier]);
-      add(all.own, one.own);
-      all.times.Include(one.times);
-      all.user_times.Include(one.user_times);
-      all.series += one.series;
-    }
+    for (const storage::Status& one : AskAll([&](size_t i) { return members_[i]->Status(); })) AddStoreStatus(one, all);
     return all;
   }
 

@@ -11,7 +11,7 @@
 #include "cluster/log/record.h"
 #include "cluster/replica/partition.h"
 #include "cluster/replica/shared_store.h"
-#include "cluster/replica/status_sum.h"
+#include "cluster/status_sum.h"
 
 namespace kiln::cluster {
 

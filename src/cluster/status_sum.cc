@@ -1,4 +1,4 @@
-#include "cluster/replica/status_sum.h"
+#include "cluster/status_sum.h"
 
 #include <algorithm>
 

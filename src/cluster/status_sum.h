@@ -4,7 +4,7 @@
 
 namespace kiln::cluster {
 
-// Adds the status of one of a node's stores to that of the others.
+// Adds the status of one store to that of others. `cold_cache_bytes` is right only for the stores of one node.
 void AddStoreStatus(const storage::Status& part, storage::Status& sum);
 
 }  // namespace kiln::cluster
