@@ -56,7 +56,7 @@ class Server {
   Words arguments_;
   ChildProcess::Options options_;
   std::string scheme_;
-  std::string address_ = "127.0.0.1:0";
+  std::string address_ = "127.0.0.1:" + std::to_string(FreeLoopbackPort());
   std::optional<ChildProcess> process_;
   std::optional<server::HttpClient> client_;
 };

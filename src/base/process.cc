@@ -142,14 +142,15 @@ std::string ChildProcess::Output() const { return ReadAll(output_.number); }
 std::string ChildProcess::Errors() const { return ReadAll(errors_.number); }
 
 uint16_t FreeLoopbackPort() {
-  const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);  // Bound for good, and never listening.
+  const int enabled = 1;
   sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {.s_addr = htonl(INADDR_LOOPBACK)}};
   socklen_t length = sizeof(address);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
-  const bool found = probe >= 0 && bind(probe, generic, length) == 0 && getsockname(probe, generic, &length) == 0;
-  const int error = errno;
-  if (probe >= 0) close(probe);
-  if (!found) Fail("find a free port", error);
+  if (holder < 0 || setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &enabled, sizeof(enabled)) != 0 ||
+      bind(holder, generic, length) != 0 || getsockname(holder, generic, &length) != 0) {
+    Fail("find a free port", errno);
+  }
   return ntohs(address.sin_port);
 }
 

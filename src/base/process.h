@@ -57,7 +57,8 @@ class ChildProcess {
   std::optional<int> status_;
 };
 
-// A TCP port on 127.0.0.1 that was free a moment ago, for servers that cannot say which one they chose.
+// A TCP port on 127.0.0.1 for a server that cannot say which one it chose, or must come back on the same. Until this
+// process ends, the system gives it only to those who ask for it by number with SO_REUSEADDR, as servers do.
 uint16_t FreeLoopbackPort();
 
 }  // namespace kiln

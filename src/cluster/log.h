@@ -47,8 +47,11 @@ class Log {
   virtual int64_t retention_ms() const = 0;
   virtual size_t message_bytes_max() const = 0;
 
-  // Returns each message's offset, once all in-sync replicas have it. Those of one partition keep their order. If it
-  // throws kUnavailable, any of them may be in the log, now or later.
+  // Returns once all in-sync replicas have each message, once. Those of one partition keep their order. If it throws
+  // kUnavailable, any of them may be in the log, now or later.
+  virtual void AppendOnce(std::span<const LogMessage> messages) = 0;
+  // The same, and it returns their offsets. A message whose offset went down with a broker is sent again, so it must
+  // bear being in the log twice, and after later ones.
   virtual std::vector<int64_t> Append(std::span<const LogMessage> messages) = 0;
   // By partition: an offset past every message that was acknowledged before the call. It waits through a broker's
   // restart, checking `interrupt`, and in the end throws kUnavailable.

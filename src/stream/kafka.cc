@@ -25,6 +25,7 @@ constexpr std::chrono::seconds kQuestionInterval{2};
 constexpr int kQuestionTimeoutMs = 5000;
 // How long a rebalance is held up, so that the next owner starts after what is being stored here.
 constexpr std::chrono::seconds kHandOverWait{5};
+constexpr std::chrono::seconds kRejoinPause{1};
 constexpr size_t kTopicNameMax = 249;
 
 std::span<rd_kafka_topic_partition_t> ItemsOf(const rd_kafka_topic_partition_list_t* list) {
@@ -44,11 +45,8 @@ struct Recurring {
 class KafkaSource : public Source {
  public:
   explicit KafkaSource(const KafkaOptions& options)
-      : topics_(options.subscription.topics.begin(), options.subscription.topics.end()),
-        client_(RD_KAFKA_CONSUMER, options, shared()) {
-    rd_kafka_poll_set_consumer(client_.get());
-    group_queue_ = Watched(rd_kafka_queue_get_consumer(client_.get()), *shared());
-    answer_queue_ = Watched(rd_kafka_queue_new(client_.get()), *shared());
+      : options_(options), topics_(options.subscription.topics.begin(), options.subscription.topics.end()) {
+    Connect();
     if (!options.subscription.dead_letter_topic.empty()) dead_letters_ = OpenKafkaDeadLetters(options, shared());
   }
 
@@ -57,8 +55,10 @@ class KafkaSource : public Source {
   }
 
   void Serve() override {
+    if (Clock::now() < next_join_) return;
     if (!std::exchange(has_subscribed_, true)) Subscribe();
     ServeEvents();
+    if (const std::optional<std::string> cause = client_->FatalError()) return StartAnew(*cause);
     const Clock::time_point now = Clock::now();
     if (assigned_.empty()) return;
     const bool is_in_doubt = std::ranges::any_of(
@@ -84,8 +84,8 @@ class KafkaSource : public Source {
     };
     Commit();
     serve_until([&] { return open_commits_ == 0; });
-    if (const KafkaError error{rd_kafka_consumer_close_queue(client_.get(), group_queue_.get())}) return;
-    serve_until([&] { return rd_kafka_consumer_closed(client_.get()) != 0; });
+    if (const KafkaError error{rd_kafka_consumer_close_queue(client_->get(), group_queue_.get())}) return;
+    serve_until([&] { return rd_kafka_consumer_closed(client_->get()) != 0; });
   }
 
  private:
@@ -106,12 +106,37 @@ class KafkaSource : public Source {
     return found == assigned_.end() ? nullptr : found->second.get();
   }
 
+  void Connect() {
+    auto client = std::make_unique<KafkaClient>(RD_KAFKA_CONSUMER, options_, shared());
+    rd_kafka_poll_set_consumer(client->get());
+    group_queue_ = Watched(rd_kafka_queue_get_consumer(client->get()), *shared());
+    answer_queue_ = Watched(rd_kafka_queue_new(client->get()), *shared());
+    client_ = std::move(client);
+  }
+
+  // The next client reads on from the committed offsets, as after a crash.
+  void StartAnew(std::string_view cause) {
+    LogWarning(fmt::format("Kafka: joining the group again after: {}", cause));
+    next_join_ = Clock::now() + kRejoinPause;
+    for (const auto& [key, partition] : std::exchange(assigned_, {})) partition->Release();
+    ListPartitions();
+    revoked_.reset();
+    open_commits_ = 0;
+    commit_ = identities_ = end_offsets_ = {};
+    try {
+      Connect();
+      has_subscribed_ = false;
+    } catch (const Error& error) {
+      Warn("cannot make a client", error.what());
+    }
+  }
+
   void Subscribe() {
     const KafkaList list(rd_kafka_topic_partition_list_new(0));
     for (const std::string& topic : topics_) {
       rd_kafka_topic_partition_list_add(list.get(), topic.c_str(), RD_KAFKA_PARTITION_UA);
     }
-    Check("cannot subscribe", rd_kafka_subscribe(client_.get(), list.get()));
+    Check("cannot subscribe", rd_kafka_subscribe(client_->get(), list.get()));
   }
 
   void ServeEvents() {
@@ -135,22 +160,21 @@ class KafkaSource : public Source {
       case RD_KAFKA_EVENT_LISTOFFSETS_RESULT:
         return TakeEndOffsets(event);
       case RD_KAFKA_EVENT_ERROR:
-        return Warn(rd_kafka_event_error_is_fatal(event) != 0 ? "consumption has ended until the next start" : "error",
-                    rd_kafka_event_error_string(event));
+        return Warn("error", rd_kafka_event_error_string(event));
       default:
         return;
     }
   }
 
   bool IsCooperative() const {
-    const char* protocol = rd_kafka_rebalance_protocol(client_.get());
+    const char* protocol = rd_kafka_rebalance_protocol(client_->get());
     return protocol != nullptr && std::string_view(protocol) == "COOPERATIVE";
   }
 
   void Open(const Key& key) {
     std::shared_ptr<KafkaPartition>& partition = assigned_[key];
     if (partition) partition->Release();
-    partition = std::make_shared<KafkaPartition>(client_.get(), *shared(), flows_[key.first], key.first, key.second);
+    partition = std::make_shared<KafkaPartition>(client_->get(), *shared(), flows_[key.first], key.first, key.second);
   }
 
   void ListPartitions() {
@@ -162,9 +186,9 @@ class KafkaSource : public Source {
   void Assign(const rd_kafka_topic_partition_list_t* list) {
     for (const rd_kafka_topic_partition_t& item : ItemsOf(list)) Open({item.topic, item.partition});
     if (IsCooperative()) {
-      Check("cannot take partitions", rd_kafka_incremental_assign(client_.get(), list));
+      Check("cannot take partitions", rd_kafka_incremental_assign(client_->get(), list));
     } else {
-      Check("cannot take partitions", rd_kafka_assign(client_.get(), list));
+      Check("cannot take partitions", rd_kafka_assign(client_->get(), list));
     }
     ListPartitions();
     LogInfo(fmt::format("Kafka: partitions assigned to this server: {}", assigned_.size()));
@@ -189,12 +213,12 @@ class KafkaSource : public Source {
   // The library finishes a commit before it joins the group again.
   void HandOver() {
     const KafkaList list = std::move(revoked_);
-    if (rd_kafka_assignment_lost(client_.get()) == 0) Commit();
+    if (rd_kafka_assignment_lost(client_->get()) == 0) Commit();
     for (const rd_kafka_topic_partition_t& item : ItemsOf(list.get())) assigned_.erase({item.topic, item.partition});
     if (IsCooperative()) {
-      Check("cannot give up partitions", rd_kafka_incremental_unassign(client_.get(), list.get()));
+      Check("cannot give up partitions", rd_kafka_incremental_unassign(client_->get(), list.get()));
     } else {
-      Check("cannot give up partitions", rd_kafka_assign(client_.get(), nullptr));
+      Check("cannot give up partitions", rd_kafka_assign(client_->get(), nullptr));
     }
     ListPartitions();
   }
@@ -208,7 +232,7 @@ class KafkaSource : public Source {
     }
     if (list->cnt == 0) return;
     const rd_kafka_resp_err_t error =
-        rd_kafka_commit_queue(client_.get(), list.get(), answer_queue_.get(), nullptr, nullptr);
+        rd_kafka_commit_queue(client_->get(), list.get(), answer_queue_.get(), nullptr, nullptr);
     Check("cannot commit offsets", error);
     if (error == RD_KAFKA_RESP_ERR_NO_ERROR) ++open_commits_;
     commit_ = {Clock::now(), open_commits_ > 0};
@@ -227,7 +251,7 @@ class KafkaSource : public Source {
   }
 
   AdminOptions OptionsFor(rd_kafka_admin_op_t operation) {
-    AdminOptions options(rd_kafka_AdminOptions_new(client_.get(), operation));
+    AdminOptions options(rd_kafka_AdminOptions_new(client_->get(), operation));
     rd_kafka_AdminOptions_set_request_timeout(options.get(), kQuestionTimeoutMs, nullptr, 0);
     return options;
   }
@@ -239,7 +263,7 @@ class KafkaSource : public Source {
     const std::unique_ptr<rd_kafka_TopicCollection_t, DestroyWith<rd_kafka_TopicCollection_destroy>> collection(
         rd_kafka_TopicCollection_of_topic_names(names.data(), names.size()));
     identities_.Ask();
-    rd_kafka_DescribeTopics(client_.get(), collection.get(), OptionsFor(RD_KAFKA_ADMIN_OP_DESCRIBETOPICS).get(),
+    rd_kafka_DescribeTopics(client_->get(), collection.get(), OptionsFor(RD_KAFKA_ADMIN_OP_DESCRIBETOPICS).get(),
                             answer_queue_.get());
   }
 
@@ -248,9 +272,9 @@ class KafkaSource : public Source {
     if (rd_kafka_event_error(event) != RD_KAFKA_RESP_ERR_NO_ERROR) {
       return Warn("cannot describe the topics", rd_kafka_event_error_string(event));
     }
-    char* const text = rd_kafka_clusterid(client_.get(), 0);
+    char* const text = rd_kafka_clusterid(client_->get(), 0);
     const std::string cluster_id = text == nullptr ? "" : text;
-    rd_kafka_mem_free(client_.get(), text);
+    rd_kafka_mem_free(client_->get(), text);
     size_t count = 0;
     const auto* const* topics =
         rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(event), &count);
@@ -274,7 +298,7 @@ class KafkaSource : public Source {
     }
     if (renewed->cnt == 0) return;
     shared()->metrics.NoteGap(fmt::format("topic {} was made anew, and is read from its start", topic));
-    Check("cannot go back to the start", rd_kafka_seek_partitions(client_.get(), renewed.get(), 0));
+    Check("cannot go back to the start", rd_kafka_seek_partitions(client_->get(), renewed.get(), 0));
     ListPartitions();
   }
 
@@ -286,7 +310,7 @@ class KafkaSource : public Source {
           RD_KAFKA_OFFSET_SPEC_LATEST;
     }
     end_offsets_.Ask();
-    rd_kafka_ListOffsets(client_.get(), list.get(), OptionsFor(RD_KAFKA_ADMIN_OP_LISTOFFSETS).get(),
+    rd_kafka_ListOffsets(client_->get(), list.get(), OptionsFor(RD_KAFKA_ADMIN_OP_LISTOFFSETS).get(),
                          answer_queue_.get());
   }
 
@@ -310,11 +334,13 @@ class KafkaSource : public Source {
     shared()->metrics.SetLags(std::move(lags));
   }
 
+  const KafkaOptions options_;
   const std::set<std::string> topics_;
-  KafkaClient client_;
+  std::unique_ptr<KafkaClient> client_;
   KafkaQueue group_queue_;
   KafkaQueue answer_queue_;
   std::unique_ptr<DeadLetters> dead_letters_;
+  Clock::time_point next_join_;
   bool has_subscribed_ = false;
   bool is_closing_ = false;
 

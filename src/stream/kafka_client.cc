@@ -183,6 +183,12 @@ KafkaClient::~KafkaClient() {
   }
 }
 
+std::optional<std::string> KafkaClient::FatalError() const {
+  ErrorText cause = {};
+  if (rd_kafka_fatal_error(handle_, cause.data(), cause.size()) == RD_KAFKA_RESP_ERR_NO_ERROR) return std::nullopt;
+  return cause.data();
+}
+
 std::unique_ptr<DeadLetters> OpenKafkaDeadLetters(const KafkaOptions& options, std::shared_ptr<Shared> shared) {
   return std::make_unique<KafkaDeadLetters>(options, std::move(shared));
 }

@@ -3,6 +3,8 @@
 #include <librdkafka/rdkafka.h>
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "stream/kafka.h"
 
@@ -32,6 +34,9 @@ class KafkaClient {
   ~KafkaClient();
 
   rd_kafka_t* get() const { return handle_; }
+  // Why it has ended for good, if it has. A static member ends when it is fenced, which need not mean that another has
+  // its id: a request with an outdated member id is enough, as when a broker returns after the session's end.
+  std::optional<std::string> FatalError() const;
 
  private:
   std::shared_ptr<Shared> shared_;

@@ -119,7 +119,24 @@ void CheckLagWhilePaused(KafkaBroker& broker) {
       << kiln.Log();
 }
 
-// Two tests, since a broker is slow to start.
+// A namesake does at will what a client does to itself now and then, when a broker returns after its session has ended.
+void CheckBeingFenced(KafkaBroker& broker) {
+  broker.CreateTopic("fenced", 1);
+  const Words flags = {
+      "--kafka", broker.address(), "--topic",         "fenced",
+      "--group", "fenced",         "--kafka-setting", "group.instance.id=one,heartbeat.interval.ms=100"};
+  Consuming kiln(flags, {});
+  SendNumbered(broker, "fenced", 0, 5);
+  ASSERT_TRUE(Eventually([&] { return kiln.Value("v[2h]") == 5; })) << kiln.Log();
+  {
+    const Consuming namesake(flags, {});
+    ASSERT_TRUE(Eventually([&] { return absl::StrContains(kiln.Log(), "fenced by"); })) << kiln.Log();
+  }
+  SendNumbered(broker, "fenced", 5, 10);
+  EXPECT_TRUE(Eventually([&] { return kiln.Value("v[2h]") == 10; })) << kiln.Log();
+  EXPECT_THAT(kiln.Log(), ::testing::HasSubstr("joining the group again"));
+}
+
 // The first agent finds no broker at its port, so all that it reads is spooled for the second.
 void CheckAgent(KafkaBroker& broker) {
   broker.CreateTopic("gpus", 2);
@@ -143,6 +160,7 @@ void CheckAgent(KafkaBroker& broker) {
   EXPECT_EQ(agent.Stop(SIGTERM), 0);
 }
 
+// Two tests, since a broker is slow to start.
 TEST(Kafka, LosesNothingAndDoublesNothing) {
   KILN_NEEDS_PEERS("kafka");
   KafkaBroker broker;
@@ -157,6 +175,7 @@ TEST(Kafka, CopesWithPasswordsRebalancesPausesAndChangingTopics) {
   CheckPasswords(broker);
   CheckRebalances(broker, "range");
   CheckRebalances(broker, "cooperative-sticky");
+  CheckBeingFenced(broker);
   CheckLagWhilePaused(broker);
   CheckTopicsThatComeAndGo(broker);
   CheckAgent(broker);

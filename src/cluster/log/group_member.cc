@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
 #include <utility>
 
@@ -181,17 +180,15 @@ void GroupMember::NoteTrouble(std::string_view cause) {
   trouble_ = cause;
 }
 
-// A client ends for good when it is fenced. That need not mean that another process has its id: it fences itself if a
-// request with its old member id arrives after it has joined again, as when a broker comes back.
 void GroupMember::JoinAnewIfEnded() {
-  std::array<char, 512> cause = {};
-  if (rd_kafka_fatal_error(client_->get(), cause.data(), cause.size()) == RD_KAFKA_RESP_ERR_NO_ERROR) return;
+  const std::optional<std::string> cause = client_->FatalError();
+  if (!cause) return;
   {
     const std::lock_guard lock(mutex_);
     lease_end_ms_ = 0;
     for (const auto& [partition, term] : std::exchange(terms_, {})) in_doubt_.insert(partition);
   }
-  NoteTrouble(fmt::format("joining again after: {}", cause.data()));
+  NoteTrouble(fmt::format("joining again after: {}", *cause));
   next_renewal_ms_ = INT64_MAX;
   renewal_sent_ms_.reset();
   std::this_thread::sleep_for(5 * kWaitSlice);

@@ -40,14 +40,9 @@ class KafkaLog : public Log {
   int64_t retention_ms() const override { return watch_.retention_ms(); }
   size_t message_bytes_max() const override { return writer_.value_bytes_max(); }
 
+  void AppendOnce(std::span<const LogMessage> messages) override { AppendBy(&TopicWriter::AppendOnce, messages); }
   std::vector<int64_t> Append(std::span<const LogMessage> messages) override {
-    watch_.RequireSameTopic();
-    std::vector<KeyedMessage> keyed;
-    keyed.reserve(messages.size());
-    for (const LogMessage& message : messages) keyed.push_back({message.partition, facts_.shape.id, message.bytes});
-    std::vector<int64_t> offsets = writer_.Append(keyed, {});
-    for (size_t i = 0; i < offsets.size(); ++i) watch_.NoteAcknowledged(messages[i].partition, offsets[i] + 1);
-    return offsets;
+    return AppendBy(&TopicWriter::Append, messages);
   }
 
   std::vector<int64_t> EndOffsets(const Interrupt& interrupt) override { return watch_.EndOffsets(interrupt); }
@@ -58,6 +53,16 @@ class KafkaLog : public Log {
   }
 
  private:
+  std::vector<int64_t> AppendBy(decltype(&TopicWriter::Append) append, std::span<const LogMessage> messages) {
+    watch_.RequireSameTopic();
+    std::vector<KeyedMessage> keyed;
+    keyed.reserve(messages.size());
+    for (const LogMessage& message : messages) keyed.push_back({message.partition, facts_.shape.id, message.bytes});
+    std::vector<int64_t> offsets = (writer_.*append)(keyed, {});
+    for (size_t i = 0; i < offsets.size(); ++i) watch_.NoteAcknowledged(messages[i].partition, offsets[i] + 1);
+    return offsets;
+  }
+
   KafkaAdmin admin_;
   const TopicFacts facts_;
   TopicWatch watch_;

@@ -28,6 +28,7 @@ constexpr uint32_t kTestPartitions = 6;
 constexpr int64_t kShortSessionMs = 2000;
 constexpr int64_t kLongSessionMs = 10 * kMinuteMs;  // No test waits so long.
 constexpr int kTestDuties = 40;
+constexpr int16_t kProduceRequest = 0;
 
 // A member, with what its callbacks have told it. It serves whatever it gains.
 class TestNode {
@@ -242,21 +243,23 @@ void CheckRestartUnderAppends(KafkaBroker& broker, const KafkaCluster& cluster, 
   const std::unique_ptr<LogReader> reader = other->Read(kPartition, 0);
   std::atomic<bool> is_done = false;
   std::atomic<int> appended = 0;
-  const auto append = [&](int writer) {
-    std::map<int64_t, std::string> acknowledged;
-    while (!is_done) {
-      const std::string bytes = fmt::format("{} {}", writer, acknowledged.size());
-      const int64_t offset = log->Append({{{kPartition, bytes}}}).at(0);
-      acknowledged[offset] = bytes;
-      if (writer == 0) {
-        EXPECT_GT(other->EndOffsets({})[kPartition], offset);
-      }
-      ++appended;
+  const auto append_once = [&](char writer) {
+    std::vector<std::string> acknowledged;
+    for (; !is_done; ++appended) {
+      log->AppendOnce({{{kPartition, acknowledged.emplace_back(fmt::format("{} {}", writer, acknowledged.size()))}}});
     }
     return acknowledged;
   };
-  std::array writers = {std::async(std::launch::async, append, 0), std::async(std::launch::async, append, 1),
-                        std::async(std::launch::async, append, 2)};
+  std::array writers = {std::async(std::launch::async, append_once, 'a'),
+                        std::async(std::launch::async, append_once, 'b')};
+  std::future locator = std::async(std::launch::async, [&] {
+    std::vector<int64_t> offsets;
+    for (; !is_done; ++appended) {
+      offsets.push_back(log->Append({{{kPartition, fmt::format("c {}", offsets.size())}}}).at(0));
+      EXPECT_GT(other->EndOffsets({})[kPartition], offsets.back());
+    }
+    return offsets;
+  });
   {
     const absl::Cleanup stop = [&] { is_done = true; };
     ReadUpTo(*log->Read(kPartition, 0), 100);
@@ -264,12 +267,14 @@ void CheckRestartUnderAppends(KafkaBroker& broker, const KafkaCluster& cluster, 
     broker.CrashAndRestart();
     EXPECT_TRUE(Eventually([&, enough = appended + 100] { return appended >= enough; }));
   }
-  std::map<int64_t, std::string> expected;
-  for (auto& writer : writers) expected.merge(writer.get());
-  std::map<int64_t, std::string> found;
-  for (const LogEntry& entry : ReadUpTo(*reader, other->EndOffsets({})[kPartition])) found[entry.offset] = entry.bytes;
-  EXPECT_EQ(expected.size(), appended);
-  EXPECT_EQ(found, expected);
+  const std::array expected = {writers[0].get(), writers[1].get()};
+  const std::vector<int64_t> offsets = locator.get();
+  const std::vector<LogEntry> entries = ReadUpTo(*reader, other->EndOffsets({})[kPartition]);
+  std::map<char, std::vector<std::string>> found;
+  for (const LogEntry& entry : entries) found[entry.bytes[0]].push_back(entry.bytes);
+  EXPECT_EQ(found['a'], expected[0]);
+  EXPECT_EQ(found['b'], expected[1]);
+  for (size_t i = 0; i < offsets.size(); ++i) EXPECT_EQ(entries.at(offsets[i]).bytes, fmt::format("c {}", i));
 }
 
 void CheckSessions(KafkaBroker& broker, const KafkaCluster& cluster) {
@@ -367,7 +372,6 @@ TEST(ClusterOnKafka, RunsOnTheMockBroker) {
 }
 
 TEST(ClusterOnKafka, FollowsANewLeaderAndOutlivesItsProducer) {
-  constexpr int16_t kProduceRequest = 0;
   constexpr int16_t kListOffsetsRequest = 2;
   const MockBroker broker(2);
   const std::unique_ptr<Log> log = OpenKafkaLog(broker.cluster());
@@ -389,6 +393,23 @@ TEST(ClusterOnKafka, FollowsANewLeaderAndOutlivesItsProducer) {
   EXPECT_THAT(append(), HasSubstr("has not confirmed a write to kiln.log"));
   EXPECT_TRUE(Eventually([&] { return append() == "no error"; }));
   EXPECT_THAT(other->EndOffsets({}), ElementsAre(0, 5));
+}
+
+// The mock keeps nothing of a request that it answers so, and therefore holds only what was sent again.
+TEST(ClusterOnKafka, TakesAConfirmationWithoutAnOffset) {
+  const MockBroker broker(3);
+  const std::unique_ptr<Log> log = OpenKafkaLog(broker.cluster());
+  const auto withhold_offsets = [&](int times) {
+    const std::vector errors(times, RD_KAFKA_RESP_ERR_DUPLICATE_SEQUENCE_NUMBER);
+    rd_kafka_mock_push_request_errors_array(broker.handle(), kProduceRequest, errors.size(), errors.data());
+  };
+  withhold_offsets(1);
+  log->AppendOnce({{{0, "a"}}});
+  withhold_offsets(2);
+  EXPECT_THAT(log->Append({{{1, "b"}}}), ElementsAre(0));
+  withhold_offsets(4);
+  EXPECT_THAT(ErrorOf(ErrorKind::kUnavailable, [&] { log->Append({{{2, "c"}}}); }), HasSubstr("does not say where"));
+  EXPECT_THAT(log->EndOffsets({}), ElementsAre(0, 1, 0));
 }
 
 TEST(ClusterOnKafka, LeavesDutiesToAPredecessorThatMayBeFrozen) {

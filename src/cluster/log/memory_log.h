@@ -30,6 +30,7 @@ class MemoryLog : public Log {
   std::string id() const override;
   int64_t retention_ms() const override { return options_.retention_ms; }
   size_t message_bytes_max() const override { return options_.message_bytes_max; }
+  void AppendOnce(std::span<const LogMessage> messages) override { Append(messages); }
   std::vector<int64_t> Append(std::span<const LogMessage> messages) override;
   std::vector<int64_t> EndOffsets(const Interrupt& interrupt) override;
   std::unique_ptr<LogReader> Read(uint32_t partition, int64_t offset) override;

@@ -41,7 +41,7 @@ void Router::Route(const Batch& batch, const Deliveries& deliveries, const stora
   if (screened) throw PartialWrite(screened->refusal);
 }
 
-std::vector<int64_t> Router::Delete(std::span<const compute::Selection> selections) {
+void Router::Delete(std::span<const compute::Selection> selections) {
   const std::string record = EncodeRecord(DeletionRecord{{selections.begin(), selections.end()}});
   if (record.size() > log_.message_bytes_max()) {
     throw Error(ErrorKind::kLimitExceeded,
@@ -49,23 +49,14 @@ std::vector<int64_t> Router::Delete(std::span<const compute::Selection> selectio
                             "at a time",
                             record.size(), log_.message_bytes_max()));
   }
-  return Broadcast(record);
-}
-
-std::vector<int64_t> Router::Flush() { return Broadcast(EncodeRecord(FlushRecord{})); }
-
-std::vector<int64_t> Router::Broadcast(const std::string& record) {
   std::vector<LogMessage> messages(log_.partitions());
   for (uint32_t partition = 0; partition < messages.size(); ++partition) messages[partition] = {partition, record};
-  std::vector<int64_t> ends = Append(messages);
-  for (int64_t& end : ends) ++end;
-  return ends;
+  Append(messages);
 }
 
-std::vector<int64_t> Router::Append(std::span<const LogMessage> messages) {
-  std::vector<int64_t> offsets = log_.Append(messages);
+void Router::Append(std::span<const LogMessage> messages) {
+  log_.AppendOnce(messages);
   for (const LogMessage& message : messages) appended_bytes_ += message.bytes.size();
-  return offsets;
 }
 
 }  // namespace kiln::cluster

@@ -30,17 +30,15 @@ class Router : public Sink, public DeliverySink {
   void Deliver(const Batch& batch, const Deliveries& deliveries) override;
   void WriteOwn(const Batch& batch, const storage::OwnSeries& own, bool is_limited);
 
-  // These go to every partition, and return for each the offset past the record.
-  std::vector<int64_t> Delete(std::span<const compute::Selection> selections);
-  std::vector<int64_t> Flush();
+  // Goes to every partition.
+  void Delete(std::span<const compute::Selection> selections);
 
   // Of the records that the log has acknowledged.
   uint64_t appended_bytes() const { return appended_bytes_; }
 
  private:
-  std::vector<int64_t> Append(std::span<const LogMessage> messages);
+  void Append(std::span<const LogMessage> messages);
   void Route(const Batch& batch, const Deliveries& deliveries, const storage::OwnSeries& own, bool is_limited);
-  std::vector<int64_t> Broadcast(const std::string& record);
 
   Log& log_;
   const bool serves_clients_;

@@ -242,13 +242,14 @@ class RouterWorkload {
                                           : Matcher("gpu", MatchOp::kRegex, fmt::format("1?{}", Below(5)));
     const compute::Selection selection = {{matcher}, {kRouterNowMs - static_cast<int64_t>(Below(12)) * kMinuteMs}};
     stores_.single.Delete({&selection, 1});
-    const std::vector<int64_t> ends = stores_.router.Delete({&selection, 1});
-    EXPECT_EQ(ends, stores_.log.EndOffsets({}));
+    stores_.router.Delete({&selection, 1});
   }
 
   void Flush() {
     stores_.single.Flush();
-    stores_.router.Flush();
+    for (uint32_t partition = 0; partition < stores_.log.partitions(); ++partition) {
+      stores_.log.Append({{{partition, EncodeRecord(FlushRecord{})}}});
+    }
     stores_.ExpectSameContents();
   }
 

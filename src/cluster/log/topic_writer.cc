@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <condition_variable>
 #include <utility>
 
@@ -34,11 +33,7 @@ void TakeReport(rd_kafka_t* /*client*/, const rd_kafka_message_t* message, void*
   AppendOutcome& outcome = *ticket->outcome;
   const std::lock_guard lock(outcome.mutex);
   outcome.offsets[ticket->position] = message->offset;
-  if (outcome.error == RD_KAFKA_RESP_ERR_NO_ERROR) {
-    // A broker that has a repeated message already need not say where.
-    const bool lacks_offset = message->err == RD_KAFKA_RESP_ERR_NO_ERROR && message->offset < 0;
-    outcome.error = lacks_offset ? RD_KAFKA_RESP_ERR_DUPLICATE_SEQUENCE_NUMBER : message->err;
-  }
+  if (outcome.error == RD_KAFKA_RESP_ERR_NO_ERROR) outcome.error = message->err;
   if (--outcome.unreported == 0 || outcome.error != RD_KAFKA_RESP_ERR_NO_ERROR) outcome.settled.notify_one();
 }
 
@@ -100,9 +95,9 @@ void TopicWriter::ServeReports() {
   while (!is_stopping_) {
     const std::shared_ptr<Producer> served = producer();
     rd_kafka_poll(served->client->get(), 5 * kWaitSlice.count());
-    std::array<char, 512> cause = {};
-    if (rd_kafka_fatal_error(served->client->get(), cause.data(), cause.size()) == RD_KAFKA_RESP_ERR_NO_ERROR) continue;
-    WarnOfKafka(fmt::format("the producer for {} starts again: {}", facts_.name, cause.data()));
+    const std::optional<std::string> cause = served->client->FatalError();
+    if (!cause) continue;
+    WarnOfKafka(fmt::format("the producer for {} starts again: {}", facts_.name, *cause));
     try {
       std::shared_ptr<Producer> next = NewProducer();
       const std::lock_guard lock(mutex_);
@@ -114,6 +109,20 @@ void TopicWriter::ServeReports() {
 }
 
 std::vector<int64_t> TopicWriter::Append(std::span<const KeyedMessage> messages, const Interrupt& interrupt) {
+  constexpr int kRepeatsMax = 3;
+  std::vector<int64_t> offsets = AppendOnce(messages, interrupt);
+  for (size_t i = 0; i < messages.size(); ++i) {
+    for (int repeats = 0; offsets[i] < 0; ++repeats) {
+      if (repeats == kRepeatsMax) {
+        throw Error(ErrorKind::kUnavailable, fmt::format("Kafka does not say where a write to {} lies", facts_.name));
+      }
+      offsets[i] = AppendOnce(messages.subspan(i, 1), interrupt).front();
+    }
+  }
+  return offsets;
+}
+
+std::vector<int64_t> TopicWriter::AppendOnce(std::span<const KeyedMessage> messages, const Interrupt& interrupt) {
   for (const KeyedMessage& message : messages) {
     KILN_CHECK(message.partition < facts_.shape.partitions);
     if (message.value.size() <= value_bytes_max() && message.key.size() <= kEnvelopeBytes / 2) continue;

@@ -32,7 +32,9 @@ class TopicWriter {
 
   size_t value_bytes_max() const { return facts_.batch_bytes_max - kEnvelopeBytes; }
 
-  // As Log::Append. Throws kLimitExceeded, and sends nothing, if a message is too long.
+  // As Log's. Both throw kLimitExceeded, and send nothing, if a message is too long. The first gives a negative offset
+  // where Kafka confirms a message without saying where it lies, which it may do after a retry.
+  std::vector<int64_t> AppendOnce(std::span<const KeyedMessage> messages, const Interrupt& interrupt);
   std::vector<int64_t> Append(std::span<const KeyedMessage> messages, const Interrupt& interrupt);
 
  private:
