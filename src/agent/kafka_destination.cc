@@ -30,7 +30,7 @@ class KafkaDestination : public Destination {
       : brokers_(options.brokers),
         topic_(options.subscription.topics.at(0)),
         key_(std::move(key)),
-        client_(RD_KAFKA_PRODUCER, WithProducerSettings(options), std::make_shared<stream::Shared>(), FillReceipt) {
+        producer_(WithProducerSettings(options), std::make_shared<stream::Shared>(), FillReceipt) {
     stream::CheckKafkaTopic(topic_);
   }
 
@@ -47,11 +47,12 @@ class KafkaDestination : public Destination {
         {RD_KAFKA_VTYPE_HEADER, {.header = {"content-type", kType.data(), std::ssize(kType)}}},
         {RD_KAFKA_VTYPE_OPAQUE, {.ptr = &receipt_}},
     }};
+    rd_kafka_t* const client = producer_.Client();
     receipt_.reset();
-    if (const stream::KafkaError error{rd_kafka_produceva(client_.get(), fields.data(), fields.size())}) {
+    if (const stream::KafkaError error{rd_kafka_produceva(client, fields.data(), fields.size())}) {
       receipt_ = rd_kafka_error_code(error.get());
     }
-    while (!receipt_ && !stop.stop_requested()) rd_kafka_poll(client_.get(), kPollMs);
+    while (!receipt_ && !stop.stop_requested()) rd_kafka_poll(client, kPollMs);
     has_gone_unanswered_ = !receipt_;
     if (!receipt_) return {Outcome::kAway, "stopped"};
     if (*receipt_ == RD_KAFKA_RESP_ERR_NO_ERROR) return {};
@@ -68,7 +69,7 @@ class KafkaDestination : public Destination {
   std::string key_;
   Receipt receipt_;
   bool has_gone_unanswered_ = false;  // Then that message's receipt would pass for the next one's.
-  stream::KafkaClient client_;
+  stream::KafkaProducer producer_;
 };
 
 }  // namespace

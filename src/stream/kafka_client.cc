@@ -112,7 +112,7 @@ class KafkaDeadLetters : public DeadLetters {
   KafkaDeadLetters(const KafkaOptions& options, std::shared_ptr<Shared> shared)
       : topic_(options.subscription.dead_letter_topic),
         metrics_(shared->metrics),
-        client_(RD_KAFKA_PRODUCER, options, std::move(shared)) {}
+        producer_(options, std::move(shared)) {}
 
   void Send(const Message& letter) override {
     std::unique_ptr<rd_kafka_headers_t, DestroyWith<rd_kafka_headers_destroy>> headers(
@@ -129,21 +129,22 @@ class KafkaDeadLetters : public DeadLetters {
         {RD_KAFKA_VTYPE_TIMESTAMP, {.i64 = letter.time_ms}},
         {RD_KAFKA_VTYPE_HEADERS, {.headers = headers.get()}},
     }};
-    if (const KafkaError error{rd_kafka_produceva(client_.get(), fields.data(), fields.size())}) {
+    if (const KafkaError error{rd_kafka_produceva(producer_.Client(), fields.data(), fields.size())}) {
       return metrics_.NoteLostDeadLetter(rd_kafka_error_string(error.get()));
     }
     std::ignore = headers.release();  // The message has them now.
   }
 
   bool Await(std::chrono::milliseconds timeout) override {
-    rd_kafka_poll(client_.get(), 0);
-    return rd_kafka_flush(client_.get(), static_cast<int>(timeout.count())) == RD_KAFKA_RESP_ERR_NO_ERROR;
+    rd_kafka_t* const client = producer_.Client();
+    rd_kafka_poll(client, 0);
+    return rd_kafka_flush(client, static_cast<int>(timeout.count())) == RD_KAFKA_RESP_ERR_NO_ERROR;
   }
 
  private:
   const std::string topic_;
   Metrics& metrics_;
-  KafkaClient client_;
+  KafkaProducer producer_;
 };
 
 }  // namespace
@@ -187,6 +188,24 @@ std::optional<std::string> KafkaClient::FatalError() const {
   ErrorText cause = {};
   if (rd_kafka_fatal_error(handle_, cause.data(), cause.size()) == RD_KAFKA_RESP_ERR_NO_ERROR) return std::nullopt;
   return cause.data();
+}
+
+KafkaProducer::KafkaProducer(KafkaOptions options, std::shared_ptr<Shared> shared, KafkaClient::OnDelivery on_delivery)
+    : options_(std::move(options)),
+      shared_(std::move(shared)),
+      on_delivery_(on_delivery),
+      client_(std::make_unique<KafkaClient>(RD_KAFKA_PRODUCER, options_, shared_, on_delivery_)) {}
+
+rd_kafka_t* KafkaProducer::Client() {
+  constexpr int kReportsTimeoutMs = 500;
+  if (!client_->FatalError()) return client_->get();
+  rd_kafka_flush(client_->get(), kReportsTimeoutMs);
+  try {
+    client_ = std::make_unique<KafkaClient>(RD_KAFKA_PRODUCER, options_, shared_, on_delivery_);
+  } catch (const Error& error) {  // The old one then refuses the next message.
+    shared_->metrics.NoteClientError(error.what());
+  }
+  return client_->get();
 }
 
 std::unique_ptr<DeadLetters> OpenKafkaDeadLetters(const KafkaOptions& options, std::shared_ptr<Shared> shared) {

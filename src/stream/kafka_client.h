@@ -43,6 +43,22 @@ class KafkaClient {
   rd_kafka_t* handle_ = nullptr;
 };
 
+// A producer that outlives its clients' fatal errors, which an idempotent one can meet. Not thread-safe.
+class KafkaProducer {
+ public:
+  // As KafkaClient's.
+  KafkaProducer(KafkaOptions options, std::shared_ptr<Shared> shared, KafkaClient::OnDelivery on_delivery = nullptr);
+
+  // Valid until the next call. A client that has ended first reports its messages, and is then replaced.
+  rd_kafka_t* Client();
+
+ private:
+  const KafkaOptions options_;
+  const std::shared_ptr<Shared> shared_;
+  const KafkaClient::OnDelivery on_delivery_;
+  std::unique_ptr<KafkaClient> client_;
+};
+
 // Throws as OpenKafka does.
 std::unique_ptr<DeadLetters> OpenKafkaDeadLetters(const KafkaOptions& options, std::shared_ptr<Shared> shared);
 

@@ -1,10 +1,14 @@
 #include <absl/strings/match.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <librdkafka/rdkafka.h>
+#include <librdkafka/rdkafka_mock.h>
 #include <sys/resource.h>
 
 #include <csignal>
 
+#include "agent/destination.h"
+#include "cluster/log/mock_broker.h"
 #include "gpu/test_nvml.h"
 #include "kafka_broker.h"
 #include "scenarios.h"
@@ -158,6 +162,34 @@ void CheckAgent(KafkaBroker& broker) {
     return Query(kiln.server().client(), query + " == 420", Env::System().NowMs()).size() == 8;
   })) << agent.process().Errors();
   EXPECT_EQ(agent.Stop(SIGTERM), 0);
+}
+
+TEST(Kafka, IdempotentProducersOutliveAFatalError) {
+  constexpr int16_t kProduceRequest = 0;
+  const cluster::MockBroker broker(1);
+  const std::string topic = broker.cluster().LogTopic();
+  stream::KafkaOptions options = {.brokers = broker.cluster().brokers,
+                                  .settings = {{"enable.idempotence", "true", "the test"}}};
+  options.subscription.topics = {topic};
+  options.subscription.dead_letter_topic = topic;
+  const auto spoil_next = [&] {
+    rd_kafka_mock_push_request_errors(broker.handle(), kProduceRequest, 1,
+                                      RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER);
+  };
+
+  const std::unique_ptr<agent::Destination> destination = agent::OpenKafkaDestination(options, "host");
+  spoil_next();
+  EXPECT_EQ(destination->Send("a", {}).outcome, agent::Destination::Outcome::kAway);
+  EXPECT_EQ(destination->Send("a", {}).outcome, agent::Destination::Outcome::kTaken);
+
+  const auto shared = std::make_shared<stream::Shared>();
+  const std::unique_ptr<stream::DeadLetters> letters = stream::OpenKafkaDeadLetters(options, shared);
+  spoil_next();
+  for (const uint64_t taken : {0, 1}) {
+    letters->Send({.body = "b"});
+    ASSERT_TRUE(Eventually([&] { return letters->Await(std::chrono::seconds(1)); }));
+    EXPECT_EQ(shared->metrics.dead_letters, taken);
+  }
 }
 
 // Two tests, since a broker is slow to start.
