@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -24,12 +25,24 @@ constexpr uint64_t kLabelOfMetricBytes = 32;
 
 uint64_t Packed(SeriesKey key) { return (uint64_t{key.metric} << 32) | key.label_set; }
 
-template <typename Map, typename KeyAt>
-std::vector<uint32_t> LookUp(SharedMutex& mutex, const Map& numbers, size_t count, KeyAt&& key_at) {
-  std::vector<uint32_t> result(count, kNotIndexed);
+// Keys mostly come in the order of `entries`, in which they were first seen. That guess saves a hash, and a cache miss
+// in `numbers`. After one that is wrong, it waits for two keys in order.
+template <typename Entries, typename Map, typename Keys, typename MapKeyOf>
+std::vector<uint32_t> LookUpInOrder(SharedMutex& mutex, const Entries& entries, const Map& numbers, const Keys& keys,
+                                    MapKeyOf&& map_key_of) {
+  std::vector<uint32_t> result(keys.size(), kNotIndexed);
   const std::shared_lock lock(mutex);
-  for (size_t i = 0; i < count; ++i) {
-    if (const auto found = numbers.find(key_at(i)); found != numbers.end()) result[i] = found->second;
+  const uint32_t count = entries.size();
+  uint32_t guess = 0;
+  bool is_in_order = false;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (is_in_order && guess < count && entries[guess] == keys[i]) {
+      result[i] = guess;
+    } else if (const auto found = numbers.find(map_key_of(keys[i])); found != numbers.end()) {
+      result[i] = found->second;
+    }
+    is_in_order = result[i] == guess;
+    guess = result[i] + 1;
   }
   return result;
 }
@@ -174,29 +187,23 @@ std::vector<uint32_t> SeriesIndex::FindFrom(const SeriesIndex& other, std::span<
 }
 
 std::vector<uint32_t> SeriesIndex::FindMetrics(const StringList& names) const {
-  return LookUp(tables_->mutex, tables_->metric_of, names.size(), [&](size_t i) { return names[i]; });
+  std::vector<uint32_t> result(names.size(), kNotIndexed);
+  const std::shared_lock lock(tables_->mutex);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (const auto found = tables_->metric_of.find(names[i]); found != tables_->metric_of.end())
+      result[i] = found->second;
+  }
+  return result;
 }
 
 std::vector<uint32_t> SeriesIndex::FindLabelSets(const StringList& label_keys) const {
-  return LookUp(tables_->mutex, tables_->label_set_of, label_keys.size(), [&](size_t i) { return label_keys[i]; });
+  const Tables& t = *tables_;
+  return LookUpInOrder(t.mutex, t.label_keys, t.label_set_of, label_keys, std::identity());
 }
 
 std::vector<uint32_t> SeriesIndex::FindSeries(std::span<const SeriesKey> keys) const {
   const Tables& t = *tables_;
-  std::vector<uint32_t> result(keys.size(), kNotIndexed);
-  const std::shared_lock lock(t.mutex);
-  const uint32_t count = t.series.size();
-  // Series mostly come in the order in which they were first seen, and that guess saves a cache miss in the table.
-  uint32_t guess = 0;
-  for (size_t i = 0; i < keys.size(); ++i) {
-    if (guess < count && t.series[guess] == keys[i]) {
-      result[i] = guess;
-    } else if (const auto found = t.series_of.find(Packed(keys[i])); found != t.series_of.end()) {
-      result[i] = found->second;
-    }
-    guess = result[i] + 1;
-  }
-  return result;
+  return LookUpInOrder(t.mutex, t.series, t.series_of, keys, Packed);
 }
 
 uint32_t SeriesIndex::series_count() const { return tables_->series.size(); }

@@ -6,7 +6,7 @@ kiln_library(ingest
           line_protocol.cc long_table.cc number.cc otlp.cc otlp_json.cc otlp_names.cc protobuf.cc remote_write.cc
           remote_write_sink.cc report.cc text.cc text_reader.cc time_reader.cc
           constant_labels.cc gpu_log.cc gpu_log_columns.cc gpu_log_lines.cc gpu_log_survey.cc
-          exposition.cc exposition_file.cc parquet_events.cc
+          exposition.cc exposition_file.cc parquet_events.cc wire_labels.cc
   USES kiln_model kiln_promql absl::flat_hash_map absl::flat_hash_set absl::node_hash_map absl::strings absl::time
        kiln_catalogue fmt::fmt simdjson::simdjson Snappy::snappy ZLIB::ZLIB
        Arrow::arrow_shared Parquet::parquet_shared)

@@ -38,6 +38,12 @@ void BatchWriter::SetLabels(std::span<Label> labels) {
   AppendLabelKey(labels, label_key_);
 }
 
+void BatchWriter::SetLabelKey(std::string_view key) {
+  if (key == label_key_) return;
+  label_key_ = key;
+  label_position_ = kUnplaced;
+}
+
 void BatchWriter::Place(MetricSlot& metric) {
   metric.batch = batch_number_;
   metric.position = batch_.metrics.Add(metric.name);

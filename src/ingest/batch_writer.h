@@ -42,6 +42,8 @@ class BatchWriter {
 
   // The labels of the events that follow. Throws kBadInput as AppendLabelKey does.
   void SetLabels(std::span<Label> labels);
+  // The same for labels that are already a key.
+  void SetLabelKey(std::string_view key);
   std::string_view label_key() const { return label_key_; }
 
   void AddField(MetricSlot& metric, double value) {

@@ -13,6 +13,7 @@
 #include "ingest/protobuf.h"
 #include "ingest/remote_write_fields.h"
 #include "ingest/text.h"
+#include "ingest/wire_labels.h"
 #include "model/sample.h"
 
 namespace kiln::ingest {
@@ -65,25 +66,6 @@ std::string_view FamilyOf(std::string_view name, MetricType type) {
   return name;
 }
 
-// Reads all that decoding will read, so that a malformed request throws before any of it is stored.
-void CheckRequest(std::string_view message) {
-  bool has_series = false;
-  bool has_series_of_version_2 = false;
-  for (ProtobufReader request(message); request.Next();) {
-    has_series_of_version_2 |= request.field() == prompb::kRequestSeriesOfVersion2;
-    if (request.field() == prompb::kRequestMetadata) RecordMetadata(request.Bytes(), nullptr);
-    if (request.field() != prompb::kRequestSeries) continue;
-    has_series = true;
-    for (ProtobufReader series(request.Bytes()); series.Next();) {
-      if (series.field() == prompb::kSeriesLabel) ReadLabel(series.Bytes());
-      if (series.field() == prompb::kSeriesSample) ReadSample(series.Bytes());
-    }
-  }
-  if (has_series_of_version_2 && !has_series) {
-    throw Error(ErrorKind::kBadInput, "the body is a remote write 2.0 request, and its Content-Type does not say so");
-  }
-}
-
 size_t DecodedLength(std::string_view body, uint64_t decoded_bytes_max) {
   if (body.starts_with(std::string_view("\xff\x06\0\0sNaPpY", 10))) {
     throw Error(ErrorKind::kBadInput, "the body is in Snappy's framed format; remote write takes one Snappy block");
@@ -105,6 +87,7 @@ class SeriesWriter {
   template <typename Visit>
   void ReadHead(std::string_view message, Visit&& visit) {
     labels_.clear();
+    key_.reset();
     name_ = fault_ = {};
     names_ = label_bytes_ = samples_ = 0;
     std::string_view rest = message;
@@ -126,6 +109,11 @@ class SeriesWriter {
       labels_.push_back(label);
     }
   }
+  // In place of AddLabel.
+  void SetIdentity(std::string_view name, std::string_view key) {
+    name_ = name;
+    key_ = key;
+  }
   // The series' samples will be rejected.
   void SetFault(std::string_view reason) { fault_ = reason; }
 
@@ -138,16 +126,16 @@ class SeriesWriter {
 
   void WriteSamples() {
     if (samples_ == 0) return;
-    if (!fault_.empty()) return Reject(fault_, samples_);
     MetricSlot* metric = nullptr;
     try {
       metric = &Identify();
     } catch (const Error& error) {
-      return Reject(error.what(), samples_);
+      Reject(error.what(), samples_);
     }
     for (ProtobufReader reader(from_first_sample_); reader.Next();) {
       if (reader.field() != prompb::kSeriesSample) continue;
-      const Sample sample = ReadSample(reader.Bytes());
+      const Sample sample = ReadSample(reader.Bytes());  // A malformed one refuses the whole request.
+      if (metric == nullptr) continue;
       if (sample.time_ms < -kTimeMsMax || sample.time_ms > kTimeMsMax) {
         Reject(fmt::format("the time {} is out of range; times are in milliseconds", sample.time_ms), 1);
         continue;
@@ -161,11 +149,16 @@ class SeriesWriter {
   static constexpr size_t kLabelFrameBytes = 2;  // So that empty labels count too.
 
   MetricSlot& Identify() {
+    if (!fault_.empty()) throw Error(ErrorKind::kBadInput, std::string(fault_));
     if (names_ > 1) throw Error(ErrorKind::kBadInput, "label \"__name__\" is given twice");
     if (label_bytes_ > kEventBytesMax) {
       throw Error(ErrorKind::kBadInput, fmt::format("its labels take more than {} MiB", kEventBytesMax >> 20));
     }
-    writer_.SetLabels(labels_);
+    if (key_) {
+      writer_.SetLabelKey(*key_);
+    } else {
+      writer_.SetLabels(labels_);
+    }
     return metrics_.Get(name_);
   }
 
@@ -178,6 +171,7 @@ class SeriesWriter {
   MetricSlots metrics_;
 
   std::vector<Label> labels_;
+  std::optional<std::string_view> key_;
   std::string_view name_;
   std::string_view fault_;
   size_t names_ = 0;
@@ -186,21 +180,44 @@ class SeriesWriter {
   std::string_view from_first_sample_;
 };
 
+// `message` is padded as WireLabels needs.
+[[gnu::flatten]] void DecodeSeriesOfVersion1(std::string_view message, WireLabels& wire, SeriesWriter& series,
+                                             Report& report) {
+  const bool has_key = wire.Read(message);
+  series.ReadHead(has_key ? wire.other_fields() : message, [&](const ProtobufReader& reader) {
+    if (reader.field() == prompb::kSeriesLabel) series.AddLabel(ReadLabel(reader.Bytes()));
+    if (reader.field() == prompb::kSeriesExemplar) ++report.skipped_exemplars;
+    if (reader.field() == prompb::kSeriesHistogram) ++report.skipped_histograms;
+  });
+  if (has_key) series.SetIdentity(wire.name(), wire.key());
+  series.WriteSamples();
+}
+
 Report DecodeVersion1(std::string_view message, Sink& sink, MetadataStore* metadata) {
-  CheckRequest(message);
-  BatchWriter writer(sink);
-  SeriesWriter series(writer);
-  for (ProtobufReader request(message); request.Next();) {
-    if (request.field() == prompb::kRequestMetadata) RecordMetadata(request.Bytes(), metadata);
-    if (request.field() != prompb::kRequestSeries) continue;
-    series.ReadHead(request.Bytes(), [&](const ProtobufReader& reader) {
-      if (reader.field() == prompb::kSeriesLabel) series.AddLabel(ReadLabel(reader.Bytes()));
-      if (reader.field() == prompb::kSeriesExemplar) ++writer.report().skipped_exemplars;
-      if (reader.field() == prompb::kSeriesHistogram) ++writer.report().skipped_histograms;
-    });
-    series.WriteSamples();
-  }
-  return writer.Finish();
+  return WriteAllOrNothing(sink, [&](BatchWriter& writer) {
+    WireLabels wire;
+    SeriesWriter series(writer);
+    bool has_series = false;
+    bool has_series_of_version_2 = false;
+    bool has_metadata = false;
+    for (ProtobufReader request(message); request.Next();) {
+      has_series_of_version_2 |= request.field() == prompb::kRequestSeriesOfVersion2;
+      if (request.field() == prompb::kRequestSeries) {
+        has_series = true;
+        DecodeSeriesOfVersion1(request.Bytes(), wire, series, writer.report());
+      } else if (request.field() == prompb::kRequestMetadata) {
+        has_metadata = true;
+        RecordMetadata(request.Bytes(), nullptr);
+      }
+    }
+    if (has_series_of_version_2 && !has_series) {
+      throw Error(ErrorKind::kBadInput, "the body is a remote write 2.0 request, and its Content-Type does not say so");
+    }
+    // Only now is the request known to be whole.
+    for (ProtobufReader request(message); has_metadata && request.Next();) {
+      if (request.field() == prompb::kRequestMetadata) RecordMetadata(request.Bytes(), metadata);
+    }
+  });
 }
 
 using Symbols = std::vector<std::string_view>;
@@ -314,7 +331,7 @@ Label ReadLabel(std::string_view message) {
 
 Report DecodeRemoteWrite(std::string_view body, RemoteWriteVersion version, Sink& sink, const PushOptions& options) {
   const size_t length = DecodedLength(body, options.decoded_bytes_max);
-  const auto bytes = std::make_unique_for_overwrite<char[]>(length);
+  const auto bytes = std::make_unique_for_overwrite<char[]>(length + WireLabels::kPaddingBytes);
   if (!snappy::RawUncompress(body.data(), body.size(), bytes.get())) {
     throw Error(ErrorKind::kBadInput, "the body is not snappy-compressed, or is damaged or cut short");
   }

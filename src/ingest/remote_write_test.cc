@@ -4,10 +4,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "base/bytes.h"
 #include "ingest/remote_write_sink.h"
 #include "ingest/testing.h"
+#include "ingest/wire_labels.h"
 #include "model/labels.h"
 #include "model/sample.h"
 
@@ -52,6 +55,50 @@ TEST(RemoteWriteTest, TakesFieldsInAnyOrderAndSkipsUnknownOnes) {
             (Lines{R"({"a.b", A="2", z="1"} nan:7ff0000000000002 @-7)", R"({"a.b", A="2", z="1"} 0 @0)"}));
   EXPECT_EQ(decoded.report.Summary(), "stored 2 events (2 samples), skipped 2 native histograms");
   EXPECT_EQ(decoded.report.skipped_exemplars, 1);
+}
+
+// Mostly as senders write a series, and else a little off.
+std::string NearlyUsualSeries(std::mt19937_64& random) {
+  const auto rarely = [&] { return random() % 40 == 0; };
+  std::vector<std::string> fields;
+  for (const std::string& name :
+       {"A"s, "__name"s, "__name__"s, "__name__s"s, "a"s, "ab"s, std::string(40, 'b'), "é"s}) {
+    if (random() % 8 == 0) continue;
+    std::string value(rarely() ? random() % 140 : 1 + random() % 70, static_cast<char>('a' + random() % 2));
+    if (rarely()) value += std::array{"é", "\xc3", "\xa9"}[random() % 3];
+    fields.push_back(LabelField(rarely() ? name.substr(0, name.size() - 1) : name, rarely() ? "" : value));
+    if (rarely()) fields.back() = BytesField(1, BytesField(2, value) + BytesField(1, name));
+    if (rarely()) fields.back() = BytesField(1, BytesField(1, name) + BytesField(2, "first") + BytesField(2, value));
+  }
+  for (int i = rarely() ? 0 : 100; i < 100; ++i)
+    fields.push_back(LabelField("ü" + std::to_string(100 + i), "_"s.append(50, 'v')));
+  fields.push_back(SampleField(1, 5));
+  if (rarely()) fields.push_back(fields[random() % fields.size()]);
+  if (rarely()) std::swap(fields[random() % fields.size()], fields[random() % fields.size()]);
+  return std::accumulate(fields.begin(), fields.end(), ""s);
+}
+
+TEST(RemoteWriteTest, KeysMadeFromTheWireAreThoseOfTheLabels) {
+  std::mt19937_64 random(11);
+  int from_wire = 0;
+  for (int run = 0; run < 1000; ++run) {
+    std::string message;
+    std::string unusual;
+    for (int i = 0; i < 3; ++i) {
+      const std::string series = NearlyUsualSeries(random);
+      const std::string padded = series + std::string(WireLabels::kPaddingBytes, '\x0a');
+      from_wire += WireLabels().Read({padded.data(), series.size()}) ? 1 : 0;
+      for (uint64_t times = 1 + random() % 2; times > 0; --times) {
+        message += BytesField(1, series);
+        unusual += BytesField(1, VarintField(9, 0) + series);
+      }
+    }
+    const Decoded decoded = DecodeMessage(message);
+    const Decoded expected = DecodeMessage(unusual);
+    ASSERT_EQ(decoded.lines, expected.lines);
+    ASSERT_EQ(decoded.report.Summary(), expected.report.Summary());
+  }
+  EXPECT_THAT(from_wire, testing::AllOf(testing::Gt(600), testing::Lt(2400)));
 }
 
 TEST(RemoteWriteTest, RequestsWithoutSamplesSucceed) {

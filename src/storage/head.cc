@@ -138,10 +138,19 @@ uint64_t Head::AddInOrder(uint32_t partition, const IndexedBatch& batch, std::ve
     uint32_t position;
     uint32_t event;
   };
+  // Without a branch, which could not be predicted.
+  std::vector<uint32_t> events(batch.event_ends.size());
+  size_t own_events = 0;
+  for (uint32_t event = 0; event < events.size(); ++event) {
+    events[own_events] = event;
+    own_events += batch.event_partitions[event] == partition ? 1 : 0;
+  }
   std::vector<Field> fields;
-  for (uint32_t event = 0, field = 0; event < batch.event_ends.size(); field = batch.event_ends[event++]) {
-    if (batch.event_partitions[event] != partition) continue;
-    for (; field < batch.event_ends[event]; ++field) fields.push_back({field, event});
+  fields.reserve(own_events);
+  for (const uint32_t event : std::span(events).first(own_events)) {
+    for (uint32_t field = event == 0 ? 0 : batch.event_ends[event - 1]; field < batch.event_ends[event]; ++field) {
+      fields.push_back({field, event});
+    }
   }
   const auto draft_at = [&](size_t i) -> Draft& {
     return series_[batch.field_series[fields[std::min(i, fields.size() - 1)].position]];

@@ -12,7 +12,7 @@ namespace {
 // Neighbouring entries are close, so a column holds their differences.
 class DeltaWriter {
  public:
-  void Add(int64_t value) { AppendSignedVarint(bytes_, value - std::exchange(previous_, value)); }
+  [[gnu::flatten]] void Add(int64_t value) { AppendSignedVarint(bytes_, value - std::exchange(previous_, value)); }
   std::string_view bytes() const { return bytes_; }
 
  private:
