@@ -5,7 +5,7 @@ kiln_library(server
           metrics.cc monitor_handlers.cc parameters.cc query_handlers.cc routes.cc series_handlers.cc shedder.cc
           socket.cc status_handlers.cc tuning_status.cc version.cc write_gate.cc write_handlers.cc
           compare_handler.cc doctor_handler.cc examination.cc
-          browser_checks.cc call.cc cluster_handlers.cc guard.cc limits_handler.cc tls.cc
+          browser_checks.cc call.cc cluster_handlers.cc guard.cc light_query.cc limits_handler.cc tls.cc
   USES kiln_access OpenSSL::SSL
        kiln_doctor kiln_columnar kiln_ingest kiln_promql kiln_promql_printer kiln_storage Boost::headers prometheus-cpp::core ZLIB::ZLIB)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")

@@ -70,6 +70,9 @@ struct Services {
   const ApiOptions options;
   Metrics metrics;
   access::FairQueue query_slots;
+  // For queries that find none of those free, for as long as they are light.
+  const size_t light_queries_max = options.queries_at_once_max / 4;
+  access::FairQueue light_query_slots{light_queries_max};
   // Exports last as long as their clients take to read, so they have slots of their own.
   access::FairQueue export_slots{LimitOf(Limit::kExportsAtOnce)};
   access::FairQueue doctor_slots{kExaminationsAtOnceMax};

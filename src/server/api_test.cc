@@ -5,6 +5,10 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <array>
+#include <latch>
+#include <thread>
+
 #include "compute/memory_budget.h"
 #include "ingest/byte_stream.h"
 #include "ingest/events.h"
@@ -383,6 +387,48 @@ TEST_F(BusyApiTest, TheWaitForASlotEndsWithTheTimeoutOrTheClient) {
   EXPECT_THAT(Shown(client.Get("/api/v1/doctor?timeout=1ms")), Fails(503, "timeout", "timed out"));
   const Request left = {.method = "GET", .path = "/api/v1/doctor", .is_abandoned = [] { return true; }};
   EXPECT_THAT(Shown(api.Handle(left)), Fails(499, "canceled", "canceled"));
+}
+
+// All four slots are held, by queries that wait to hear whether their clients are still there.
+class CrowdedApiTest : public EmptyApiTest {
+ protected:
+  CrowdedApiTest() : EmptyApiTest({.queries_at_once_max = kSlots}) {
+    std::string events;
+    for (int gpu = 0; gpu < 33; ++gpu) events += fmt::format(R"({{"ts":1,"gpu":{},"v":1}})", gpu) + '\n';
+    EXPECT_EQ(client.Post("/api/v1/events", events, {{"Content-Type", "application/json"}}).status / 100, 2);
+    std::latch holding(kSlots);
+    for (std::jthread& holder : holders) {
+      holder = std::jthread([&] {
+        const auto wait = [&, has_come = false]() mutable {
+          if (!std::exchange(has_come, true)) holding.count_down();
+          released.wait();
+          return true;
+        };
+        api.Handle({.method = "GET", .path = "/api/v1/query", .query = "query=v&time=2", .is_abandoned = wait});
+      });
+    }
+    holding.wait();
+  }
+  ~CrowdedApiTest() override { released.count_down(); }
+
+  std::string Ask(const std::string& query, const std::string& timeout) {
+    return Shown(client.Get("/api/v1/query", {{"query", query}, {"time", "2"}, {"timeout", timeout}}));
+  }
+
+  static constexpr size_t kSlots = 4;
+  std::latch released{1};
+  std::array<std::jthread, kSlots> holders;
+};
+
+TEST_F(CrowdedApiTest, OnlyLightQueriesPassThoseThatHoldTheSlots) {
+  // A machine that stalls can make any query too slow to be light.
+  std::string answer;
+  for (int tries = 0; tries < 10 && !answer.starts_with("200"); ++tries) answer = Ask(R"(sum(v{gpu!="0"}))", "1s");
+  EXPECT_EQ(answer, "200 " + Vector("2", "32"));
+  EXPECT_THAT(Ask("sum(", "1m"), Fails(400, "bad_data", "query"));
+  for (const char* query : {"sum(v)", R"(sum(v{gpu!="0"}) + sum(v{gpu="0"}))"}) {
+    EXPECT_THAT(Ask(query, "500ms"), Fails(503, "timeout", "timed out"));
+  }
 }
 
 TEST(StartingApi, IsHealthyButNotReady) {

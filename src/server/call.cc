@@ -67,9 +67,13 @@ access::FairQueue::Held Call::AwaitSlot(access::FairQueue& queue, const std::fun
   return slot;
 }
 
-access::FairQueue::Held Call::AwaitQuerySlot(int64_t timeout_ms) const {
+access::FairQueue::Held Call::TryQuerySlot() const {
+  return services.query_slots.Take(token_ ? token_->name : "", 0, [] {});
+}
+
+access::FairQueue::Held Call::AwaitQuerySlot(access::FairQueue& queue, int64_t timeout_ms) const {
   const Stopwatch waiting;
-  return AwaitSlot(services.query_slots, [&] {
+  return AwaitSlot(queue, [&] {
     if (request.is_abandoned && request.is_abandoned()) {
       throw Error(ErrorKind::kCanceled, "query was canceled in query queue");
     }

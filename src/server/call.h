@@ -63,7 +63,12 @@ class Call {
   // Waits in the token's turn, calling `check()` now and then. Throws Refusal if the token has too many waiting.
   access::FairQueue::Held AwaitSlot(access::FairQueue& queue, const std::function<void()>& check) const;
   // Also throws kTimeout if none is free in time, and kCanceled if the client leaves first.
-  access::FairQueue::Held AwaitQuerySlot(int64_t timeout_ms) const;
+  access::FairQueue::Held AwaitQuerySlot(int64_t timeout_ms) const {
+    return AwaitQuerySlot(services.query_slots, timeout_ms);
+  }
+  access::FairQueue::Held AwaitQuerySlot(access::FairQueue& queue, int64_t timeout_ms) const;
+  // Null if it would have to wait.
+  access::FairQueue::Held TryQuerySlot() const;
 
  private:
   friend class Api;

@@ -6,6 +6,7 @@
 #include "promql/result_json.h"
 #include "promql/text.h"
 #include "server/handlers.h"
+#include "server/light_query.h"
 #include "server/parameters.h"
 
 namespace kiln::server {
@@ -20,6 +21,26 @@ int64_t InRange(std::string_view name, std::optional<int64_t> given_ms) {
   const int64_t ms = Parameters::Require(name, given_ms);
   if (ms < -kTimeMsMax || ms > kTimeMsMax) Parameters::Reject(name, "it is out of range; the unit is seconds");
   return ms;
+}
+
+// The wait counts towards the query's time. Leaves the `slot` held, for making the answer.
+promql::Result EvaluateInTurn(const Call& call, promql::Query query, access::FairQueue::Held& slot) {
+  const auto left_ms = [timeout_ms = query.timeout_ms, waiting = Stopwatch()] {
+    const int64_t ms = timeout_ms - static_cast<int64_t>(waiting.Seconds() * kSecondMs);
+    if (ms <= 0) throw Error(ErrorKind::kTimeout, "query timed out in query queue");
+    return ms;
+  };
+  slot = call.TryQuerySlot();
+  // A cluster would have to ask its nodes to learn a query's size.
+  if (!slot && call.services.light_queries_max > 0 && call.services.member == nullptr) {
+    slot = call.AwaitQuerySlot(call.services.light_query_slots, left_ms());
+    query.timeout_ms = left_ms();
+    if (std::optional<promql::Result> result = EvaluateIfLight(call.source(), query)) return std::move(*result);
+    slot.reset();
+  }
+  if (!slot) slot = call.AwaitQuerySlot(left_ms());
+  query.timeout_ms = left_ms();
+  return promql::Evaluate(call.source(), query);
 }
 
 // `query` has its times; the rest is the same for both kinds of query.
@@ -37,11 +58,9 @@ Response Answer(const Call& call, const Parameters& parameters, promql::Query qu
   const promql::JsonOptions json = {.stats = parameters.Text("stats").has_value(), .limit = parameters.Limit()};
   if (json.limit != 0) query.series_max = json.limit + 1;  // One more shows that the answer is cut.
 
-  const Stopwatch waiting;
-  const auto slot = call.AwaitQuerySlot(timeout_ms);
-  query.timeout_ms = timeout_ms - static_cast<int64_t>(waiting.Seconds() * kSecondMs);
-  if (query.timeout_ms <= 0) throw Error(ErrorKind::kTimeout, "query timed out in query queue");
-  promql::Result result = Parameters::Blaming("query", [&] { return promql::Evaluate(call.source(), query); });
+  query.timeout_ms = timeout_ms;
+  access::FairQueue::Held slot;
+  promql::Result result = Parameters::Blaming("query", [&] { return EvaluateInTurn(call, std::move(query), slot); });
   std::ranges::move(call.warnings(), std::back_inserter(result.warnings));
   call.services.metrics.CountQuery(result.stats);
   return {200, std::string(kJsonType), promql::ResultJson(result, json)};
