@@ -49,6 +49,15 @@ TEST(BenchCommand, EachLimitRefusesUnderAMemoryCapAndTheServerGoesOn) {
   }
 }
 
+// The suite fails if any answer changes.
+TEST(BenchCommand, MixesQueriesBesideWrites) {
+  const Outcome outcome = RunKiln(
+      {"bench", "mixed", "--device", "cpu", "--gpus", "16", "--history", "1h", "--duration", "1s", "--format", "json"});
+  ASSERT_EQ(outcome.status, 0) << outcome.errors;
+  EXPECT_THAT(outcome.output, testing::ContainsRegex(R"("row":"writes"[^}]*"samples":160,)"));
+  EXPECT_THAT(outcome.output, testing::ContainsRegex(R"("row":"one-device"[^}]*\}[^}]*"query_p99_ms":[0-9])"));
+}
+
 TEST(BenchCommand, SoaksForAMoment) {
   const Outcome outcome = RunKiln({"bench", "soak", "--device", "cpu", "--duration", "1500ms", "--history", "2d",
                                    "--series", "64", "--format", "json"});

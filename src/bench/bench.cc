@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "base/time.h"
+#include "bench/queries.h"
 #include "bench/suites.h"
 
 namespace kiln::bench {
@@ -25,10 +26,14 @@ struct Suite {
   void (*run)(const Options&, const AddRow&);
 };
 
-constexpr std::array<Suite, 18> kSuites = {{
+constexpr auto kSuites = std::to_array<Suite>({
     {{"fleet", "queries over a day of utilization at 1 Hz, ending at the live head"}, RunFleet},
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
+    {{"ratio", "the share of memory in use, which matches two metrics"}, RunRatio},
+    {{"churn", "the first query of `fleet` with series that each live an hour"}, RunChurn},
+    {{"mixed", "32 clients that mix those queries over HTTP, beside an event a second from each GPU"}, RunMixed},
+    {{"simd", "each instruction set beside plain words, in cache and from RAM; and one thread up to all"}, RunSimd},
     {{"scrapes", "size and scan speed of 15 s scrapes that came through the live write path"}, RunScrapes},
     {{"memory", "host memory for each live series, at 1 s and, for ten times as many, at 15 s"}, RunMemory},
     {{"events", "JSON events a second, acknowledged durably over HTTP"}, RunEvents},
@@ -44,8 +49,9 @@ constexpr std::array<Suite, 18> kSuites = {{
      RunLimits},
     {{"soak", "20 minutes of writes, series churn, tier moves and 50 clients that check their queries"}, RunSoak},
     {{"cluster", "four nodes beside one with all their cores, and the bytes between them"}, RunCluster},
-    {{"peer", "CPU time of a query and size on disk, beside VictoriaMetrics"}, RunPeer},
-}};
+    {{"peer", "CPU time of queries and writes, and size on disk, beside VictoriaMetrics, DuckDB and ClickHouse"},
+     RunPeer},
+});
 
 template <typename Names>
 [[noreturn]] void FailUnknown(std::string_view what, std::string_view name, const Names& names) {
@@ -69,6 +75,7 @@ void Check(const Options& options) {
     }
   }
   std::vector<std::string_view> names = QueryNames();
+  std::ranges::copy(PeerRowNames(), std::back_inserter(names));
   std::ranges::copy(TierRowNames(), std::back_inserter(names));
   std::ranges::copy(TuningRowNames(), std::back_inserter(names));
   std::ranges::copy(LimitRowNames(), std::back_inserter(names));

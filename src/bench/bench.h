@@ -36,6 +36,11 @@ struct Options {
   std::filesystem::path kiln_program = "/proc/self/exe";  // Started by the suites that need a server.
   std::filesystem::path peer_program;                     // --victoria-metrics: needed by `peer`.
   std::filesystem::path loader_program;                   // --loader: feeds `peer` in place of the simulator.
+  std::filesystem::path duckdb_program;                   // --duckdb: also compared with by `peer`.
+  std::filesystem::path clickhouse_program;               // --clickhouse: the same.
+
+  // For the servers that it starts.
+  std::string_view device() const { return hardware.accelerator ? "cuda" : "cpu"; }
 };
 
 struct Figure {
@@ -48,7 +53,7 @@ struct Row {
   std::string suite;
   std::string name;
   std::string work;             // The query, or what else was done.
-  std::string backend;          // That scanned, where it is known.
+  std::string backend;          // That scanned, or the program that answered, where it is known.
   std::vector<double> seconds;  // Of each timed run; empty if the row is not about time.
   uint64_t samples = 0;         // Scanned or written by one run.
   std::vector<Figure> figures;
@@ -66,8 +71,10 @@ struct Results {
 // kBadInput, before any work, for an unknown suite or row, and kInternal if an answer is wrong.
 Results Run(const Options& options);
 
-// Both end with a newline.
+// Each ends with a newline.
 std::string FormatTable(const Results& results);
 std::string FormatJson(const Results& results);
+// An SVG image with a bar for the median time of each row that names its back end.
+std::string FormatPlot(const Results& results);
 
 }  // namespace kiln::bench

@@ -22,7 +22,7 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 TEST(BenchTest, RunsTheSuitesThatNeedNoServer) {
-  const Results results = bench::Run({.suites = {"fleet", "jitter", "power", "scrapes", "memory"},
+  const Results results = bench::Run({.suites = {"fleet", "jitter", "power", "ratio", "churn", "scrapes", "memory"},
                                       .gpus = 72,
                                       .history_ms = 15 * kMinuteMs,
                                       .series = 45,
@@ -32,8 +32,8 @@ TEST(BenchTest, RunsTheSuitesThatNeedNoServer) {
     names.push_back(row.suite + " " + row.name);
     EXPECT_GT(row.samples, 0) << names.back();
   }
-  EXPECT_THAT(
-      names, testing::IsSupersetOf({"fleet topk", "jitter by-host", "power rate", "scrapes size", "memory every-15s"}));
+  EXPECT_THAT(names, testing::IsSupersetOf({"fleet topk", "fleet job-join", "jitter by-host", "power rate",
+                                            "ratio used-share", "churn headline", "scrapes size", "memory every-15s"}));
   const Row& headline = results.rows.at(1);
   EXPECT_EQ(headline.work, "avg by (region) (avg_over_time(DCGM_FI_DEV_GPU_UTIL[5m])) at step 5m");
   EXPECT_EQ(headline.samples, 72 * 900);
@@ -52,6 +52,31 @@ double FigureOf(const Row& row, std::string_view name) {
   const auto figure = std::ranges::find(row.figures, name, &Figure::name);
   KILN_CHECK(figure != row.figures.end());
   return figure->value;
+}
+
+TEST(BenchTest, ChurnGivesEachGpuASeriesAnHour) {
+  const TimeRange history = HistoryOf(3 * kHourMs);
+  const sim::Fleet fleet({.gpus = 16, .metrics = {sim::Metric::kUtilization}, .history = history});
+  const Options options;
+  FleetStore store(options, fleet);
+  store.Load(history.max_ms - 90 * kMinuteMs, kHourMs);
+  store.Write({.min_ms = history.max_ms - 90 * kMinuteMs + 1}, kMinuteMs, kHourMs);
+  EXPECT_EQ(store.StoredSamples(), 16 * 3 * 3600);
+  EXPECT_THAT(store.store().status().series, testing::AllOf(testing::Ge(16 * 3), testing::Le(16 * 4)));
+  store.Check({}, sim::Metric::kUtilization);
+}
+
+TEST(BenchTest, SimdStartsFromScalarAndFromOneThread) {
+  const Results results = bench::Run(
+      {.suites = {"simd"}, .rows = {"headline"}, .threads = 3, .gpus = 16, .history_ms = kHourMs, .repeats = 1});
+  std::vector<std::string> names;
+  for (const Row& row : results.rows) {
+    if (row.backend != "scalar" && !row.name.starts_with("threads")) continue;
+    names.push_back(row.name);
+    EXPECT_EQ(FigureOf(row, "speed_up") == 1, row.name != "threads-2" && row.name != "threads-3") << row.name;
+  }
+  EXPECT_THAT(names,
+              testing::ElementsAre("headline-in-cache", "headline-in-ram", "threads-1", "threads-2", "threads-3"));
 }
 
 TEST(BenchTest, ScoresAFindingByItsKindGpusAndTime) {
@@ -210,6 +235,17 @@ TEST(BenchTest, Formats) {
             R"("samples":8000000000,"runs":3,"median_seconds":0.002,"best_seconds":0.001,)"
             R"("samples_per_second":4000000000000,"seals":3}]})"
             "\n");
+}
+
+TEST(BenchTest, PlotsTimesOnALogarithmicScale) {
+  const std::string svg = FormatPlot({"a <CPU>",
+                                      {{"peer", "topk", "", "kiln", {0.01}},
+                                       {"peer", "topk", "", "duckdb", {0.1}},
+                                       {"peer", "size", "", "kiln", {}}}});
+  EXPECT_THAT(svg, testing::ContainsRegex(R"(>kiln<[^/]*/text>.<rect[^>]* width="250"[^>]*><text[^>]*>10 ms<)"));
+  EXPECT_THAT(svg, testing::ContainsRegex(R"(>duckdb<[^/]*/text>.<rect[^>]* width="500"[^>]*><text[^>]*>100 ms<)"));
+  EXPECT_THAT(svg, HasSubstr("a &lt;CPU>"));
+  EXPECT_THAT(svg, testing::Not(HasSubstr("peer size")));
 }
 
 }  // namespace

@@ -56,8 +56,8 @@ ChildCluster::ChildCluster(const Options& options, size_t nodes, const History& 
     }
     const auto restore = KeepToShareOfCores(i, threads_per_node_);
     // NOLINTNEXTLINE(modernize-make-unique): a server cannot be moved.
-    nodes_.push_back(std::unique_ptr<ChildServer>(
-        new ChildServer(ChildServer::Kiln(of_node, options.hardware.accelerator ? "cuda" : "cpu", {}, all))));
+    nodes_.push_back(
+        std::unique_ptr<ChildServer>(new ChildServer(ChildServer::Kiln(of_node, options.device(), {}, all))));
   }
   AwaitSettled();
 }

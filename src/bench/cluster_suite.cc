@@ -9,6 +9,7 @@
 #include "bench/child_cluster.h"
 #include "bench/event_body.h"
 #include "bench/fleet_store.h"
+#include "bench/queries.h"
 #include "bench/suites.h"
 
 namespace kiln::bench {
@@ -18,19 +19,7 @@ constexpr size_t kClusterNodes = 4;
 constexpr size_t kClusterGpusPerCore = 6'250;
 constexpr size_t kClusterRepeatsDefault = 15;
 
-constexpr auto kClusterQueries = std::to_array<FleetQuery>({
-    {.name = "headline"},
-    {.name = "one-device",
-     .function = FleetQuery::Function::kLatest,
-     .step_ms = 15 * kSecondMs,
-     .shape = FleetQuery::Shape::kOneDevice},
-    {.name = "topk", .window_ms = 0, .step_ms = 0, .shape = FleetQuery::Shape::kTopTen},
-    {.name = "quantile-by", .function = FleetQuery::Function::kLatest, .shape = FleetQuery::Shape::kQuantileBy},
-    {.name = "join", .function = FleetQuery::Function::kLatest, .shape = FleetQuery::Shape::kJoinBy},
-});
-
-// All servers share the one card.
-std::string DeviceOfNodes(const Options& options) { return options.hardware.accelerator ? "cuda" : "cpu"; }
+constexpr std::array kClusterQueries = {"headline", "one-device", "topk", "quantile-by", "join"};
 
 uint64_t BytesBetweenNodes(ChildCluster& cluster) {
   return cluster.OwnMetric("kiln_cluster_sent_bytes_total") + cluster.OwnMetric("kiln_cluster_received_bytes_total");
@@ -49,10 +38,10 @@ void TimeInTurns(const Options& options, const FleetQuery& query, const sim::Fle
 
   Row one = {.name = fmt::format("single-{}", query.name),
              .work = promql.text + " over HTTP",
-             .backend = DeviceOfNodes(options)};
+             .backend = std::string(options.device())};
   Row four = {.name = std::string(query.name),
               .work = fmt::format("the same on {} nodes of {} threads", kClusterNodes, cluster.threads_per_node()),
-              .backend = DeviceOfNodes(options)};
+              .backend = std::string(options.device())};
   const auto time = [&](ChildServer& server, Row& row) {
     const Stopwatch stopwatch;
     server.Query(promql);
@@ -121,10 +110,10 @@ void RunCluster(const Options& options, const AddRow& add) {
   const TemporaryDirectory folder;
   storage::Store({.directory = folder.path(), .threads = options.threads, .warm_age_ms = INT64_MAX / 2}).Load(fleet);
   const std::vector<std::string> flags = {"--warm-age=2y", "--doctor-interval=0s", "--self-metrics-interval=0s"};
-  ChildServer single = ChildServer::Kiln(options, DeviceOfNodes(options), folder.path(), flags);
+  ChildServer single = ChildServer::Kiln(options, options.device(), folder.path(), flags);
   ChildCluster cluster(options, kClusterNodes, fleet, flags);
-  for (const FleetQuery& query : kClusterQueries) {
-    if (IsChosen(options, query.name)) TimeInTurns(options, query, fleet, single, cluster, add);
+  for (const std::string_view name : kClusterQueries) {
+    if (IsChosen(options, name)) TimeInTurns(options, QueryNamed(name), fleet, single, cluster, add);
   }
   if (options.rows.empty()) add(TimeClusterWrites(options, fleet, cluster));
 }

@@ -82,7 +82,7 @@ void RunEvents(const Options& options, const AddRow& add) {
   LogInfo("posting " + row.work);
   double cpu_seconds = 0;
   while (row.seconds.size() < options.repeats.value_or(kRepeatsDefault)) {
-    ChildServer server = ChildServer::Kiln(options, options.hardware.accelerator ? "cuda" : "cpu");
+    ChildServer server = ChildServer::Kiln(options, options.device());
     const double cpu_before = server.CpuSeconds();
     const Stopwatch stopwatch;
     pool.ParallelFor(senders.size(), [&](size_t i) {

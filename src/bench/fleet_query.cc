@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "bench/job_info.h"
 #include "model/labels.h"
 
 namespace kiln::bench {
@@ -21,6 +22,8 @@ using Shape = FleetQuery::Shape;
 constexpr size_t kTopCount = 10;
 constexpr double kQuantileRank = 0.99;
 constexpr double kThreshold = 90;
+constexpr size_t kRegexHosts = 1000;
+constexpr std::string_view kHostRegex = "gpu-node-00[0-9]{3}";
 constexpr size_t kGpusPerTask = 64;
 // More steps are checked while that takes fewer samples than this.
 constexpr int64_t kCheckedSamples = 200'000'000;
@@ -112,7 +115,8 @@ double Aggregate(Shape shape, std::vector<double> values) {
     if (shape == Shape::kCountAboveBy) value = value > kThreshold ? 1 : 0;
     if (shape == Shape::kJoinBy) value /= value + 1;
   }
-  return shape == Shape::kAvgBy ? Mean(values) : std::reduce(values.begin(), values.end());
+  const bool is_mean = shape == Shape::kAvgBy || shape == Shape::kUsedShareBy || shape == Shape::kTrainingBy;
+  return is_mean ? Mean(values) : std::reduce(values.begin(), values.end());
 }
 
 std::string FunctionText(Function function, const std::string& selector, const std::string& window) {
@@ -137,6 +141,11 @@ std::string ShapeText(const FleetQuery& query, const std::string& operand) {
       return fmt::format("sum by ({}) ({} > bool {})", query.by, operand, kThreshold);
     case Shape::kJoinBy:
       return fmt::format("sum by ({0}) ({1} / ({1} + 1))", query.by, operand);
+    case Shape::kUsedShareBy:
+      return fmt::format("avg by ({0}) ({1} / ({1} + {2}))", query.by, operand, MetricName(sim::Metric::kMemoryFree));
+    case Shape::kTrainingBy:
+      return fmt::format("avg by ({}) ({} * on (UUID) group_left ({}) {})", query.by, operand, JobInfo::kLabel,
+                         JobInfo::kTrainingSelector);
     case Shape::kTopTen:
       return fmt::format("topk({}, {})", kTopCount, operand);
     case Shape::kOneDevice:
@@ -162,6 +171,8 @@ std::vector<size_t> SelectedGpus(const FleetQuery& query, size_t gpus) {
   std::vector<size_t> selected;
   for (size_t gpu = 0; gpu < gpus; ++gpu) {
     const std::string_view region = sim::kRegions[gpu / sim::kGpusPerHost % sim::kRegions.size()];
+    if (query.by_host_regex && gpu / sim::kGpusPerHost >= kRegexHosts) break;
+    if (query.shape == Shape::kTrainingBy && !JobInfo::Trains(gpu)) continue;
     if (query.region.empty() || query.region == region) selected.push_back(gpu);
   }
   return selected;
@@ -212,6 +223,8 @@ promql::Query ToPromql(const FleetQuery& query, sim::Metric metric, size_t gpus,
         fmt::format(R"({{Hostname="{}",gpu="{}"}})", sim::HostName(gpu / sim::kGpusPerHost), gpu % sim::kGpusPerHost);
   } else if (!query.region.empty()) {
     text += fmt::format(R"({{region="{}"}})", query.region);
+  } else if (query.by_host_regex) {
+    text += fmt::format(R"({{Hostname=~"{}"}})", kHostRegex);
   }
   text = ShapeText(query, FunctionText(query.function, text, FormatDuration(WindowMs(query, range))));
   if (query.step_ms == 0) return {.text = text, .start_ms = range.max_ms, .end_ms = range.max_ms};
@@ -227,7 +240,9 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
                  ThreadPool& pool) {
   const sim::FleetOptions& options = fleet.options();
   const promql::Query promql = ToPromql(query, metric, options.gpus, range);
-  const size_t first = (std::ranges::find(options.metrics, metric) - options.metrics.begin()) * options.gpus;
+  const auto series_of = [&](sim::Metric wanted, size_t gpu) {
+    return (std::ranges::find(options.metrics, wanted) - options.metrics.begin()) * options.gpus + gpu;
+  };
   const std::vector<size_t> gpus = SelectedGpus(query, options.gpus);
   const size_t count = gpus.size();
   const int64_t window_ms = WindowMs(query, range);
@@ -240,10 +255,15 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
   pool.ParallelFor(CeilDiv(count, kGpusPerTask), [&](size_t task) {
     Samples samples;
     for (size_t i = task * kGpusPerTask; i < std::min(count, (task + 1) * kGpusPerTask); ++i) {
-      outputs[i] = OutputOf(query, fleet.series()[first + gpus[i]]);
+      outputs[i] = OutputOf(query, fleet.series()[series_of(metric, gpus[i])]);
       for (size_t t = 0; t < times_ms.size(); ++t) {
-        fleet.Generate(first + gpus[i], {std::max(range.min_ms, times_ms[t] - read_ms + 1), times_ms[t]}, samples);
-        cells[i * times_ms.size() + t] = Reduce(query.function, samples, times_ms[t], window_ms);
+        const auto cell_of = [&](sim::Metric wanted) {
+          fleet.Generate(series_of(wanted, gpus[i]), {std::max(range.min_ms, times_ms[t] - read_ms + 1), times_ms[t]},
+                         samples);
+          return Reduce(query.function, samples, times_ms[t], window_ms);
+        };
+        std::optional<double>& cell = cells[i * times_ms.size() + t] = cell_of(metric);
+        if (cell && query.shape == Shape::kUsedShareBy) *cell /= *cell + cell_of(sim::Metric::kMemoryFree).value_or(0);
       }
     }
   });

@@ -17,7 +17,19 @@ namespace kiln::bench {
 struct FleetQuery {
   enum class Function { kLatest, kAvg, kMax, kRate, kInstantRate, kChanges, kDeviation, kSlope, kQuantile, kSubquery };
   // kCountAboveBy compares each series with a constant, and kJoinBy matches it with itself, before they are summed.
-  enum class Shape { kAvgBy, kSumBy, kQuantileBy, kCountAboveBy, kJoinBy, kTopTen, kOneDevice };
+  // kUsedShareBy divides used by used and free memory, and kTrainingBy joins the training jobs of JobInfo, before
+  // means.
+  enum class Shape {
+    kAvgBy,
+    kSumBy,
+    kQuantileBy,
+    kCountAboveBy,
+    kJoinBy,
+    kUsedShareBy,
+    kTrainingBy,
+    kTopTen,
+    kOneDevice
+  };
 
   std::string_view name;
   Function function = Function::kAvg;
@@ -25,7 +37,8 @@ struct FleetQuery {
   int64_t step_ms = 5 * kMinuteMs;    // 0 makes an instant query.
   Shape shape = Shape::kAvgBy;
   std::string_view by = "region";
-  std::string_view region;  // If given, only its GPUs are selected.
+  std::string_view region;     // If given, only its GPUs are selected.
+  bool by_host_regex = false;  // Only the first 1,000 hosts are selected.
   bool timed_with_json = true;
 };
 

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "bench/churn.h"
 #include "promql/result_json.h"
 #include "tuning/tuner.h"
 
@@ -103,13 +104,18 @@ uint64_t FleetStore::StoredSamples() const {
   return samples;
 }
 
-void FleetStore::Load(int64_t until_ms) { store_.Load(HistoryUntil(fleet_, until_ms)); }
+void FleetStore::Load(int64_t until_ms, int64_t lifetime_ms) {
+  const HistoryUntil history(fleet_, until_ms);
+  if (lifetime_ms == 0) return store_.Load(history);
+  store_.Load(ChurnedHistory(history, {lifetime_ms, fleet_.options().history.max_ms}));
+}
 
-void FleetStore::Write(TimeRange range, int64_t slice_ms) {
+void FleetStore::Write(TimeRange range, int64_t slice_ms, int64_t lifetime_ms) {
   const uint64_t before = StoredSamples();
   const size_t gpus = fleet_.options().gpus;
   range = HistoryIn(range);
-  CountingSink sink(store_);
+  ChurningSink churning(store_, {lifetime_ms, fleet_.options().history.max_ms});
+  CountingSink sink(lifetime_ms == 0 ? static_cast<Sink&>(store_) : churning);
   for (int64_t from_ms = range.min_ms; from_ms <= range.max_ms; from_ms += slice_ms) {
     const TimeRange slice = {from_ms, std::min(range.max_ms, from_ms + slice_ms - 1)};
     pool_.ParallelFor(CeilDiv(gpus, kGpusPerWrite), [&](size_t i) {
@@ -153,6 +159,23 @@ Row FleetStore::Time(const FleetQuery& query, sim::Metric metric, TimeRange rang
     if (!result.stats.scans.empty()) row.backend = result.stats.scans.front().backend;
   }
   return row;
+}
+
+void FleetStore::AddShareOfCeiling(const FleetQuery& query, sim::Metric metric, Row& row) {
+  promql::Query promql = ToPromql(query, metric, fleet_.options().gpus, fleet_.options().history);
+  promql.explains = true;
+  const promql::Result result = promql::Evaluate(store_, promql);
+  double bytes = 0;
+  double seconds_at_ceiling = 0;
+  for (const promql::PlanPart& part : result.explanation) {
+    for (const auto& [cost, ceiling] : part.scans) {
+      if (!ceiling) return;
+      bytes += static_cast<double>(cost.bytes);
+      seconds_at_ceiling += static_cast<double>(cost.bytes) / *ceiling;
+    }
+  }
+  row.figures.push_back({"bytes_read", bytes});
+  row.figures.push_back({"share_of_ceiling", seconds_at_ceiling / row.MedianSeconds()});
 }
 
 }  // namespace kiln::bench

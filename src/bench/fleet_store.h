@@ -40,17 +40,20 @@ class FleetStore {
   uint64_t StoredSamples() const;
   uint64_t FolderBytes() const { return DirectoryBytes(folder_); }
 
-  // Loads the history up to `until_ms` straight into blocks.
-  void Load(int64_t until_ms);
+  // Loads the history up to `until_ms` straight into blocks. Here and below, a `lifetime_ms` is as Churn takes it.
+  void Load(int64_t until_ms, int64_t lifetime_ms = 0);
   // Writes the history in `range` through the log and the head, `slice_ms` of it for the whole fleet at a time,
   // and waits for the background work. Throws kInternal if the store has not gained exactly those samples.
-  void Write(TimeRange range, int64_t slice_ms);
+  void Write(TimeRange range, int64_t slice_ms, int64_t lifetime_ms = 0);
 
   // Runs the query once over the history in `range`, and throws kInternal if its answer is wrong.
   promql::QueryStats Check(const FleetQuery& query, sim::Metric metric, TimeRange range = {});
   // Checks the query, and then times it from its text to its finished JSON. `prepare` precedes each run, untimed.
   Row Time(
       const FleetQuery& query, sim::Metric metric, TimeRange range = {}, const std::function<void()>& prepare = [] {});
+
+  // Gives its row the bytes that the query has to read, and their rate as a share of what the memory can do.
+  void AddShareOfCeiling(const FleetQuery& query, sim::Metric metric, Row& row);
 
  private:
   TimeRange HistoryIn(TimeRange range) const;

@@ -1,53 +1,29 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "bench/fleet_store.h"
+#include "bench/job_info.h"
+#include "bench/queries.h"
 #include "bench/suites.h"
 
 namespace kiln::bench {
 namespace {
 
-using Function = FleetQuery::Function;
-using Shape = FleetQuery::Shape;
-
 constexpr size_t kFullGpus = 100'000;
 constexpr size_t kGpusPerCore = 1'000;
 constexpr int64_t kLiveMs = 10 * kMinuteMs;
 
-constexpr auto kGaugeQueries = std::to_array<FleetQuery>({
-    {.name = "headline"},
-    {.name = "by-host", .by = "Hostname", .timed_with_json = false},
-    {.name = "plain-sum", .function = Function::kLatest, .shape = Shape::kSumBy},
-    {.name = "one-device", .function = Function::kLatest, .step_ms = 15 * kSecondMs, .shape = Shape::kOneDevice},
-    {.name = "max", .function = Function::kMax},
-    {.name = "short-windows", .window_ms = kMinuteMs, .step_ms = kMinuteMs},
-    {.name = "sliding-hour", .window_ms = kHourMs, .step_ms = kMinuteMs},
-    {.name = "topk", .window_ms = 0, .step_ms = 0, .shape = Shape::kTopTen},
-    {.name = "changes", .function = Function::kChanges},
-    {.name = "stddev", .function = Function::kDeviation},
-    {.name = "quantile", .function = Function::kQuantile, .window_ms = kHourMs, .step_ms = kHourMs},
-    {.name = "subquery", .function = Function::kSubquery, .window_ms = kHourMs, .step_ms = kHourMs},
-    {.name = "quantile-by", .function = Function::kLatest, .shape = Shape::kQuantileBy},
-    {.name = "compare", .function = Function::kLatest, .shape = Shape::kCountAboveBy},
-    {.name = "join", .function = Function::kLatest, .shape = Shape::kJoinBy},
-});
-constexpr auto kCounterQueries = std::to_array<FleetQuery>({
-    {.name = "rate", .function = Function::kRate, .shape = Shape::kSumBy},
-    {.name = "irate", .function = Function::kInstantRate, .shape = Shape::kSumBy},
-    {.name = "deriv", .function = Function::kSlope, .shape = Shape::kSumBy},
-});
-
-// One metric of a fleet, at 1 Hz.
+// Some metrics of a fleet, at 1 Hz. The queries name the first.
 struct DataSet {
-  sim::Metric metric;
+  std::vector<sim::Metric> metrics;
   int64_t jitter_ms = 0;
-  double bytes_per_sample_max = 0;  // A generous guess, for choosing a size.
+  double bytes_per_second_max = 0;  // Of one GPU. A generous guess, for choosing a size.
   std::span<const FleetQuery> queries;
+  int64_t lifetime_ms = 0;  // Of each series, or 0 if they last.
 };
 
 std::vector<FleetQuery> Chosen(const Options& options, std::span<const FleetQuery> queries) {
@@ -83,25 +59,35 @@ std::vector<Figure> SizeFigures(FleetStore& store) {
           {"head_samples", static_cast<double>(status.tiers[static_cast<size_t>(compute::Tier::kHead)].samples)}};
 }
 
+void TimeQueries(FleetStore& store, const sim::Fleet& fleet, std::span<const FleetQuery> queries, sim::Metric metric,
+                 const AddRow& add) {
+  for (const FleetQuery& query : queries) {
+    if (query.shape == FleetQuery::Shape::kTrainingBy) store.store().Load(JobInfo(fleet));
+    Row row = store.Time(query, metric);
+    store.AddShareOfCeiling(query, metric, row);
+    add(std::move(row));
+  }
+}
+
 void Run(const DataSet& set, const Options& options, const AddRow& add) {
   const std::vector<FleetQuery> queries = Chosen(options, set.queries);
   if (queries.empty()) return;
   const int64_t length_ms = options.history_ms.value_or(kDayMs);
   const sim::Fleet fleet({
       .gpus =
-          options.gpus.value_or(GpusThatFit(options, set.bytes_per_sample_max * static_cast<double>(length_ms) / 1000)),
-      .metrics = {set.metric},
+          options.gpus.value_or(GpusThatFit(options, set.bytes_per_second_max * static_cast<double>(length_ms) / 1000)),
+      .metrics = set.metrics,
       .jitter_ms = set.jitter_ms,
       .history = HistoryOf(length_ms),
   });
-  const std::string work = fmt::format("{}, {}", sim::MetricName(set.metric), Describe(fleet.options()));
+  const std::string work = fmt::format("{}, {}", sim::MetricName(set.metrics.front()), Describe(fleet.options()));
   LogInfo("loading " + work);
 
   FleetStore store(options, fleet);
   const Stopwatch stopwatch;
   const int64_t loaded_until_ms = fleet.options().history.max_ms - std::min(kLiveMs, length_ms / 2);
-  store.Load(loaded_until_ms);
-  store.Write({.min_ms = loaded_until_ms + 1}, kMinuteMs);
+  store.Load(loaded_until_ms, set.lifetime_ms);
+  store.Write({.min_ms = loaded_until_ms + 1}, kMinuteMs, set.lifetime_ms);
   const double seconds = stopwatch.Seconds();
   RequireFastestTier(options, store.store().status());
   add({.name = "load",
@@ -110,30 +96,30 @@ void Run(const DataSet& set, const Options& options, const AddRow& add) {
        .samples = store.StoredSamples(),
        .figures = SizeFigures(store)});
 
-  for (const FleetQuery& query : queries) add(store.Time(query, set.metric));
+  TimeQueries(store, fleet, queries, set.metrics.front(), add);
 }
 
 }  // namespace
 
-std::vector<std::string_view> QueryNames() {
-  std::vector<std::string_view> names;
-  names.reserve(kGaugeQueries.size() + kCounterQueries.size());
-  for (const FleetQuery& query : kGaugeQueries) names.push_back(query.name);
-  for (const FleetQuery& query : kCounterQueries) names.push_back(query.name);
-  return names;
-}
-
 void RunFleet(const Options& options, const AddRow& add) {
-  Run({sim::Metric::kUtilization, 0, 1.2, kGaugeQueries}, options, add);
+  Run({{sim::Metric::kUtilization}, 0, 1.2, GaugeQueries()}, options, add);
 }
 
 void RunJitter(const Options& options, const AddRow& add) {
-  Run({sim::Metric::kUtilization, 50, 2.2, kGaugeQueries}, options, add);
+  Run({{sim::Metric::kUtilization}, 50, 2.2, GaugeQueries()}, options, add);
 }
 
 void RunPower(const Options& options, const AddRow& add) {
-  Run({sim::Metric::kPower, 0, 2.8, kGaugeQueries}, options, add);
-  Run({sim::Metric::kEnergy, 0, 2.8, kCounterQueries}, options, add);
+  Run({{sim::Metric::kPower}, 0, 2.8, GaugeQueries()}, options, add);
+  Run({{sim::Metric::kEnergy}, 0, 2.8, CounterQueries()}, options, add);
+}
+
+void RunRatio(const Options& options, const AddRow& add) {
+  Run({{sim::Metric::kMemoryUsed, sim::Metric::kMemoryFree}, 0, 2, MemoryQueries()}, options, add);
+}
+
+void RunChurn(const Options& options, const AddRow& add) {
+  Run({{sim::Metric::kUtilization}, 0, 1.5, std::span(&QueryNamed("headline"), 1), kHourMs}, options, add);
 }
 
 void RunScrapes(const Options& options, const AddRow& add) {
@@ -157,8 +143,11 @@ void RunScrapes(const Options& options, const AddRow& add) {
        .samples = store.StoredSamples(),
        .figures = SizeFigures(store)});
 
-  for (const FleetQuery& query : Chosen(options, kGaugeQueries)) add(store.Time(query, sim::Metric::kUtilization));
-  for (const FleetQuery& query : Chosen(options, kCounterQueries)) add(store.Time(query, sim::Metric::kEnergy));
+  std::vector<FleetQuery> of_gauges = Chosen(options, GaugeQueries());
+  // Its series would count in the size.
+  std::erase_if(of_gauges, [](const FleetQuery& query) { return query.shape == FleetQuery::Shape::kTrainingBy; });
+  TimeQueries(store, fleet, of_gauges, sim::Metric::kUtilization, add);
+  TimeQueries(store, fleet, Chosen(options, CounterQueries()), sim::Metric::kEnergy, add);
 
   store.store().Flush();
   store.Check({}, sim::Metric::kPower);

@@ -59,7 +59,7 @@ class PostingSink : public Sink {
 };
 
 ChildServer Serve(const Options& options, const ServedFolder& folder) {
-  return ChildServer::Kiln(options, options.hardware.accelerator ? "cuda" : "cpu", folder.tiers.directory,
+  return ChildServer::Kiln(options, options.device(), folder.tiers.directory,
                            {"--hot-age=" + FormatDuration(folder.tiers.hot_age_ms),
                             "--warm-age=" + FormatDuration(folder.tiers.warm_age_ms)});
 }

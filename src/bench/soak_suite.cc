@@ -113,9 +113,7 @@ class Soak {
   }
 
  private:
-  ChildServer Start() const {
-    return ChildServer::Kiln(options_, options_.hardware.accelerator ? "cuda" : "cpu", folder_.path(), flags_);
-  }
+  ChildServer Start() const { return ChildServer::Kiln(options_, options_.device(), folder_.path(), flags_); }
   void Note(std::string name, auto amount) { row_.figures.push_back({std::move(name), static_cast<double>(amount)}); }
 
   void Load(const ChildServer& server) {

@@ -14,6 +14,10 @@ using AddRow = std::function<void(Row)>;
 void RunFleet(const Options& options, const AddRow& add);
 void RunJitter(const Options& options, const AddRow& add);
 void RunPower(const Options& options, const AddRow& add);
+void RunRatio(const Options& options, const AddRow& add);
+void RunChurn(const Options& options, const AddRow& add);
+void RunMixed(const Options& options, const AddRow& add);
+void RunSimd(const Options& options, const AddRow& add);
 void RunScrapes(const Options& options, const AddRow& add);
 void RunMemory(const Options& options, const AddRow& add);
 void RunEvents(const Options& options, const AddRow& add);
@@ -30,8 +34,8 @@ void RunSoak(const Options& options, const AddRow& add);
 void RunCluster(const Options& options, const AddRow& add);
 void RunPeer(const Options& options, const AddRow& add);
 
-// What Options::rows may hold.
-std::vector<std::string_view> QueryNames();
+// What Options::rows may hold, beside the names of queries.
+std::span<const std::string_view> PeerRowNames();
 std::vector<std::string_view> TierRowNames();
 std::span<const std::string_view> TuningRowNames();
 std::span<const std::string_view> LimitRowNames();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/env.h"
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/common_flags.h"
@@ -27,6 +28,8 @@ int Bench(const Arguments& arguments) {
       .duration_ms = arguments.Duration("duration"),
       .peer_program = arguments.Text("victoria-metrics").value_or(""),
       .loader_program = arguments.Text("loader").value_or(""),
+      .duckdb_program = arguments.Text("duckdb").value_or(""),
+      .clickhouse_program = arguments.Text("clickhouse").value_or(""),
   };
   std::optional<ScratchSpace> space(std::in_place);
   options.hardware = compute::ChooseHardware(DeviceOf(arguments));
@@ -34,6 +37,7 @@ int Bench(const Arguments& arguments) {
     const bench::Results results = bench::Run(options);
     space.reset();  // Before the output, which a closed pipe can end at any point.
     PrintResult(as_json ? bench::FormatJson(results) : bench::FormatTable(results));
+    if (const auto path = arguments.Text("plot")) Env::System().Create(*path)->Append(bench::FormatPlot(results));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kBadInput) throw UsageError(error.what());
     throw;
@@ -63,11 +67,14 @@ Command BenchCommand() {
                "Events for the suites `events` and `cluster`, and the most that `tiers` logs before its crash"},
               {"repeat", "N", "Timed runs of each query"},
               {"duration", "DURATION",
-               "Of each timed run of `sustained`, `peak`, `overload`, `soak` and `tuning`; by default 150s, 30s, 1m, "
-               "20m and "
-               "4s (6.5s for a flood)"},
+               "Of each timed run of `sustained`, `peak`, `overload`, `mixed`, `soak` and `tuning`; by default 150s, "
+               "30s, "
+               "1m, 20s, 20m and 4s (6.5s for a flood)"},
               {"victoria-metrics", "PROGRAM", "The server that the suite `peer` compares with"},
               {"loader", "PROGRAM", "Feeds the suite `peer` in place of the simulator"},
+              {"duckdb", "PROGRAM", "DuckDB's shell, for the suite `peer` to compare with too"},
+              {"clickhouse", "PROGRAM", "The same for ClickHouse, which is run as `PROGRAM local`"},
+              {"plot", "FILE", "Also draws the times, as SVG"},
               {"format", "table|json", "How to print the results", "table"},
           },
       .run = Bench,
