@@ -45,7 +45,7 @@ bool Spool::TryWrite(uint64_t number, const Parcel& parcel) {
   payload += parcel.body;
   try {
     const std::unique_ptr<WritableFile> file = env_.Create(PathOf(number));
-    file->Append(storage::FrameHeader(storage::FrameKind::kSpool, 0, payload) + payload);
+    file->Append(storage::Framed(storage::FrameKind::kSpool, payload));
     file->Sync();
     env_.SyncDirectory(directory_);
     return true;
@@ -61,9 +61,7 @@ Parcel Spool::Read(const Entry& entry) const {
   const std::filesystem::path path = PathOf(entry.number);
   const std::string file = env_.Read(path, 0, std::min(entry.bytes, kParcelFileBytesMax));
   return storage::InFile(path, [&] {
-    const std::optional<std::string_view> payload = storage::ReadFrame(storage::FrameKind::kSpool, file, 0);
-    if (!payload) storage::FailDamaged("it is cut short, or its checksum is wrong");
-    ByteReader reader(*payload);
+    ByteReader reader(storage::Unframed(storage::FrameKind::kSpool, file));
     const auto samples = reader.Fixed<uint64_t>();
     return Parcel{std::string(reader.Bytes(reader.size())), samples};
   });

@@ -76,6 +76,14 @@ Flag PartitionsFlag() {
           std::to_string(storage::Options().partitions)};
 }
 
+Flag ReadUrlFlag() { return {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}}; }
+
+Flag ReadFolderFlag() {
+  return {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}};
+}
+
+Flag ReadFileFlag() { return {"file", "FILE", "A file, as `kiln import` takes it"}; }
+
 Flag MovedColdFlag() {
   return {"cold", "DIR|URL", "Where the cold files of --data lie, if not where it last had them"};
 }

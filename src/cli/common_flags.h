@@ -14,6 +14,10 @@ namespace kiln::cli {
 Flag DeviceFlag(std::string default_value);
 Flag ThreadsFlag();
 Flag PartitionsFlag();
+// The sources of a command that only reads. One excludes the others.
+Flag ReadUrlFlag();
+Flag ReadFolderFlag();
+Flag ReadFileFlag();
 // --cold, for a command that only needs to find the cold files of --data.
 Flag MovedColdFlag();
 // How queries are evaluated, in a server or not.

@@ -92,9 +92,9 @@ Command CompareCommand() {
       .operands = {.name = "SELECTOR", .repeated = true},
       .flags =
           {
-              {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}},
-              {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
-              {"file", "FILE", "A file, as `kiln import` takes it"},
+              ReadUrlFlag(),
+              ReadFolderFlag(),
+              ReadFileFlag(),
               {"start", "TIME", "By default a day before the end, or for a folder or file its first sample"},
               {"end", "TIME", "By default now, or for a folder or file its newest sample"},
               {"a-start", "TIME", "For A, in place of --start"},

@@ -146,8 +146,8 @@ Command DoctorCommand() {
       .operands = {.name = "SELECTOR|FILE", .repeated = true},
       .flags =
           {
-              {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}},
-              {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
+              ReadUrlFlag(),
+              ReadFolderFlag(),
               {"file", "FILE", "A file, as `kiln import` takes it; more may follow"},
               {"start", "TIME", "By default a day before the end, or for a folder or file its first sample"},
               {"end", "TIME", "By default the newest sample"},

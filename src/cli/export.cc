@@ -105,9 +105,9 @@ Command ExportCommand() {
       .operands = {.name = "SELECTOR", .repeated = true},
       .flags =
           {
-              {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}},
-              {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
-              {"file", "FILE", "A file, as `kiln import` takes it"},
+              ReadUrlFlag(),
+              ReadFolderFlag(),
+              ReadFileFlag(),
               {"start", "TIME", "By default the oldest sample"},
               {"end", "TIME", "By default the newest sample"},
               {"output", "FILE", "By default standard output. A file is replaced only by a whole one"},

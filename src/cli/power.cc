@@ -170,8 +170,8 @@ Command PowerCommand() {
       .flags =
           {
               {"url", "URL", "A running server that has the history", "", {"data", "file"}},
-              {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
-              {"file", "FILE", "A file, as `kiln import` takes it"},
+              ReadFolderFlag(),
+              ReadFileFlag(),
               {"start", "TIME", "Where the history begins; by default a day before its end"},
               {"end", "TIME", "By default now, or for a folder or file its newest sample"},
               {"min-busy", "DURATION", "How much work a card must have done to get advice", "10m"},

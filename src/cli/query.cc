@@ -104,9 +104,9 @@ Command QueryCommand() {
       .operands = {.name = "EXPR", .required = true},
       .flags =
           {
-              {"url", "URL", "A running server, such as http://127.0.0.1:9490", "", {"data", "file"}},
-              {"data", "DIR", "A data folder that no server has open; it is only read", "", {"file"}},
-              {"file", "FILE", "A file, as `kiln import` takes it"},
+              ReadUrlFlag(),
+              ReadFolderFlag(),
+              ReadFileFlag(),
               {"time",
                "TIME",
                "By default now, or for a folder or file its newest sample",

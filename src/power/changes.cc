@@ -59,8 +59,7 @@ void ChangeFolder::Write(const std::string& uuid, const Changes& changes) {
     env_.Remove(FileOf(uuid));
     env_.SyncDirectory(directory_);
   } else {
-    storage::ReplaceFile(env_, FileOf(uuid),
-                         storage::FrameHeader(storage::FrameKind::kPowerChanges, 0, payload) + payload);
+    storage::ReplaceFile(env_, FileOf(uuid), storage::Framed(storage::FrameKind::kPowerChanges, payload));
   }
 }
 

@@ -84,10 +84,6 @@ void MergeRow(Merging merging, std::span<double> held, std::span<const double> l
 
 }  // namespace
 
-Aggregation Unfinished(Aggregation aggregation) {
-  return MergingOf(aggregation) == Merging::kTotals ? Aggregation::kTotals : aggregation;
-}
-
 Merging MergingOf(Aggregation aggregation) {
   switch (aggregation) {
     case Aggregation::kSum:
@@ -142,7 +138,7 @@ compute::Matrix UploadMerged(compute::Backend& backend, const compute::HostMatri
 
 std::optional<compute::Matrix> FinishAggregation(compute::Backend& backend, Aggregation aggregation,
                                                  const compute::HostMatrix& merged, uint32_t steps) {
-  if (Unfinished(aggregation) == aggregation) {
+  if (compute::StateOf(aggregation) == aggregation) {
     return UploadMerged(backend, merged, steps * compute::CellsPerStep(aggregation));
   }
   RequireWidth(merged, size_t{steps} * compute::kTotalsCells);

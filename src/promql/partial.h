@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "compute/backend.h"
 #include "compute/memory_budget.h"
+#include "compute/shard_backend.h"
 #include "model/label_table.h"
 #include "promql/annotations.h"
 
@@ -33,8 +33,7 @@ enum class Merging : uint8_t {
 
 inline constexpr uint32_t kMomentPlanes = 4;
 
-// What a shard computes towards an aggregation, and how that is merged.
-compute::Aggregation Unfinished(compute::Aggregation aggregation);
+// How the shards' compute::StateOf(aggregation) are merged.
 Merging MergingOf(compute::Aggregation aggregation);
 
 // The result borrows nothing, and its cells are charged to `budget`. Throws kCorrupt if the parts differ in width.

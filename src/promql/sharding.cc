@@ -45,7 +45,7 @@ std::vector<Operation> OperationsOfShard(const Plan& plan, const Fragment& fragm
     DropAggregate(operations);
   if (fragment.kind == FragmentKind::kAggregate) {
     const AggregateOp& whole = LastAggregate(plan, fragment);
-    AppendAggregate(operations, {Unfinished(whole.aggregation), whole.grouping});
+    AppendAggregate(operations, {compute::StateOf(whole.aggregation), whole.grouping});
   }
   if (fragment.kind == FragmentKind::kPresence) AppendAggregate(operations, {compute::Aggregation::kGroup});
   if (fragment.kind == FragmentKind::kMoments) operations.pop_back();

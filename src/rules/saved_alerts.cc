@@ -61,13 +61,11 @@ std::string EncodeSavedGroup(const GroupDefinition& group, std::span<const Alert
     AppendString(payload, group.rules[i].Identity());
     AppendAlerts(payload, *alerts[i]);
   }
-  return storage::FrameHeader(storage::FrameKind::kAlerts, 0, payload) + payload;
+  return storage::Framed(storage::FrameKind::kAlerts, payload);
 }
 
 std::vector<SavedRule> DecodeSavedGroup(std::string_view file) {
-  const std::optional<std::string_view> payload = storage::ReadFrame(storage::FrameKind::kAlerts, file, 0);
-  if (!payload) storage::FailDamaged("its checksum is wrong");
-  ByteReader reader(*payload);
+  ByteReader reader(storage::Unframed(storage::FrameKind::kAlerts, file));
   const std::string key(reader.String());
   const int64_t due_ms = reader.SignedVarint();
   std::vector<SavedRule> rules(reader.Count());

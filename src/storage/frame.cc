@@ -55,6 +55,14 @@ std::optional<std::string_view> ReadFrame(FrameKind kind, std::string_view file,
   return Checksum(payload) == header.payload_checksum ? std::optional(payload) : std::nullopt;
 }
 
+std::string Framed(FrameKind kind, std::string_view payload) { return FrameHeader(kind, 0, payload).append(payload); }
+
+std::string_view Unframed(FrameKind kind, std::string_view bytes) {
+  const std::optional<std::string_view> payload = ReadFrame(kind, bytes, 0);
+  if (!payload) FailDamaged("its checksum is wrong");
+  return *payload;
+}
+
 void FailDamaged(std::string_view why) { throw Error(ErrorKind::kCorrupt, std::string(why)); }
 
 std::string NumberedName(uint64_t number, std::string_view suffix) { return fmt::format("{:010}{}", number, suffix); }

@@ -47,6 +47,10 @@ std::string FrameHeader(FrameKind kind, uint64_t offset, std::string_view payloa
 // Throws NewerFormat.
 std::optional<std::string_view> ReadFrame(FrameKind kind, std::string_view file, uint64_t offset);
 
+// For a file or message that is one frame. The second throws kCorrupt where ReadFrame gives nothing.
+std::string Framed(FrameKind kind, std::string_view payload);
+std::string_view Unframed(FrameKind kind, std::string_view bytes);
+
 [[noreturn]] void FailDamaged(std::string_view why);
 
 // Runs `read`, and puts the file's name in front of what it throws.

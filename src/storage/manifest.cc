@@ -77,9 +77,7 @@ Manifest Manifest::Read(Env& env, const std::filesystem::path& path) {
 }
 
 Manifest Manifest::Decode(std::string_view bytes) {
-  const auto payload = ReadFrame(FrameKind::kManifest, bytes, 0);
-  if (!payload) FailDamaged("its checksum is wrong");
-  ByteReader reader(*payload);
+  ByteReader reader(Unframed(FrameKind::kManifest, bytes));
   Manifest manifest{std::vector<Partition>(reader.Count())};
   if (manifest.partitions.empty() || manifest.partitions.size() > kPartitionsMax) {
     FailDamaged("bad number of partitions");
@@ -131,7 +129,7 @@ std::string Manifest::Encode() const {
   AppendVarint(payload, garbage.size());
   for (const std::string& key : garbage) AppendString(payload, key);
   own.AppendTo(payload);
-  return FrameHeader(FrameKind::kManifest, 0, payload) + payload;
+  return Framed(FrameKind::kManifest, payload);
 }
 
 void Manifest::Write(Env& env, const std::filesystem::path& path) const { ReplaceFile(env, path, Encode()); }

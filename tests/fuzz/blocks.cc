@@ -140,7 +140,7 @@ void UseFirstFormatWith(const std::string& path, std::string_view bytes) {
 }
 
 void UseManifest(std::string_view input) {
-  const std::string file = Framed(FrameKind::kManifest, input);
+  const std::string file = FramedParts(FrameKind::kManifest, input);
   RamFolder alone({{"MANIFEST", file}});
   const auto manifest = storage::Manifest::Read(alone.env(), storage::Layout{alone.options().directory}.manifest());
   if (manifest.cold_location.empty()) UseFirstFormatWith("MANIFEST", file);  // Another one could be a server.
@@ -150,7 +150,7 @@ void UseManifest(std::string_view input) {
 void UseDayList(std::string_view input) {
   const std::vector<std::string_view> parts = PartsOf(input);
   const std::string packed = storage::Compress(parts.front());
-  const std::string file = storage::FrameHeader(FrameKind::kDayList, 0, packed) + packed;
+  const std::string file = storage::Framed(FrameKind::kDayList, packed);
   UseFirstFormatWith(kDayFile, file + storage::EncodeIndex(FrameKind::kDayList, kDayFile, file.size(), parts.back()));
 }
 
@@ -205,16 +205,17 @@ void DecodeDictionaryPage(std::string_view input) {
 }  // namespace
 
 Target BlocksTarget() {
-  return {"blocks",
-          {{'c', EncodeAndDecode, SampleSeeds},
-           {'b', UseBlockOfParts, BlockSeeds},
-           {'B', UseBlock, [] { return Inputs{FolderWithBlockOf(0).at(kBlockFile)}; }},
-           {'m', UseManifest, [] { return Inputs{Unframed(FrameKind::kManifest, FirstFormatFiles().at("MANIFEST"))}; }},
-           {'d', UseDayList, DayListSeeds},
-           {'g', DecodeRowGroup, RowGroupSeeds},
-           {'p', DecodeDictionaryPage},
-           {'z', [](std::string_view input) { storage::Decompress(input); },
-            [] { return Inputs{storage::Compress("an index"), storage::Compress(std::string(1 << 18, 'x'))}; }}}};
+  return {
+      "blocks",
+      {{'c', EncodeAndDecode, SampleSeeds},
+       {'b', UseBlockOfParts, BlockSeeds},
+       {'B', UseBlock, [] { return Inputs{FolderWithBlockOf(0).at(kBlockFile)}; }},
+       {'m', UseManifest, [] { return Inputs{JoinedParts(FrameKind::kManifest, FirstFormatFiles().at("MANIFEST"))}; }},
+       {'d', UseDayList, DayListSeeds},
+       {'g', DecodeRowGroup, RowGroupSeeds},
+       {'p', DecodeDictionaryPage},
+       {'z', [](std::string_view input) { storage::Decompress(input); },
+        [] { return Inputs{storage::Compress("an index"), storage::Compress(std::string(1 << 18, 'x'))}; }}}};
 }
 
 }  // namespace kiln::fuzz

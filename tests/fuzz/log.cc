@@ -84,18 +84,18 @@ void Replay(Files files, const std::string& path, std::string_view bytes) {
 void ReplayWal(std::string_view file) { Replay(FolderWithWal(), kWalFile, file); }
 
 void ReplayLiveLog(std::string_view input) {
-  Replay(FolderWithLiveWindows(), kLiveLogFile, Framed(FrameKind::kLog, input));
+  Replay(FolderWithLiveWindows(), kLiveLogFile, FramedParts(FrameKind::kLog, input));
 }
 
 void ReplayCheckpoint(std::string_view input) {
   const std::string packed = storage::Compress(input);
-  Replay(FolderWithLiveWindows(), kCheckpointFile, storage::FrameHeader(FrameKind::kLiveWindows, 0, packed) + packed);
+  Replay(FolderWithLiveWindows(), kCheckpointFile, storage::Framed(FrameKind::kLiveWindows, packed));
 }
 
 Inputs CheckpointSeeds() {
   Inputs seeds;
   for (const Files* files : {&FolderWithLiveWindows(), &FirstFormatFiles()}) {
-    seeds.push_back(storage::Decompress(Unframed(FrameKind::kLiveWindows, files->at(kCheckpointFile))));
+    seeds.push_back(storage::Decompress(JoinedParts(FrameKind::kLiveWindows, files->at(kCheckpointFile))));
   }
   return seeds;
 }
@@ -109,13 +109,12 @@ void ReadSpool(std::string_view file) {
 }
 
 void ReadSavedAlerts(std::string_view input) {
-  RamFolder folder({{kAlertsFile, Framed(FrameKind::kAlerts, input)}});
+  RamFolder folder({{kAlertsFile, FramedParts(FrameKind::kAlerts, input)}});
   rules::StateFolder(folder.env(), folder.options().directory / "alerts").Read();
 }
 
 void ApplyClusterRecord(std::string_view input) {
-  const cluster::Record record =
-      cluster::DecodeRecord(storage::FrameHeader(FrameKind::kClusterRecord, 0, input).append(input));
+  const cluster::Record record = cluster::DecodeRecord(storage::Framed(FrameKind::kClusterRecord, input));
   MustWork("applying a record that was read", [&] {
     RamFolder folder(FolderWithLiveWindows());
     storage::Store store(folder.options());
@@ -133,8 +132,8 @@ Inputs ClusterRecordSeeds() {
   samples.deliveries.streams.Add("topic/0");
   samples.own.Add("power", "");
   const cluster::DeletionRecord deletion = {{{{Matcher("job", MatchOp::kRegex, "a|b")}, {0, 2000}}}};
-  return {Unframed(FrameKind::kClusterRecord, cluster::EncodeRecord(samples)),
-          Unframed(FrameKind::kClusterRecord, cluster::EncodeRecord(deletion))};
+  return {JoinedParts(FrameKind::kClusterRecord, cluster::EncodeRecord(samples)),
+          JoinedParts(FrameKind::kClusterRecord, cluster::EncodeRecord(deletion))};
 }
 
 void ReadAnnouncement(std::string_view input) { cluster::DecodeAnnouncement(cluster::EncodeValue(input)); }
@@ -142,25 +141,25 @@ void ReadAnnouncement(std::string_view input) { cluster::DecodeAnnouncement(clus
 Inputs AnnouncementSeeds() {
   const cluster::Announcement announcement = {
       .facts = {"n1", "a", "http://n1", {"wait"}}, .session_ms = 9000, .assigned = {1, 2}, .epochs = {{2, 7}}};
-  return {Unframed(FrameKind::kAnnouncement, cluster::EncodeAnnouncement(announcement))};
+  return {JoinedParts(FrameKind::kAnnouncement, cluster::EncodeAnnouncement(announcement))};
 }
 
 }  // namespace
 
 Target LogTarget() {
-  return {
-      "log",
-      {{'w', [](std::string_view input) { ReplayWal(Framed(FrameKind::kLog, input)); },
-        [] { return Inputs{Unframed(FrameKind::kLog, FolderWithWal().at(kWalFile))}; }},
-       {'W', ReplayWal, [] { return Inputs{FolderWithWal().at(kWalFile)}; }},
-       {'l', ReplayLiveLog, [] { return Inputs{Unframed(FrameKind::kLog, FolderWithLiveWindows().at(kLiveLogFile))}; }},
-       {'k', ReplayCheckpoint, CheckpointSeeds},
-       {'s', [](std::string_view input) { ReadSpool(Framed(FrameKind::kSpool, input)); }},
-       {'S', ReadSpool, [] { return Inputs{Framed(FrameKind::kSpool, "samples.body")}; }},
-       {'r', ApplyClusterRecord, ClusterRecordSeeds},
-       {'n', ReadAnnouncement, AnnouncementSeeds},
-       {'a', ReadSavedAlerts,
-        [] { return Inputs{Unframed(FrameKind::kAlerts, FirstFormatFiles().at(kAlertsFile))}; }}}};
+  return {"log",
+          {{'w', [](std::string_view input) { ReplayWal(FramedParts(FrameKind::kLog, input)); },
+            [] { return Inputs{JoinedParts(FrameKind::kLog, FolderWithWal().at(kWalFile))}; }},
+           {'W', ReplayWal, [] { return Inputs{FolderWithWal().at(kWalFile)}; }},
+           {'l', ReplayLiveLog,
+            [] { return Inputs{JoinedParts(FrameKind::kLog, FolderWithLiveWindows().at(kLiveLogFile))}; }},
+           {'k', ReplayCheckpoint, CheckpointSeeds},
+           {'s', [](std::string_view input) { ReadSpool(FramedParts(FrameKind::kSpool, input)); }},
+           {'S', ReadSpool, [] { return Inputs{FramedParts(FrameKind::kSpool, "samples.body")}; }},
+           {'r', ApplyClusterRecord, ClusterRecordSeeds},
+           {'n', ReadAnnouncement, AnnouncementSeeds},
+           {'a', ReadSavedAlerts,
+            [] { return Inputs{JoinedParts(FrameKind::kAlerts, FirstFormatFiles().at(kAlertsFile))}; }}}};
 }
 
 }  // namespace kiln::fuzz

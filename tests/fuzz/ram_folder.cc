@@ -9,13 +9,13 @@ const Files& FirstFormatFiles() {
   return files;
 }
 
-std::string Framed(storage::FrameKind kind, std::string_view input) {
+std::string FramedParts(storage::FrameKind kind, std::string_view input) {
   std::string file;
   for (const std::string_view part : PartsOf(input)) file += storage::FrameHeader(kind, file.size(), part).append(part);
   return file;
 }
 
-std::string Unframed(storage::FrameKind kind, std::string_view file) {
+std::string JoinedParts(storage::FrameKind kind, std::string_view file) {
   std::string input;
   for (size_t offset = 0; const auto part = storage::ReadFrame(kind, file, offset);) {
     input.append(offset == 0 ? "" : kPartMark).append(*part);

@@ -15,9 +15,9 @@ namespace kiln::fuzz {
 const Files& FirstFormatFiles();
 
 // A file with a frame for each part of `input`, whose checksums are right.
-std::string Framed(storage::FrameKind kind, std::string_view input);
+std::string FramedParts(storage::FrameKind kind, std::string_view input);
 // The reverse.
-std::string Unframed(storage::FrameKind kind, std::string_view file);
+std::string JoinedParts(storage::FrameKind kind, std::string_view file);
 
 // A data folder in RAM, with a stopped clock. To touch a path outside it is a fault.
 class RamFolder {

@@ -22,14 +22,10 @@ int64_t ReadModestNumber(ByteReader& reader) {
 
 }  // namespace
 
-std::string EncodeValue(std::string_view value) {
-  return storage::FrameHeader(storage::FrameKind::kAnnouncement, 0, value).append(value);
-}
+std::string EncodeValue(std::string_view value) { return storage::Framed(storage::FrameKind::kAnnouncement, value); }
 
 std::string_view DecodeValue(std::string_view bytes) {
-  const std::optional<std::string_view> value = storage::ReadFrame(storage::FrameKind::kAnnouncement, bytes, 0);
-  if (!value) storage::FailDamaged("its checksum is wrong");
-  return *value;
+  return storage::Unframed(storage::FrameKind::kAnnouncement, bytes);
 }
 
 std::string EncodeAnnouncement(const Announcement& announcement) {

@@ -222,7 +222,7 @@ std::string EncodeRecord(const Record& record) {
   }
   std::string payload(1, static_cast<char>(kind));
   AppendPacked(payload, body);
-  return storage::FrameHeader(FrameKind::kClusterRecord, 0, payload) + payload;
+  return storage::Framed(FrameKind::kClusterRecord, payload);
 }
 
 Record DecodeRecord(std::string_view bytes) {

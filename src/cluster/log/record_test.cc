@@ -65,7 +65,7 @@ std::string SpeltOut(const SamplesRecord& record) {
 }
 
 std::string FramedRecord(std::string_view payload) {
-  return storage::FrameHeader(storage::FrameKind::kClusterRecord, 0, payload).append(payload);
+  return storage::Framed(storage::FrameKind::kClusterRecord, payload);
 }
 
 TEST(ClusterRecord, SamplesComeBackBitForBit) {

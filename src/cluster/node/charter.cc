@@ -28,13 +28,11 @@ std::string EncodeCharter(const Charter& charter) {
   AppendVarint(payload, charter.partitions);
   AppendString(payload, charter.log_id);
   AppendString(payload, charter.secret);
-  return storage::FrameHeader(storage::FrameKind::kCharter, 0, payload) + payload;
+  return storage::Framed(storage::FrameKind::kCharter, payload);
 }
 
 Charter DecodeCharter(std::string_view file) {
-  const std::optional<std::string_view> payload = storage::ReadFrame(storage::FrameKind::kCharter, file, 0);
-  if (!payload) storage::FailDamaged("its checksum is wrong");
-  ByteReader reader(*payload);
+  ByteReader reader(storage::Unframed(storage::FrameKind::kCharter, file));
   Charter charter = {std::string(reader.String())};
   const uint64_t partitions = reader.Varint();
   if (partitions == 0 || partitions > kClusterPartitionsMax) storage::FailDamaged("it has no valid partition count");

@@ -31,7 +31,7 @@ void NodeFolder::Write(Env& env, const std::filesystem::path& directory) const {
   AppendString(payload, cluster_id);
   AppendString(payload, node_id);
   storage::ReplaceFile(env, storage::Layout{directory}.node(),
-                       storage::FrameHeader(storage::FrameKind::kNodeFolder, 0, payload) + payload);
+                       storage::Framed(storage::FrameKind::kNodeFolder, payload));
 }
 
 }  // namespace kiln::cluster

@@ -114,7 +114,7 @@ class ClusterSnapshot : public promql::ShardedSnapshot {
   // Empty if the sums must be made row by row.
   std::optional<compute::LabelledMatrix> ScanGroups(compute::ScanRequest request) {
     const compute::Aggregation aggregation = request.group_by->aggregation;
-    request.group_by->aggregation = promql::Unfinished(aggregation);
+    request.group_by->aggregation = compute::StateOf(aggregation);
     promql::Partial states = owners_->Scan(request, std::nullopt);
     if (!IsSharded(request.selection)) {
       const auto [labels, values] = ScanBins(*Listed(request.selection).bins, request);

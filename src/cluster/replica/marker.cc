@@ -9,7 +9,7 @@ std::string CutMarker::Encode() const {
   std::string payload;
   AppendFixed(payload, sender);
   AppendFixed(payload, seen_offset);
-  return storage::FrameHeader(storage::FrameKind::kCutMarker, 0, payload) + payload;
+  return storage::Framed(storage::FrameKind::kCutMarker, payload);
 }
 
 std::optional<CutMarker> CutMarker::Decode(std::string_view entry) {

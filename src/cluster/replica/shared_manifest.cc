@@ -38,13 +38,11 @@ std::string SharedManifest::Encode() const {
     for (const std::string& key : file.cold_keys) AppendString(plain, key);
   }
   const std::string packed = storage::Compress(plain);
-  return storage::FrameHeader(storage::FrameKind::kSharedManifest, 0, packed) + packed;
+  return storage::Framed(storage::FrameKind::kSharedManifest, packed);
 }
 
 SharedManifest SharedManifest::Decode(std::string_view bytes) {
-  const auto packed = storage::ReadFrame(storage::FrameKind::kSharedManifest, bytes, 0);
-  if (!packed) storage::FailDamaged("its checksum is wrong");
-  const std::string plain = storage::Decompress(*packed);
+  const std::string plain = storage::Decompress(storage::Unframed(storage::FrameKind::kSharedManifest, bytes));
   ByteReader reader(plain);
   SharedManifest manifest = {storage::ReadFileNumber(reader), static_cast<uint32_t>(reader.Varint()),
                              static_cast<uint32_t>(reader.Varint()), std::string(reader.String())};

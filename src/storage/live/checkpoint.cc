@@ -74,15 +74,13 @@ std::string LiveCheckpoint::Encode() const {
   }
   positions.AppendTo(plain);
   const std::string packed = Compress(plain);
-  return FrameHeader(FrameKind::kLiveWindows, 0, packed) + packed;
+  return Framed(FrameKind::kLiveWindows, packed);
 }
 
 LiveCheckpoint LiveCheckpoint::Read(Env& env, const std::filesystem::path& path) {
   const auto file = env.Map(path);
   return InFile(path, [&] {
-    const auto packed = ReadFrame(FrameKind::kLiveWindows, file->bytes(), 0);
-    if (!packed) FailDamaged("its checksum is wrong");
-    const std::string plain = Decompress(*packed);
+    const std::string plain = Decompress(Unframed(FrameKind::kLiveWindows, file->bytes()));
     ByteReader reader(plain);
     LiveCheckpoint checkpoint{ReadFileNumber(reader)};
     for (size_t count = reader.Count(); count > 0; --count) checkpoint.windows.push_back(ReadWindow(reader));
