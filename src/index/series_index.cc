@@ -313,6 +313,10 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
                       [label](SeriesKey key) { return label->CodeOf(key.label_set); });
     });
   }
+  // Any dictionary serves that no other index has.
+  table.SetIdentity([of_index = t.metric_names, keys](std::span<const uint32_t> rows) {
+    return ColumnOf(keys.get(), rows, of_index, [](SeriesKey key) { return key.label_set; });
+  });
   return table;
 }
 

@@ -101,6 +101,52 @@ TEST_F(SeriesIndexTest, SelectsAndLabelsAsAPlainFilterWould) {
   EXPECT_GT(partial_answers, 300);
 }
 
+// Numbers the rows of all tables by their text.
+std::vector<uint32_t> ClassesByText(const std::vector<LabelTable>& tables) {
+  std::map<std::string, uint32_t> numbers;
+  std::vector<uint32_t> classes;
+  std::vector<Label> labels;
+  for (const LabelTable& table : tables) {
+    const LabelRows rows(table);
+    for (size_t row = 0; row < table.rows(); ++row) {
+      rows.Get(row, labels);
+      classes.push_back(numbers.try_emplace(FormatSeries(labels), numbers.size()).first->second);
+    }
+  }
+  return classes;
+}
+
+TEST_F(SeriesIndexTest, RowsAreEqualByTheirLabelsWhateverWasDoneToThem) {
+  SeriesIndex reversed;
+  for (size_t id = all.size(); id-- > 0;) Add(reversed, all[id]);
+  const std::vector<std::string> names = {"__name__", "__name__", "uuid", "gpu", "unknown"};
+  const auto some_rows = [&](size_t first, size_t count) {
+    std::vector<uint32_t> rows(count == 0 ? 0 : random() % 50);
+    for (uint32_t& row : rows) row = first + random() % count;
+    return rows;
+  };
+  const auto random_table = [&] {
+    LabelTable table = random() % 4 == 0 ? reversed.Labels(some_rows(random() % 2 * (all.size() - 30), 30))
+                                         : index.Labels(some_rows(0, 30));
+    for (int changes = random() % 3; changes > 0; --changes) {
+      const std::string& name = names[random() % names.size()];
+      const auto change = random() % 6;
+      if (change <= 1) table = table.Drop({&name, 1});
+      if (change == 2) table = table.Take(some_rows(0, table.rows()));
+      if (change == 3) table = table.Keep({&name, 1});
+      if (change == 4) table.Set(name, table.Column("host"));
+      if (change == 5) table.SetFrom(LabelTable(table.rows()), name);
+    }
+    return table;
+  };
+  for (int trial = 0; trial < 500; ++trial) {
+    const LabelTable top = random_table();
+    const LabelTable bottom = random_table();
+    ASSERT_EQ(top.Classify().of_row, ClassesByText({top}));
+    ASSERT_EQ(LabelTable::ClassifyBoth(top, bottom).of_row, ClassesByText({top, bottom}));
+  }
+}
+
 TEST_F(SeriesIndexTest, ASeriesKeepsItsNumber) {
   for (uint32_t id = 0; id < all.size(); ++id) {
     ASSERT_EQ(Add(index, all[id]), id);

@@ -48,6 +48,19 @@ void RefineSparsely(LabelTable::Classes& classes, const LabelColumn& column, siz
   });
 }
 
+// The column's codes are below `codes`.
+void RefineBy(LabelTable::Classes& classes, const LabelColumn& column, size_t codes) {
+  if (classes.count * codes > 8 * column.codes.size()) return RefineSparsely(classes, column, codes);
+  std::vector<uint32_t> slots(classes.count * codes, kUnseen);
+  Refine(classes, column, [&](uint32_t old, uint32_t code) -> uint32_t& { return slots[old * codes + code]; });
+}
+
+LabelTable::ColumnReader ReaderOf(LabelColumn column) {
+  return [column = std::move(column)](std::span<const uint32_t> rows) {
+    return LabelColumn{Gather(column.codes, rows), column.dictionary};
+  };
+}
+
 // A number for each row that orders the column's values as far as it can: their eight bytes after the prefix that all
 // share. All are zero if a row lacks the label, since its place then depends on its other labels.
 std::vector<uint64_t> SortKeys(const LabelColumn& column) {
@@ -91,32 +104,35 @@ LabelColumn LabelTable::Column(std::string_view name) const {
   return (*found->second)(AllRows(rows_));
 }
 
+void LabelTable::Replace(std::string name, std::shared_ptr<const ColumnReader> reader) {
+  if (!reader && readers_.erase(name) == 0) return;
+  if (name != kMetricNameLabel) identity_ = nullptr;
+  if (reader) readers_[std::move(name)] = std::move(reader);
+}
+
 void LabelTable::Set(std::string name, ColumnReader reader) {
-  readers_[std::move(name)] = std::make_shared<const ColumnReader>(std::move(reader));
+  Replace(std::move(name), std::make_shared<const ColumnReader>(std::move(reader)));
 }
 
 void LabelTable::Set(std::string name, LabelColumn column) {
   KILN_CHECK(column.codes.size() == rows_);
-  Set(std::move(name), [column = std::move(column)](std::span<const uint32_t> rows) {
-    return LabelColumn{Gather(column.codes, rows), column.dictionary};
-  });
+  Set(std::move(name), ReaderOf(std::move(column)));
 }
 
 void LabelTable::SetFrom(const LabelTable& other, const std::string& name) {
   KILN_CHECK(other.rows_ == rows_);
-  if (const auto found = other.readers_.find(name); found != other.readers_.end()) {
-    readers_[name] = found->second;
-  } else {
-    readers_.erase(name);
-  }
+  const auto found = other.readers_.find(name);
+  Replace(name, found != other.readers_.end() ? found->second : nullptr);
 }
 
 LabelTable LabelTable::Take(std::vector<uint32_t> rows) const {
   LabelTable taken(rows.size());
   const auto picked = std::make_shared<const std::vector<uint32_t>>(std::move(rows));
-  for (const auto& [name, reader] : readers_) {
-    taken.Set(name, [reader, picked](std::span<const uint32_t> wanted) { return (*reader)(Gather(*picked, wanted)); });
-  }
+  const auto of_picked = [&](const std::shared_ptr<const ColumnReader>& reader) {
+    return [reader, picked](std::span<const uint32_t> wanted) { return (*reader)(Gather(*picked, wanted)); };
+  };
+  for (const auto& [name, reader] : readers_) taken.Set(name, of_picked(reader));
+  if (identity_) taken.SetIdentity(of_picked(identity_));
   return taken;
 }
 
@@ -128,7 +144,7 @@ LabelTable LabelTable::Keep(std::span<const std::string> names) const {
 
 LabelTable LabelTable::Drop(std::span<const std::string> names) const {
   LabelTable rest = *this;
-  for (const std::string& name : names) rest.readers_.erase(name);
+  for (const std::string& name : names) rest.Replace(name, nullptr);
   return rest;
 }
 
@@ -143,18 +159,31 @@ LabelTable LabelTable::Concatenate(const LabelTable& top, const LabelTable& bott
 LabelTable::Classes LabelTable::Classify() const {
   Classes classes{.of_row = std::vector<uint32_t>(rows_), .count = rows_ == 0 ? 0U : 1U};
   const std::vector<uint32_t> all_rows = AllRows(rows_);
+  if (identity_ && rows_ > 1) {
+    const LabelColumn column = (*identity_)(all_rows);
+    RefineBy(classes, column, size_t{std::ranges::max(column.codes)} + 1);
+  }
   for (const auto& [name, reader] : readers_) {
     if (classes.count == rows_) break;
+    if (identity_ && name != kMetricNameLabel) continue;
     const LabelColumn column = (*reader)(all_rows);
-    const size_t codes = column.dictionary->size();
-    if (classes.count * codes <= 8 * rows_) {
-      std::vector<uint32_t> slots(classes.count * codes, kUnseen);
-      Refine(classes, column, [&](uint32_t old, uint32_t code) -> uint32_t& { return slots[old * codes + code]; });
-    } else {
-      RefineSparsely(classes, column, codes);
-    }
+    RefineBy(classes, column, column.dictionary->size());
   }
   return classes;
+}
+
+LabelTable::Classes LabelTable::ClassifyBoth(const LabelTable& top, const LabelTable& bottom) {
+  if (top.identity_ && bottom.identity_) {
+    LabelColumn of_top = (*top.identity_)(AllRows(top.rows_));
+    const LabelColumn of_bottom = (*bottom.identity_)(AllRows(bottom.rows_));
+    if (of_top.dictionary == of_bottom.dictionary) {
+      const std::string name(kMetricNameLabel);
+      LabelTable both = Concatenate(top.Keep({&name, 1}), bottom.Keep({&name, 1}));
+      both.SetIdentity(ReaderOf(ConcatenateColumns(std::move(of_top), of_bottom)));
+      return both.Classify();
+    }
+  }
+  return Concatenate(top, bottom).Classify();
 }
 
 Grouping LabelTable::GroupEqualRows() const {

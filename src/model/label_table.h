@@ -45,6 +45,9 @@ class LabelTable {
   void Set(std::string name, LabelColumn column);
   // Takes over `other`'s column of that name, or its lack of one. Both tables have the same number of rows.
   void SetFrom(const LabelTable& other, const std::string& name);
+  // A shortcut for comparing rows. Its codes are equal exactly where rows agree in all labels but `__name__`, also
+  // between tables where it gives the same dictionary, which has no text for them. It ends when such a label changes.
+  void SetIdentity(ColumnReader reader) { identity_ = std::make_shared<const ColumnReader>(std::move(reader)); }
 
   // Row i of the result is row `rows[i]` of this table.
   LabelTable Take(std::vector<uint32_t> rows) const;
@@ -59,11 +62,17 @@ class LabelTable {
     uint32_t count = 0;
   };
   Classes Classify() const;
+  // Of Concatenate(top, bottom).
+  static Classes ClassifyBoth(const LabelTable& top, const LabelTable& bottom);
   Grouping GroupEqualRows() const;
 
  private:
+  // Null removes the column.
+  void Replace(std::string name, std::shared_ptr<const ColumnReader> reader);
+
   size_t rows_;
   std::map<std::string, std::shared_ptr<const ColumnReader>, std::less<>> readers_;
+  std::shared_ptr<const ColumnReader> identity_;  // May be null.
 };
 
 // A table with all of its columns fetched, for output.

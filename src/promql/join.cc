@@ -46,9 +46,7 @@ Arithmetic Mirrored(Arithmetic filter) {
 // `left` at the steps where a row of `right` with its signature has a value or, for kIfAbsent, where none has.
 Vector Sift(compute::Backend& backend, Arithmetic op, const LabelFilter& signature, Vector left, const Vector& right) {
   const std::vector<uint32_t> signatures =
-      LabelTable::Concatenate(ApplyFilter(right.labels, signature), ApplyFilter(left.labels, signature))
-          .Classify()
-          .of_row;
+      LabelTable::ClassifyBoth(ApplyFilter(right.labels, signature), ApplyFilter(left.labels, signature)).of_row;
   const auto of_right = std::span(signatures).first(right.rows());
   const uint32_t known = of_right.empty() ? 0 : std::ranges::max(of_right) + 1;
   // A row for each signature of `right`, and an empty one for all others.
@@ -111,7 +109,7 @@ class Joiner {
 
   // The "one" side goes first, so that its signatures get the lowest numbers.
   void NumberSignatures() {
-    signatures_ = LabelTable::Concatenate(Signatures(one_), Signatures(many_)).Classify().of_row;
+    signatures_ = LabelTable::ClassifyBoth(Signatures(one_), Signatures(many_)).of_row;
     one_signatures_ = one_.rows() == 0 ? 0 : std::ranges::max(SignaturesOfOne()) + 1;
   }
 
