@@ -55,9 +55,7 @@ ChildCluster::ChildCluster(const Options& options, size_t nodes, const History& 
       all.push_back(fmt::format("--cluster-kafka-setting={}={}", setting.name, setting.value));
     }
     const auto restore = KeepToShareOfCores(i, threads_per_node_);
-    // NOLINTNEXTLINE(modernize-make-unique): a server cannot be moved.
-    nodes_.push_back(
-        std::unique_ptr<ChildServer>(new ChildServer(ChildServer::Kiln(of_node, options.device(), {}, all))));
+    nodes_.push_back(ChildServer::NewKiln(of_node, options.device(), {}, all));
   }
   AwaitSettled();
 }

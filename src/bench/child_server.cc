@@ -45,6 +45,13 @@ ChildServer ChildServer::Kiln(const Options& options, std::string_view device, c
   return {Joined(std::move(arguments), flags), "--data=", "--listen=", folder};
 }
 
+std::unique_ptr<ChildServer> ChildServer::NewKiln(const Options& options, std::string_view device,
+                                                  const std::filesystem::path& folder,
+                                                  const std::vector<std::string>& flags) {
+  // NOLINTNEXTLINE(modernize-make-unique): that would move it.
+  return std::unique_ptr<ChildServer>(new ChildServer(Kiln(options, device, folder, flags)));
+}
+
 ChildServer ChildServer::VictoriaMetrics(const Options& options) {
   return {
       {options.peer_program, "-search.disableCache", "-retentionPeriod=50y"}, "-storageDataPath=", "-httpListenAddr="};

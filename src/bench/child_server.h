@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,9 @@ class ChildServer {
   // Without a `folder` it has an empty one of its own.
   static ChildServer Kiln(const Options& options, std::string_view device, const std::filesystem::path& folder = {},
                           const std::vector<std::string>& flags = {});
+  static std::unique_ptr<ChildServer> NewKiln(const Options& options, std::string_view device,
+                                              const std::filesystem::path& folder = {},
+                                              const std::vector<std::string>& flags = {});
   static ChildServer VictoriaMetrics(const Options& options);
 
   uint16_t port() const { return port_; }

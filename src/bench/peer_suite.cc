@@ -170,7 +170,7 @@ void CompareQueries(const Options& options, const sim::Fleet& fleet, ChildServer
   const std::deque<SqlPeer> sql_peers = LoadSqlPeers(options, kiln);
   std::unique_ptr<ChildServer> on_gpu;
   if (options.hardware.accelerator) {
-    on_gpu.reset(new ChildServer(ChildServer::Kiln(options, options.device())));  // NOLINT: it cannot be moved.
+    on_gpu = ChildServer::NewKiln(options, options.device());
     SendFleet(options, fleet, seconds, kLoaderSamplesPerSeries, *on_gpu);
   }
   ThreadPool pool(options.threads);

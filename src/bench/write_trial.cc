@@ -18,10 +18,7 @@ WriteTrial::WriteTrial(const Options& options, size_t fields, int64_t first_ms)
   Start();
 }
 
-void WriteTrial::Start() {
-  // NOLINTNEXTLINE(modernize-make-unique): a ChildServer cannot be moved.
-  server_.reset(new ChildServer(ChildServer::Kiln(options_, options_.device(), directory_.path())));
-}
+void WriteTrial::Start() { server_ = ChildServer::NewKiln(options_, options_.device(), directory_.path()); }
 
 bool WriteTrial::Offer(server::HttpClient& client, const EventBody& body, int64_t first_ms) {
   server::HttpClient::Reply reply =

@@ -52,4 +52,9 @@ std::shared_ptr<MemoryBudget::Charged> MemoryBudget::NewCharge(uint64_t bytes) {
   return charge;
 }
 
+uint64_t HostBytesMax(uint64_t memory_bytes_max) {
+  static const uint64_t kDefaultBytes = UsableMemoryBytes() / 8;
+  return memory_bytes_max == 0 ? kDefaultBytes : memory_bytes_max;
+}
+
 }  // namespace kiln::compute

@@ -52,6 +52,9 @@ class MemoryBudget {
   Counter held_ = std::make_shared<std::atomic<uint64_t>>(0);
 };
 
+// What a query may hold in RAM beside its matrices, given its limit, which is 0 by default.
+uint64_t HostBytesMax(uint64_t memory_bytes_max);
+
 // Uninitialised RAM, for MemoryBudget::Charge.
 inline std::shared_ptr<void> AllocateRam(uint64_t bytes) {
   return {::operator new(bytes), [](void* memory) { ::operator delete(memory); }};

@@ -2,22 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "base/env.h"
 #include "base/error.h"
 #include "base/limits.h"
 
 namespace kiln::promql {
-namespace {
-
-uint64_t DefaultBytes() {
-  static const uint64_t bytes = UsableMemoryBytes() / 8;
-  return bytes;
-}
-
-}  // namespace
 
 HostBudget::HostBudget(uint64_t bytes_max)
-    : budget_(bytes_max != 0 ? bytes_max : DefaultBytes(), compute::MemoryBudget::Place::kRam) {}
+    : budget_(compute::HostBytesMax(bytes_max), compute::MemoryBudget::Place::kRam) {}
 
 void HostBudget::Check(uint64_t bytes, std::string_view what) const {
   if (HasRoomFor(bytes)) return;

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "base/env.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "compute/memory_budget.h"
 #include "compute/series_walk.h"
 #include "compute/shards/shard_rows.h"
 #include "storage/sample_merge.h"
@@ -52,8 +52,7 @@ class ListBudget {
 
  private:
   void Add(uint64_t bytes) {
-    static const uint64_t kDefaultBytes = UsableMemoryBytes() / 8;
-    const uint64_t bytes_max = limits_.memory_bytes_max == 0 ? kDefaultBytes : limits_.memory_bytes_max;
+    const uint64_t bytes_max = compute::HostBytesMax(limits_.memory_bytes_max);
     limits_.interrupt.Check();
     bytes_ += bytes;
     if (bytes_ <= bytes_max) return;

@@ -16,7 +16,7 @@ class ClusterSnapshot : public promql::ShardedSnapshot {
                   ThreadPool& pool)
       : owners_(std::move(owners)),
         bin_selections_(std::move(bins)),
-        budget_(ResultBytesMax(limits), compute::MemoryBudget::Place::kRam),
+        budget_(compute::HostBytesMax(limits.memory_bytes_max), compute::MemoryBudget::Place::kRam),
         cpu_(compute::NewSimdBackend(pool, limits)) {}
 
   bool IsSharded(size_t selection) const override { return BinsOf(selection).empty(); }

@@ -9,8 +9,8 @@
 #include <set>
 #include <thread>
 
-#include "base/env.h"
 #include "cluster/query/remote_shard.h"
+#include "compute/memory_budget.h"
 #include "gpu/trace.h"
 #include "model/all_rows.h"
 
@@ -56,8 +56,9 @@ class CoverSearch {
       for (auto& [partition, trouble] : uncovered_) trouble.tried.clear();
     }
     if (!uncovered_.empty()) cluster_.peers.CountPartialRead();
-    return {NewShardUnion(std::move(shards_), OnThreadsOfTheirOwn, ResultBytesMax(subject_.limits)),
-            uncovered_.empty() ? "" : "the answer is partial: " + Lack()};
+    return {
+        NewShardUnion(std::move(shards_), OnThreadsOfTheirOwn, compute::HostBytesMax(subject_.limits.memory_bytes_max)),
+        uncovered_.empty() ? "" : "the answer is partial: " + Lack()};
   }
 
  private:
@@ -102,7 +103,7 @@ class CoverSearch {
     const FederationOptions& options = cluster_.options;
     const int64_t patience_ms = errand.has_alternatives ? options.patience_ms : options.owner_wait_ms;
     // Twice its share, so that all replies together stay near the budget, and yet uneven ones pass.
-    const uint64_t bytes_max = ResultBytesMax(subject_.limits);
+    const uint64_t bytes_max = compute::HostBytesMax(subject_.limits.memory_bytes_max);
     const uint64_t share = std::min(bytes_max, bytes_max / offsets_.size() * 2 * errand.partitions.size());
     errand.shard = std::make_unique<RemoteShard>(cluster_.peers, errand.owner, patience_ms, subject_.limits.interrupt);
     try {
@@ -160,11 +161,6 @@ Cover OpenCover(const Cluster& cluster, const storage::ReadTerms& terms, const S
                 const std::vector<std::string>& live_rule_names) {
   const gpu::Trace trace("reach the owners");
   return CoverSearch(cluster, terms, subject, live_rule_names).Run();
-}
-
-uint64_t ResultBytesMax(const compute::QueryLimits& limits) {
-  static const uint64_t kDefaultBytes = UsableMemoryBytes() / 8;
-  return limits.memory_bytes_max == 0 ? kDefaultBytes : limits.memory_bytes_max;
 }
 
 }  // namespace kiln::cluster

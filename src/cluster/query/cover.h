@@ -29,7 +29,4 @@ struct Cluster {
 Cover OpenCover(const Cluster& cluster, const storage::ReadTerms& terms, const ShardSubject& subject,
                 const std::vector<std::string>& live_rule_names);
 
-// What a query's results may take in RAM.
-uint64_t ResultBytesMax(const compute::QueryLimits& limits);
-
 }  // namespace kiln::cluster
