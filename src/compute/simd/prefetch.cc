@@ -11,6 +11,7 @@ namespace {
 // What these bring must still be in the cache when the scan gets there.
 constexpr uint32_t kPrefetchedRunsMax = 128;
 constexpr uint32_t kPrefetchedEntriesMax = 16;
+constexpr uint32_t kPrefetchedHeadEntriesMax = 4;
 constexpr uint32_t kPrefetchedPayloadWordsMax = 128;
 constexpr uint32_t kLineWords = 8;
 
@@ -19,6 +20,20 @@ void PrefetchWords(const uint64_t* words, uint32_t count) {
 }
 
 }  // namespace
+
+void PrefetchHead(const ScanView& view, uint32_t row) {
+  const Run run = view.series[row].head;
+  const uint64_t* const words = view.partitions[view.series[row].partition].head;
+  const uint32_t entries = std::min(run.chunks, kPrefetchedHeadEntriesMax);
+  if (entries > 0) {
+    PrefetchWords(words + run.directory + (run.chunks - entries) * codec::kChunkWords, entries * codec::kChunkWords);
+  }
+  if (run.page_samples == 0) return;
+  const auto* const page = reinterpret_cast<const codec::Page*>(words + run.page);
+  __builtin_prefetch(page, 0, 2);
+  __builtin_prefetch(&page->offsets_ms[run.page_samples - 1], 0, 2);
+  __builtin_prefetch(&page->values[run.page_samples - 1], 0, 2);
+}
 
 void PrefetchRow(const ScanView& view, uint32_t row, const Windows& windows) {
   const SeriesView& series = view.series[row];

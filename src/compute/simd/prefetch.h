@@ -11,4 +11,7 @@ namespace kiln::compute {
 // cut. Walking it would wait for one cache and TLB miss after another, so this starts all of those loads at once.
 void PrefetchRow(const ScanView& view, uint32_t row, const Windows& windows);
 
+// For a row that will soon be scanned: the ends of its head's directory and of its open page.
+void PrefetchHead(const ScanView& view, uint32_t row);
+
 }  // namespace kiln::compute

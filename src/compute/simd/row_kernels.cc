@@ -4,6 +4,7 @@
 
 #include "codec/transpose.h"
 #include "compute/cell_math.h"
+#include "compute/simd/newest_part.h"
 #include "compute/simd/prefetch.h"
 #include "compute/simd/simd_backend.h"
 #include "compute/window_scan.h"
@@ -153,8 +154,7 @@ struct VectorKernels : ScalarKernels {
 
 // Flattening pulls the shared templates into this function, and so compiles them for its instruction set.
 template <typename State>
-HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, uint32_t row, double* cells) {
-  const WindowCall call = job.call;
+HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, const WindowCall call, uint32_t row, double* cells) {
   const WindowFunction function = call.function;
   const auto finish = [&](uint32_t step, const State& state) HWY_ATTR {
     if (NeedsSequence(state, call[step])) {
@@ -177,16 +177,20 @@ HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, uint32_t row, double* cells) {
 }
 
 template <>
-HWY_FLATTEN void ScanRowAs<NoState>(RowScanner::Job& job, uint32_t row, double* cells) {
-  for (uint32_t step = 0; step < job.call.windows.steps; ++step) {
+HWY_FLATTEN void ScanRowAs<NoState>(RowScanner::Job& job, const WindowCall call, uint32_t row, double* cells) {
+  for (uint32_t step = 0; step < call.windows.steps; ++step) {
     job.interrupt.Check();
-    cells[step] = WholeWindow<VectorKernels>(job.view, row, job.call[step]).Scan(job.counts);
+    cells[step] = WholeWindow<VectorKernels>(job.view, row, call[step]).Scan(job.counts);
   }
 }
 
 void ScanRow(RowScanner::Job& job, uint32_t row, double* cells) {
-  PrefetchRow(job.view, row, job.call.windows);
-  WithState(job.call.function, job.call.windows, [&](auto empty) { ScanRowAs<decltype(empty)>(job, row, cells); });
+  WindowCall call = job.call;
+  if (call.function <= WindowFunction::kInstantTime && call.windows.steps == 1) {
+    call.windows.range_ms = call.windows.first_end_ms - NewestPart(job.view, row, call.windows[0]).min_ms + 1;
+  }
+  PrefetchRow(job.view, row, call.windows);
+  WithState(call.function, call.windows, [&](auto empty) { ScanRowAs<decltype(empty)>(job, call, row, cells); });
 }
 
 hn::Mask<hn::ScalableTag<double>> HoldsInLane(Arithmetic filter, Doubles left, Doubles right) {

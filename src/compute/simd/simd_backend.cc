@@ -9,6 +9,7 @@
 #include "compute/accumulator.h"
 #include "compute/cell_math.h"
 #include "compute/jobs/mapping_backend.h"
+#include "compute/simd/prefetch.h"
 #include "compute/simd/row_kernels.h"
 #include "compute/slices.h"
 #include "compute/window_scan.h"
@@ -21,12 +22,13 @@ constexpr size_t kTasks = 64;
 // Less work than this is not worth waking a thread for.
 constexpr size_t kTaskCellsMin = 16 << 10;
 constexpr size_t kTaskSeriesMin = 4;
+constexpr uint32_t kRowsAhead = 4;  // Of a prefetch.
 
 double* RowOf(const Matrix& matrix, size_t row) { return matrix.cells.get() + row * matrix.steps; }
 size_t RowsPerTask(const Matrix& matrix) { return CeilDiv<size_t>(kTaskCellsMin, matrix.steps); }
 
-// Gives the cells of a row, valid until the next call.
-using RowSource = std::function<const double*(uint32_t row)>;
+// Gives the cells of the first of `rows`, valid until the next call. The others are likely to be asked for next.
+using RowSource = std::function<const double*(std::span<const uint32_t> rows)>;
 // Runs one task, handing it a source of its own.
 using WithRowSource = std::function<void(const std::function<void(const RowSource&)>& task)>;
 
@@ -87,7 +89,10 @@ class SimdBackend : public MappingBackend<PoolGrid> {
       Matrix result = NewMatrix(input.series.size(), spec.windows.steps);
       grid().ForRanges(result.rows, kTaskSeriesMin, [&](size_t begin, size_t end) {
         with_scanner([&](RowScanner& scanner) {
-          for (size_t row = begin; row < end; ++row) scanner.Scan(static_cast<uint32_t>(row), RowOf(result, row));
+          for (auto row = static_cast<uint32_t>(begin); row < end; ++row) {
+            if (row + kRowsAhead < end) PrefetchHead(input.view(), row + kRowsAhead);
+            scanner.Scan(row, RowOf(result, row));
+          }
         });
       });
       return result;
@@ -95,8 +100,10 @@ class SimdBackend : public MappingBackend<PoolGrid> {
     const WithRowSource with_rows = [&](const auto& task) {
       with_scanner([&](RowScanner& scanner) {
         const auto cells = New<double>(spec.windows.steps);
-        task([&](uint32_t row) {
-          scanner.Scan(row, cells.get());
+        task([&](std::span<const uint32_t> rows) {
+          if (rows.size() > 2 * kRowsAhead) __builtin_prefetch(&input.series[rows[2 * kRowsAhead]]);
+          if (rows.size() > kRowsAhead) PrefetchHead(input.view(), rows[kRowsAhead]);
+          scanner.Scan(rows[0], cells.get());
           return cells.get();
         });
       });
@@ -191,7 +198,9 @@ class SimdBackend : public MappingBackend<PoolGrid> {
   }
 
   Merged FoldMatrix(const Matrix& matrix, const Grouping& grouping, Aggregation aggregation) {
-    const WithRowSource with_rows = [&](const auto& task) { task([&](uint32_t row) { return RowOf(matrix, row); }); };
+    const WithRowSource with_rows = [&](const auto& task) {
+      task([&](std::span<const uint32_t> rows) { return RowOf(matrix, rows[0]); });
+    };
     return Fold(with_rows, RowsPerTask(matrix), matrix.steps, grouping, aggregation);
   }
 
@@ -232,7 +241,7 @@ class SimdBackend : public MappingBackend<PoolGrid> {
         for (size_t slice = begin; slice < end; ++slice) {
           totals.assign(steps, {});
           for (uint32_t at = slices.begins[slice]; at < slices.begins[slice + 1]; ++at) {
-            const double* const cells = rows(grouping.rows[at]);
+            const double* const cells = rows(std::span(grouping.rows).subspan(at));
             for (uint32_t step = 0; step < steps; ++step) totals[step].Add(aggregation, cells[step]);
           }
           const size_t group =
@@ -264,8 +273,8 @@ class SimdBackend : public MappingBackend<PoolGrid> {
                      std::span<double> result) {
     const auto for_sums = budget().Reserve(result.size() * sizeof(SequentialSum));
     std::vector<SequentialSum> sums(result.size(), SequentialSum(aggregation == Aggregation::kAvg));
-    for (const uint32_t row : rows) {
-      const double* const cells = source(row);
+    for (; !rows.empty(); rows = rows.subspan(1)) {
+      const double* const cells = source(rows);
       for (size_t step = 0; step < sums.size(); ++step) {
         if (!IsAbsent(cells[step])) sums[step].Add(cells[step]);
       }
