@@ -8,4 +8,4 @@ kiln_library(pusher
 
 kiln_test(agent
   SOURCES pusher_test.cc sampler_test.cc
-  USES kiln_base_testing kiln_ingest_testing kiln_net_testing kiln_nvml_testing kiln_pusher kiln_storage_testing)
+  USES kiln_base_testing kiln_ingest_testing kiln_net_testing kiln_nvml_testing kiln_pusher kiln_faulty_env_testing)

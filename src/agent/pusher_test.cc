@@ -12,12 +12,12 @@
 #include "agent/exposition.h"
 #include "agent/series.h"
 #include "base/expect_error.h"
+#include "base/faulty_env.h"
 #include "base/test_peers.h"
 #include "ingest/remote_write.h"
 #include "ingest/testing.h"
 #include "model/sample.h"
 #include "net/test_server.h"
-#include "storage/faulty_env.h"
 
 namespace kiln::agent {
 namespace {
@@ -37,7 +37,7 @@ std::vector<std::string> Drain(Spool& spool) {
 TEST(Spool, KeepsItsOrderThroughPowerCuts) {
   std::mt19937_64 random(1);
   for (int run = 0; run < 50; ++run) {
-    storage::FaultyEnv env;
+    FaultyEnv env;
     std::deque<std::string> unsent;
     int next = 0;
     for (int life = 0; life < 4; ++life, env.CutPower(random)) {
@@ -61,7 +61,7 @@ TEST(Spool, KeepsItsOrderThroughPowerCuts) {
 }
 
 TEST(Spool, DropsAndCountsOnlyTheOldestWhenFull) {
-  storage::FaultyEnv env;
+  FaultyEnv env;
   Spool spool(env, "/spool", 3 * 4096);
   for (const char* body : {"a", "b", "c"}) spool.Add({body, 10});
   EXPECT_EQ(spool.status().dropped_samples, 0U);
@@ -72,7 +72,7 @@ TEST(Spool, DropsAndCountsOnlyTheOldestWhenFull) {
 }
 
 TEST(Spool, UsesBoundedRamWhileTheDiskFails) {
-  storage::FaultyEnv env;
+  FaultyEnv env;
   Spool spool(env, "/spool", 1 << 30);
   spool.Add({"first", 1});
   env.FailBelow("/spool");
@@ -161,7 +161,7 @@ class PusherTest : public ::testing::Test {
   ingest::RecordingSink received_;
   net::TestServer server_{[this](const net::TestServer::Request& request) { return Answer(request); }};
   std::unique_ptr<Destination> destination_ = OpenHttpDestination(*net::Url::Parse(server_.url() + "/kiln/"), {});
-  storage::FaultyEnv env_;
+  FaultyEnv env_;
   std::optional<Spool> spool_;
   std::optional<Pusher> pusher_;
 };

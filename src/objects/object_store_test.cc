@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/faulty_env.h"
 #include "objects/s3_location.h"
 #include "objects/test_minio.h"
-#include "storage/faulty_env.h"
 
 namespace kiln::objects {
 namespace {
@@ -160,7 +160,7 @@ TEST(FolderStoreTest, WhatReturnedSurvivesAPowerCutWhicheverOperationFails) {
   for (uint64_t seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
-    storage::FaultyEnv env;
+    FaultyEnv env;
     const auto store = OpenObjectStore(env, "/cold");
     Put(*store, "a/b/old", "old");
     env.FailOperations(seed % 20, seed % 3 == 0 ? 1 : UINT64_MAX);
@@ -186,7 +186,7 @@ TEST(FolderStoreTest, WhatReturnedSurvivesAPowerCutWhicheverOperationFails) {
 }
 
 TEST(FolderStoreTest, AFailedReadIsNoDamage) {
-  storage::FaultyEnv env;
+  FaultyEnv env;
   const auto store = OpenObjectStore(env, "/cold");
   Put(*store, "a", "bytes");
   env.FailReads(0, 1);

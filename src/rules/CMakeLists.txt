@@ -5,5 +5,5 @@ kiln_library(rules
           templates/syntax.cc templates/template.cc templates/time_methods.cc templates/unicode.cc templates/value.cc
   USES kiln_config kiln_promql_printer kiln_scrape kiln_storage prometheus-cpp::core)
 
-kiln_library(rules_testing SOURCES testing.cc USES kiln_rules kiln_storage_testing)
+kiln_library(rules_testing SOURCES testing.cc USES kiln_rules kiln_faulty_env_testing)
 kiln_test(rules SOURCES manager_test.cc rule_file_test.cc sharing_test.cc state_folder_test.cc USES kiln_rules_testing)

@@ -10,16 +10,16 @@
 #include <vector>
 
 #include "base/env.h"
+#include "base/faulty_env.h"
 #include "rules/manager.h"
 #include "rules/templates/context.h"
-#include "storage/faulty_env.h"
 #include "storage/store.h"
 
 // What the tests of rules share.
 namespace kiln::rules {
 
 // Files in RAM, and a clock that moves only when it is told to.
-class TestEnv : public storage::FaultyEnv {
+class TestEnv : public FaultyEnv {
  public:
   int64_t NowMs() override { return now_ms; }
 
@@ -41,7 +41,7 @@ struct Bench {
   std::map<std::string, double> Ask(const std::string& query, int64_t time_ms);
 
   TestEnv env;
-  storage::FaultyEnv store_env;
+  FaultyEnv store_env;
   storage::Store store;
   std::vector<Notification> sent;
   Options options;  // With no threads.

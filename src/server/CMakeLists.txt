@@ -20,4 +20,4 @@ kiln_test(server
           tuning_status_test.cc write_handlers_test.cc
           guard_test.cc limits_test.cc narrowing_test.cc tls_test.cc
   USES kiln_codec_testing kiln_columnar_testing kiln_compute_testing kiln_http_client kiln_ingest_testing kiln_server
-       kiln_storage_testing kiln_net_testing kiln_promql_testing kiln_sim)
+       kiln_faulty_env_testing kiln_net_testing kiln_promql_testing kiln_sim)

@@ -2,10 +2,10 @@
 #include <gmock/gmock.h>
 #include <re2/re2.h>
 
+#include "base/faulty_env.h"
 #include "compute/emulated_accelerator.h"
 #include "compute/shards/sharded_accelerator.h"
 #include "server/testing.h"
-#include "storage/faulty_env.h"
 
 namespace kiln::server {
 namespace {
@@ -45,7 +45,7 @@ class AdminTest : public testing::Test {
     return value;
   }
 
-  storage::FaultyEnv files;
+  FaultyEnv files;
   std::shared_ptr<compute::EmulatedAccelerator> emulated = compute::NewEmulatedAccelerator();
   storage::Store store{{.directory = "/data",
                         .env = &files,
@@ -59,7 +59,7 @@ TEST(ShardMetrics, ShowEachCardAndTheWayOfMerging) {
   const auto second = compute::NewEmulatedAccelerator(uint64_t{1} << 30, /*card=*/2);
   const auto shards = std::make_shared<compute::ShardedAccelerator>(
       std::vector<std::shared_ptr<compute::Accelerator>>{compute::NewEmulatedAccelerator(), second}, nullptr);
-  storage::FaultyEnv files;
+  FaultyEnv files;
   storage::Store store({.directory = "/data",
                         .env = &files,
                         .accelerator = shards,

@@ -7,11 +7,11 @@
 #include <map>
 
 #include "access/testing.h"
+#include "base/faulty_env.h"
 #include "ingest/remote_write_sink.h"
 #include "ingest/testing.h"
 #include "server/routes.h"
 #include "server/testing.h"
-#include "storage/faulty_env.h"
 
 namespace kiln::server {
 namespace {
@@ -70,7 +70,7 @@ class GuardTest : public testing::Test {
   static std::string Basic(const std::string& secret) { return "Basic " + absl::Base64Escape("anyone:" + secret); }
 
   access::TestTokens tokens;
-  storage::FaultyEnv env;
+  FaultyEnv env;
   storage::Store store{{.directory = "/data",
                         .env = &env,
                         .live_rules = {{{.name = "hits",

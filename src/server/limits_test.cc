@@ -7,11 +7,11 @@
 #include <set>
 #include <thread>
 
+#include "base/faulty_env.h"
 #include "ingest/remote_write_sink.h"
 #include "ingest/testing.h"
 #include "model/partial_write.h"
 #include "server/testing.h"
-#include "storage/faulty_env.h"
 #include "storage/own_sink.h"
 
 namespace kiln::server {
@@ -56,7 +56,7 @@ class Limits : public testing::Test {
   }
   void Pass(int64_t time_ms) { env.SetNowMs(env.NowMs() + time_ms); }
 
-  storage::FaultyEnv env;
+  FaultyEnv env;
   std::optional<storage::Store> store;
   Api api{{.env = &env}};
 };

@@ -11,12 +11,12 @@
 #include <set>
 
 #include "access/testing.h"
+#include "base/faulty_env.h"
 #include "promql/testing/awkward_fleet.h"
 #include "promql/testing/random_query.h"
 #include "server/routes.h"
 #include "server/testing.h"
 #include "sim/troubled_fleet.h"
-#include "storage/faulty_env.h"
 #include "storage/test_setting.h"
 
 namespace kiln::server {
@@ -105,7 +105,7 @@ class TenantsServer {
   }
 
  private:
-  storage::FaultyEnv env_;
+  FaultyEnv env_;
   storage::Options options_ = {
       .directory = "/data", .env = &env_, .threads = 1, .partitions = 2, .works_in_background = false};
   std::optional<storage::Store> store_;

@@ -3,8 +3,8 @@
 #include <future>
 #include <thread>
 
+#include "base/faulty_env.h"
 #include "server/testing.h"
-#include "storage/faulty_env.h"
 
 namespace kiln::server {
 namespace {
@@ -76,7 +76,7 @@ class SlowServer {
 
  private:
   std::atomic<bool> hangs_ = false;
-  storage::FaultyEnv env_;
+  FaultyEnv env_;
   storage::Store store_{{.directory = "/data", .env = &env_}};
   Api api_;
   HttpServer http_;

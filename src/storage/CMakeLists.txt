@@ -11,11 +11,9 @@ kiln_library(storage
           replica_store.cc
   USES kiln_columnar kiln_compute kiln_index kiln_objects zstd::libzstd_shared)
 
-kiln_library(storage_testing SOURCES faulty_env.cc USES kiln_base)
-kiln_test(faulty_env SOURCES faulty_env_test.cc USES kiln_storage_testing)
 kiln_library(storage_model_testing
   SOURCES test_files.cc test_ledger.cc test_store.cc test_workload.cc
-  USES kiln_columnar_testing kiln_compute_testing kiln_storage kiln_storage_testing GTest::gmock)
+  USES kiln_columnar_testing kiln_compute_testing kiln_storage kiln_faulty_env_testing GTest::gmock)
 
 kiln_test(storage OPTIMIZED
   SOURCES concurrency_test.cc durability_test.cc store_test.cc write_path_test.cc

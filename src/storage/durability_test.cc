@@ -5,7 +5,7 @@
 #include <optional>
 #include <random>
 
-#include "storage/faulty_env.h"
+#include "base/faulty_env.h"
 #include "storage/frame.h"
 #include "storage/store.h"
 #include "storage/test_store.h"

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/expect_error.h"
-#include "storage/faulty_env.h"
+#include "base/faulty_env.h"
 #include "storage/test_store.h"
 
 namespace kiln::storage {

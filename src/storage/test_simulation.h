@@ -7,7 +7,7 @@
 #include <random>
 #include <string>
 
-#include "storage/faulty_env.h"
+#include "base/faulty_env.h"
 #include "storage/test_ledger.h"
 #include "storage/test_workload.h"
 

@@ -3,12 +3,12 @@
 #include <future>
 #include <random>
 
+#include "base/faulty_env.h"
 #include "base/test_peers.h"
 #include "compute/emulated_accelerator.h"
 #include "model/labels.h"
 #include "storage/arena.h"
 #include "storage/block_writer.h"
-#include "storage/faulty_env.h"
 #include "storage/store.h"
 #include "tuning/tuner.h"
 

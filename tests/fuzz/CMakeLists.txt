@@ -2,7 +2,7 @@
 set(targets blocks.cc checked_sink.cc events.cc log.cc promql.cc ram_folder.cc target.cc wire.cc
             ../../src/agent/spool.cc ../../src/cluster/log/announcement.cc ../../src/cluster/log/record.cc
             ../../src/server/parameters.cc)
-set(libraries kiln_codec_testing kiln_ingest_testing kiln_migrate kiln_rules kiln_storage_testing)
+set(libraries kiln_codec_testing kiln_ingest_testing kiln_migrate kiln_rules kiln_faulty_env_testing)
 
 kiln_test(fuzz SOURCES ${targets} fuzz_test.cc USES ${libraries})
 

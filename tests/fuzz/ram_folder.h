@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "storage/faulty_env.h"
+#include "base/faulty_env.h"
 #include "storage/frame.h"
 #include "storage/store.h"
 #include "target.h"
@@ -29,7 +29,7 @@ class RamFolder {
   Files files() { return FilesIn(env_, options_.directory); }
 
  private:
-  storage::FaultyEnv env_;
+  FaultyEnv env_;
   storage::Options options_;
 };
 

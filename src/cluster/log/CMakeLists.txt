@@ -8,4 +8,4 @@ set_target_properties(kiln_cluster_log PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 kiln_library(cluster_testing SOURCES memory_log.cc USES kiln_base)
 kiln_test(cluster_log
   SOURCES directory_test.cc kafka_test.cc record_test.cc router_test.cc
-  USES kiln_cluster_log kiln_cluster_testing kiln_kafka_testing kiln_storage_testing)
+  USES kiln_cluster_log kiln_cluster_testing kiln_kafka_testing kiln_faulty_env_testing)

@@ -8,13 +8,13 @@
 #include <random>
 
 #include "base/expect_error.h"
+#include "base/faulty_env.h"
 #include "base/limits.h"
 #include "cluster/log/memory_log.h"
 #include "cluster/log/record.h"
 #include "cluster/partitioning.h"
 #include "model/labels.h"
 #include "model/partial_write.h"
-#include "storage/faulty_env.h"
 #include "storage/store.h"
 #include "storage/test_setting.h"
 
@@ -101,7 +101,7 @@ class RoutedStores {
     EXPECT_EQ(own_samples, single.status().own.samples);
   }
 
-  storage::FaultyEnv env;
+  FaultyEnv env;
   MemoryLog log;
   Router router{log, /*serves_clients=*/true, env};
   storage::Store single{OptionsFor("/single", /*serves_clients=*/true)};

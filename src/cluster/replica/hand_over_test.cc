@@ -3,11 +3,11 @@
 #include <gtest/gtest.h>
 
 #include "base/expect_error.h"
+#include "base/faulty_env.h"
 #include "cluster/log/memory_log.h"
 #include "cluster/replica/shared_store.h"
 #include "cluster/replica/test_owner.h"
 #include "compute/emulated_accelerator.h"
-#include "storage/faulty_env.h"
 
 namespace kiln::cluster {
 namespace {
@@ -70,7 +70,7 @@ class HandOverTest : public testing::Test {
     return ErrorOf(ErrorKind::kUnavailable, [&] { owner.Reach(0); });
   }
 
-  storage::FaultyEnv env;
+  FaultyEnv env;
   int64_t now_ms = kStartMs + 30 * kDayMs;
   MemoryLog log{{.partitions = 1, .env = &env}};
   ReplicaOptions options = {.storage = {.env = &env, .threads = 1, .partitions = 2}};

@@ -3,11 +3,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "base/faulty_env.h"
 #include "base/log.h"
 #include "cluster/log/memory_log.h"
 #include "cluster/replica/test_owner.h"
 #include "compute/emulated_accelerator.h"
-#include "storage/faulty_env.h"
 #include "storage/test_setting.h"
 #include "storage/test_workload.h"
 
@@ -59,7 +59,7 @@ class OwnersSimulation {
 
  private:
   struct Node {
-    storage::FaultyEnv disk;
+    FaultyEnv disk;
     std::optional<TestOwner> owner;
     int64_t served_offset = 0;
     bool is_tending = false;
@@ -67,7 +67,7 @@ class OwnersSimulation {
   };
 
   // With links, the nodes' folders are on the shared folder's file system.
-  storage::FaultyEnv& DiskOf(Node& node) { return links_ ? shared_env_ : node.disk; }
+  FaultyEnv& DiskOf(Node& node) { return links_ ? shared_env_ : node.disk; }
   std::filesystem::path FolderOf(const Node& node) const { return "/node" + std::to_string(&node - nodes_.data()); }
   const PartitionModel& ModelAt(int64_t offset) const { return std::prev(models_.upper_bound(offset))->second; }
   const PartitionModel& model() const { return models_.rbegin()->second; }
@@ -149,7 +149,7 @@ class OwnersSimulation {
   }
 
   void Restart(Node& node) {
-    storage::FaultyEnv& disk = DiskOf(node);
+    FaultyEnv& disk = DiskOf(node);
     if (!links_) disk.FailOperations(0, 0);
     if (workload_.OneIn(3)) {
       try {
@@ -296,7 +296,7 @@ class OwnersSimulation {
   storage::Workload workload_;
   std::mt19937_64 power_;
   const bool links_;
-  storage::FaultyEnv shared_env_;
+  FaultyEnv shared_env_;
   const std::unique_ptr<objects::ObjectStore> shared_ = objects::OpenObjectStore(shared_env_, "/shared");
   Shelf shelf_{*shared_, 0, 1};
   MemoryLog log_;

@@ -6,7 +6,7 @@ kiln_library(promql_testing LONG_DOUBLE
   SOURCES awkward_fleet.cc oracle/aggregations.cc oracle/cell.cc oracle/evaluator.cc oracle/functions.cc
           oracle/histograms.cc oracle/info.cc oracle/judge.cc oracle/operators.cc oracle/windows.cc random_query.cc
           script.cc script_runner.cc series.cc store_subject.cc
-  USES kiln_promql kiln_storage kiln_compute_testing kiln_storage_testing absl::time re2::re2)
+  USES kiln_promql kiln_storage kiln_compute_testing kiln_faulty_env_testing absl::time re2::re2)
 
 kiln_test(promql_store OPTIMIZED
   SOURCES ../engine_test.cc ../printer_test.cc ../property_test.cc ../script_test.cc ../tuning_test.cc

@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "base/faulty_env.h"
 #include "compute/accelerator.h"
-#include "storage/faulty_env.h"
 #include "storage/store.h"
 
 namespace kiln::promql {
@@ -45,7 +45,7 @@ class TestStore {
   storage::Store* operator->() { return &*store_; }
 
  private:
-  storage::FaultyEnv files_;
+  FaultyEnv files_;
   storage::Options options_;
   std::optional<storage::Store> store_;
 };

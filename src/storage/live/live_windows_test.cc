@@ -5,10 +5,10 @@
 #include <random>
 #include <thread>
 
+#include "base/faulty_env.h"
 #include "compute/emulated_accelerator.h"
 #include "compute/test_hardware.h"
 #include "storage/backup.h"
-#include "storage/faulty_env.h"
 #include "storage/layout.h"
 #include "storage/live/positions.h"
 #include "storage/store.h"

@@ -1,4 +1,4 @@
-#include "storage/faulty_env.h"
+#include "base/faulty_env.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace kiln::storage {
+namespace kiln {
 namespace {
 
 // Each name with its bytes.
@@ -109,4 +109,4 @@ TEST(FaultyEnvTest, APowerCutMayUndoExactlyWhatWasNotSynced) {
 }
 
 }  // namespace
-}  // namespace kiln::storage
+}  // namespace kiln

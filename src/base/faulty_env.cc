@@ -1,4 +1,4 @@
-#include "storage/faulty_env.h"
+#include "base/faulty_env.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-namespace kiln::storage {
+namespace kiln {
 namespace {
 
 class CopyOfFile : public MappedFile {
@@ -327,4 +327,4 @@ void FaultyEnv::RemoveTree(const Path& directory) {
   if (entry.folder) entry.folder->names.erase(entry.name);
 }
 
-}  // namespace kiln::storage
+}  // namespace kiln

@@ -11,7 +11,7 @@
 
 #include "base/env.h"
 
-namespace kiln::storage {
+namespace kiln {
 
 // For tests: files and folders in RAM, whose operations can fail, and which lose what was not synced when the power is
 // cut. At first there is only "/", where relative paths start too.
@@ -95,4 +95,4 @@ class FaultyEnv : public Env {
   std::optional<int64_t> now_ms_;
 };
 
-}  // namespace kiln::storage
+}  // namespace kiln
