@@ -40,6 +40,8 @@ std::vector<std::pair<FleetQuery, sim::Metric>> PeerQueries() {
           {QueryNamed("stddev"), sim::Metric::kPower}};
 }
 
+int64_t SecondsIn(TimeRange history) { return (history.max_ms - history.min_ms + 1) / kSecondMs; }
+
 // Sends the first `seconds` of the fleet, or of the loader's, with so many samples of each series in a request.
 void SendFleet(const Options& options, const sim::Fleet& fleet, int64_t seconds, int samples_per_request,
                ChildServer& server) {
@@ -122,7 +124,7 @@ class Comparison {
 // Fresh servers. Their CPU time includes a flush and the background work that follows.
 void CompareWrites(const Options& options, const sim::Fleet& fleet, const AddRow& add) {
   const TimeRange history = fleet.options().history;
-  const int64_t seconds = std::min(kWrittenMsMax, history.max_ms - history.min_ms + 1) / kSecondMs;
+  const int64_t seconds = std::min(kWrittenMsMax / kSecondMs, SecondsIn(history));
   const uint64_t samples = fleet.series().size() * seconds;
   const int64_t end_ms = history.min_ms - 1 + seconds * kSecondMs;
   const promql::Query count = {
@@ -166,7 +168,7 @@ void CompareQueries(const Options& options, const sim::Fleet& fleet, ChildServer
                     const AddRow& add) {
   const size_t gpus = fleet.options().gpus;
   const TimeRange history = fleet.options().history;
-  const int64_t seconds = (history.max_ms - history.min_ms + 1) / kSecondMs;
+  const int64_t seconds = SecondsIn(history);
   const std::deque<SqlPeer> sql_peers = LoadSqlPeers(options, kiln);
   std::unique_ptr<ChildServer> on_gpu;
   if (options.hardware.accelerator) {
@@ -197,7 +199,7 @@ void CompareQueries(const Options& options, const sim::Fleet& fleet, ChildServer
 // Stops both.
 void CompareSizes(const sim::Fleet& fleet, ChildServer& kiln, ChildServer& peer, const AddRow& add) {
   const TimeRange history = fleet.options().history;
-  const uint64_t samples = fleet.series().size() * ((history.max_ms - history.min_ms + 1) / kSecondMs);
+  const uint64_t samples = fleet.series().size() * SecondsIn(history);
   FlushKiln(kiln);
   MergeAll(peer);
   for (const sim::Metric metric : kPeerMetrics) {

@@ -130,9 +130,7 @@ Row SqlPeer::Time(const FleetQuery& query, sim::Metric metric, const promql::Que
   for (size_t i = 0; i < repeats; ++i) script += '\n' + sql;
   const Outcome more = Run(script);
   const auto runs = static_cast<double>(repeats);
-  return {.name = std::string(query.name),
-          .work = sql,
-          .backend = std::string(name()),
+  return {.work = sql,
           .seconds = {(more.seconds - once.seconds) / runs},
           .figures = {{"cpu_ms", (more.cpu_seconds - once.cpu_seconds) * kSecondMs / runs}}};
 }

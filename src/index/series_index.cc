@@ -187,13 +187,8 @@ std::vector<uint32_t> SeriesIndex::FindFrom(const SeriesIndex& other, std::span<
 }
 
 std::vector<uint32_t> SeriesIndex::FindMetrics(const StringList& names) const {
-  std::vector<uint32_t> result(names.size(), kNotIndexed);
-  const std::shared_lock lock(tables_->mutex);
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (const auto found = tables_->metric_of.find(names[i]); found != tables_->metric_of.end())
-      result[i] = found->second;
-  }
-  return result;
+  const Tables& t = *tables_;
+  return LookUpInOrder(t.mutex, *t.metric_names, t.metric_of, names, std::identity());
 }
 
 std::vector<uint32_t> SeriesIndex::FindLabelSets(const StringList& label_keys) const {
