@@ -69,7 +69,7 @@ constexpr std::array<LimitFacts, kLimits> kLimitTable = {{
      "The most memory for one query's matrices; by default a share of the back end's"},
     {kQueryMs, "query.timeout", kMilliseconds, 2 * kMinuteMs, 100 * kYearMs, 503, "The longest that a query may take"},
     {kQueriesAtOnce, "query.max-concurrency", kCount, 20, 10'000, 503,
-     "How many queries run at once; further ones wait"},
+     "How many queries run at once; further ones wait, but for a few light ones"},
 }};
 static_assert(std::ranges::all_of(kLimitTable, [](const LimitFacts& facts) {
   return &facts == &kLimitTable[static_cast<size_t>(facts.limit)];
