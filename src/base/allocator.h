@@ -7,9 +7,9 @@
 
 namespace kiln {
 
-inline constexpr uint64_t kKeptBytesMax = 16 << 20;
+inline constexpr uint64_t kKeptBytesMax = 64 << 20;
 
-// Sets about how much freed memory each thread keeps. A query over a fleet takes and frees several megabytes of lists.
+// Sets about how much freed memory each thread keeps. A query over a fleet takes and frees 20 bytes for each series.
 // If those go back to the kernel each time, the page faults cost a third as much as the scan on the GPU.
 inline void KeepFreedMemoryForReuse(uint64_t bytes = kKeptBytesMax) {
   constexpr uint64_t kKeptBytesMin = 256 << 10;

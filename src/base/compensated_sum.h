@@ -25,7 +25,10 @@ struct CompensatedSum {
   }
 
   KILN_HOST_DEVICE double Total() const { return sum + error; }
-  KILN_HOST_DEVICE double Mean(double count) const { return sum / count + error / count; }
+  KILN_HOST_DEVICE double Mean(double count) const {
+    if (error == 0) return sum / count + error;  // A GPU takes a slow path to divide zero.
+    return sum / count + error / count;
+  }
 };
 
 }  // namespace kiln

@@ -14,6 +14,15 @@
 #define KILN_NO_UNROLL
 #endif
 
+// For a short loop over an array, which then stays in registers.
+#ifdef __CUDA_ARCH__
+#define KILN_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define KILN_UNROLL
+#else
+#define KILN_UNROLL _Pragma("GCC unroll 8")
+#endif
+
 // Lets nvcc use plain global loads through a pointer that it read from memory.
 #ifdef __CUDA_ARCH__
 #define KILN_ASSUME_IN_HBM(pointer) __builtin_assume(__isGlobal(pointer))

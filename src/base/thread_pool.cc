@@ -60,6 +60,11 @@ void ThreadPool::ParallelFor(size_t count, const std::function<void(size_t)>& ta
   if (loop.error) std::rethrow_exception(loop.error);
 }
 
+void ThreadPool::ForEachPiece(size_t count, const std::function<void(size_t begin, size_t end)>& task) {
+  ParallelFor(CeilDiv(count, kPieceItems),
+              [&](size_t i) { task(i * kPieceItems, std::min(count, (i + 1) * kPieceItems)); });
+}
+
 void ThreadPool::Work() {
   std::unique_lock lock(mutex_);
   while (true) {

@@ -12,6 +12,9 @@ namespace kiln {
 // The cores that this process may use, by its affinity mask and its cgroup's quota.
 size_t UsableCores();
 
+// So many items of a few nanoseconds each are worth waking a thread for.
+inline constexpr size_t kPieceItems = 16 << 10;
+
 // Runs loops on several cores. Thread-safe, and loops may nest.
 class ThreadPool {
  public:
@@ -24,6 +27,8 @@ class ThreadPool {
   // Calls `task(i)` for each i below `count`, and returns when all have ended. The caller works too, so a loop is never
   // stuck behind another. If a task throws, those not yet begun are dropped and the first exception is rethrown.
   void ParallelFor(size_t count, const std::function<void(size_t)>& task);
+  // The same for the ranges that cut [0, count) at the multiples of kPieceItems.
+  void ForEachPiece(size_t count, const std::function<void(size_t begin, size_t end)>& task);
 
  private:
   struct Loop;

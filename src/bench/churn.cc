@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/time.h"
 #include "model/labels.h"
@@ -26,11 +27,20 @@ std::string Churn::PodKey(std::string_view label_key, TimeRange life) {
 }
 
 ChurnedHistory::ChurnedHistory(const History& whole, Churn churn) : whole_(whole) {
+  std::map<int64_t, std::vector<size_t>> origins_by_birth;
   for (size_t origin = 0; origin < whole.series().size(); ++origin) {
     const auto& [metric, key, range] = whole.series()[origin];
-    for (int64_t from_ms = range.min_ms; from_ms <= range.max_ms; from_ms = series_.back().range.max_ms + 1) {
-      const TimeRange life = churn.LifeAt(key, from_ms);
-      series_.push_back({metric, Churn::PodKey(key, life), {from_ms, std::min(life.max_ms, range.max_ms)}});
+    for (int64_t from_ms = range.min_ms; from_ms <= range.max_ms; from_ms = churn.LifeAt(key, from_ms).max_ms + 1) {
+      origins_by_birth[churn.LifeAt(key, from_ms).min_ms].push_back(origin);
+    }
+  }
+  for (const auto& [birth_ms, origins] : origins_by_birth) {
+    for (const size_t origin : origins) {
+      const auto& [metric, key, range] = whole.series()[origin];
+      const TimeRange life = churn.LifeAt(key, birth_ms);
+      series_.push_back({metric,
+                         Churn::PodKey(key, life),
+                         {std::max(life.min_ms, range.min_ms), std::min(life.max_ms, range.max_ms)}});
       origins_.push_back(origin);
     }
   }

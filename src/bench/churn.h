@@ -22,6 +22,7 @@ struct Churn {
   static std::string PodKey(std::string_view label_key, TimeRange life);
 };
 
+// Its series stand in the order of their births, as a server would meet them.
 class ChurnedHistory : public History {
  public:
   // Borrows `whole`.

@@ -6,6 +6,7 @@
 #include "base/host_device.h"
 #include "codec/chunk.h"
 #include "codec/column.h"
+#include "codec/word_planes.h"
 
 namespace kiln::codec {
 
@@ -128,6 +129,23 @@ class ChunkReader {
     return SumOf(1, Anchor(index >> 6) + group.base * (index & 63) + Planes::Sum(group, MaskThrough(index)));
   }
 
+  // Of the samples [begin, end), which is not empty, of a chunk that is not flat. It is quickest for one range after
+  // another.
+  KILN_HOST_DEVICE int64_t SumDecimals(int begin, int end) const {
+    // The directory has the sum of all, so it is enough to know what lies outside the range, if that is less to read.
+    const bool follows = begin == summed_;
+    const int rest_begin = follows ? end : 0;
+    const int rest_end = follows ? chunk_.count : begin;
+    const bool by_rest = (follows || end == chunk_.count) && rest_end - rest_begin < end - begin;
+    const int64_t read = ReadSum(by_rest ? rest_begin : begin, by_rest ? rest_end : end);
+    const int64_t sum = by_rest ? chunk_.sum - (follows ? sum_so_far_ : 0) - read : read;
+    if (follows) {
+      summed_ = end;
+      sum_so_far_ += sum;
+    }
+    return sum;
+  }
+
   // Gives the decimals of one group of 64 samples.
   KILN_HOST_DEVICE void UnpackDecimals(int group, int64_t* decimals) const {
     Planes::Unpack(flat() ? Group{} : column().GroupAt(group), decimals);
@@ -155,6 +173,34 @@ class ChunkReader {
  private:
   KILN_HOST_DEVICE const uint64_t* values() const { return payload_ + chunk_.values_at; }
   KILN_HOST_DEVICE const int32_t* plain_offsets() const { return reinterpret_cast<const int32_t*>(payload_); }
+
+  KILN_HOST_DEVICE int64_t ReadSum(int begin, int end) const {
+    if (begin == end) return 0;
+    const bool is_plain = chunk_.encoding == Encoding::kDecimal;
+    return SumOf(end - begin, is_plain ? Planes::SumCodes(column(), begin, end) : SumRisingCodes(begin, end));
+  }
+
+  // Of a kDelta chunk. A difference counts once for each sample of the range from its own on: for all of them, less as
+  // many as its position lies after the first. Those positions are taken a bit at a time.
+  KILN_HOST_DEVICE uint64_t SumRisingCodes(int begin, int end) const {
+    constexpr int kPositionBits = 6;
+    uint64_t sum = 0;
+    int index = begin >> 6;
+    column().ForEachGroup(begin, end, [&](const Group& group, uint64_t mask) {
+      const uint64_t count = CountBits(mask);
+      const int first = CountBits(~mask & (mask - 1));
+      sum += count * Anchor(index++) + group.base * (count * first + count * (count - 1) / 2);
+      uint64_t with_bit = ~uint64_t{0};
+      KILN_NO_UNROLL
+      for (int bit = kPositionBits; bit >= 0; --bit) {
+        const bool is_all = bit == kPositionBits;
+        if (!is_all) with_bit ^= with_bit >> (1 << bit);
+        const uint64_t part = Planes::Sum(group, is_all ? mask | (mask - 1) : mask & (with_bit << first));
+        sum += is_all ? count * part : 0 - (part << bit);
+      }
+    });
+    return sum;
+  }
 
   // Sample `index` lies here, or less than 2^width later.
   KILN_HOST_DEVICE int32_t EarliestOffset(const Group& group, int index) const {
@@ -196,6 +242,8 @@ class ChunkReader {
   Chunk chunk_;
   const uint64_t* payload_;
   uint32_t period_ms_;  // Of evenly spaced times.
+  mutable int summed_ = 0;
+  mutable int64_t sum_so_far_ = 0;  // Of the decimals before `summed_`.
 };
 
 }  // namespace kiln::codec

@@ -130,6 +130,26 @@ TEST_P(CodecTest, DecodesOnlyTheRangeAskedFor) {
   }
 }
 
+TEST(ChunkReaderTest, SumsRangesInAnyOrder) {
+  std::set<Encoding> encodings;
+  for (uint64_t seed = 0; seed < 1000; ++seed) {
+    std::mt19937_64 random(seed);
+    const Encoded encoded(RandomSamples(random, 1 + random() % 1024, 0, 100));
+    const ChunkReader<WordPlanes> reader(encoded.chunk, encoded.words.data());
+    if (!encoded.chunk.packed() || reader.flat()) continue;
+    encodings.insert(encoded.chunk.encoding);
+    const int count = encoded.chunk.count;
+    for (int turn = 0, end = 0; turn < 30; ++turn) {
+      const int begin = random() % 5 == 0 ? static_cast<int>(random() % count) : end % count;
+      end = std::min(count, begin + 1 + static_cast<int>(random() % (2 << random() % 10)));
+      int64_t expected = 0;
+      for (int i = begin; i < end; ++i) expected += reader.DecimalAt(i);
+      ASSERT_EQ(reader.SumDecimals(begin, end), expected) << seed << ": " << begin << " to " << end;
+    }
+  }
+  EXPECT_EQ(encodings.size(), 2);
+}
+
 TEST(ChunkSizeTest, FollowsTheInformationInTheValues) {
   std::mt19937_64 random(1);
   const auto words = [](auto value) { return Encoded(EverySecond(1024, value)).words.size(); };

@@ -7,5 +7,5 @@ set_source_files_properties(cuda/cuda_backend.cu simd/row_kernels.cc PROPERTIES 
 kiln_library(compute_testing SOURCES emulated_accelerator.cc test_hardware.cc USES kiln_compute kiln_nccl_testing)
 
 kiln_test(compute OPTIMIZED
-  SOURCES backend_test.cc panes_test.cc window_states_test.cc bins/bin_ring_test.cc
-  USES kiln_compute_testing)
+  SOURCES backend_test.cc panes_test.cc scan_test.cc window_states_test.cc bins/bin_ring_test.cc
+  USES kiln_codec_testing kiln_compute_testing)

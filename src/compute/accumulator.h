@@ -60,9 +60,24 @@ struct Accumulator {
     Merge(aggregation, {{cell, 0}, 1, size >= codec::kOrdinaryLimit && size != HUGE_VAL ? 1U : 0U});
   }
 
+  KILN_HOST_DEVICE static bool Sums(Aggregation aggregation) {
+    return aggregation == Aggregation::kSum || aggregation == Aggregation::kAvg || aggregation == Aggregation::kTotals;
+  }
+
+  // Sums get a loop of their own, with no choice of aggregation in it.
+  KILN_HOST_DEVICE static Accumulator Of(Aggregation aggregation, const double* cells, uint32_t count) {
+    Accumulator total;
+    if (Sums(aggregation)) {
+      for (uint32_t i = 0; i < count; ++i) total.Add(Aggregation::kSum, cells[i]);
+    } else {
+      for (uint32_t i = 0; i < count; ++i) total.Add(aggregation, cells[i]);
+    }
+    return total;
+  }
+
   KILN_HOST_DEVICE void Merge(Aggregation aggregation, const Accumulator& later) {
     if (later.count == 0) return;
-    if (aggregation == Aggregation::kSum || aggregation == Aggregation::kAvg || aggregation == Aggregation::kTotals) {
+    if (Sums(aggregation)) {
       total.Merge(later.total);
       may_overflow |= later.may_overflow;
     } else if (count == 0 || (aggregation != Aggregation::kFirst &&

@@ -133,7 +133,9 @@ struct TransitionState {
         if (!holds_differences) {
           before = resets ? Kernels::Falls(group) : Kernels::Differs(group);
         } else if (group.base == 0) {
-          before = ~Kernels::Compare(group, mask, 0).at_most >> 1;
+          const int64_t zero = 0;
+          Kernels::template FindAbove<1>(group, &zero, &before);
+          before >>= 1;
         }
         part.transitions += codec::CountBits(before & mask & (mask >> 1));
       });

@@ -96,23 +96,22 @@ class LoopGrid {
     }
   }
 
-  template <typename State>
-  void Scan(const WindowJob<State>& job, size_t blocks) {
+  template <typename Cells>
+  void Scan(const TileJob<Cells>& job, size_t blocks) {
     if (!card_->Enqueue()) return;
     ThreadCounts counts;
     CellTile tile;
     for (uint32_t block = job.first_block; block < job.first_block + blocks; ++block) {
-      for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.ScanRow(block, thread, tile, counts);
+      for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.FillColumn(block, thread, tile, counts);
       for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.FoldSlices(block, thread, tile);
     }
     Report(counts, job.output.status);
   }
 
   template <typename State>
-  void Scan(const PaneJob<State>& job) {
+  void Scan(const PaneJob<State>& job, size_t blocks) {
     ThreadCounts counts;
-    Map(job.tiling.blocks(), kScanThreads,
-        [&](uint32_t block, uint32_t thread) { job.ScanRow(block, thread, counts); });
+    Map(blocks, kScanThreads, [&](uint32_t block, uint32_t thread) { job.ScanRow(block, thread, counts); });
     Report(counts, job.status);
   }
 

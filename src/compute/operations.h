@@ -146,7 +146,7 @@ struct Windows {
   KILN_HOST_DEVICE constexpr int64_t End(uint32_t step) const { return first_end_ms + step * step_ms; }
   KILN_HOST_DEVICE constexpr TimeRange operator[](uint32_t step) const { return {End(step) - range_ms + 1, End(step)}; }
   // The times that any of the windows holds.
-  constexpr TimeRange Extent() const { return {first_end_ms - range_ms + 1, End(steps - 1)}; }
+  KILN_HOST_DEVICE constexpr TimeRange Extent() const { return {first_end_ms - range_ms + 1, End(steps - 1)}; }
 };
 
 // One step of a WindowCall.

@@ -7,8 +7,8 @@
 #include "base/host_device.h"
 #include "compute/accumulator.h"
 
-// Exact quantiles that sort nothing and need no memory: the values are only counted against one pivot after another.
-// That can be done on packed bits, and by many threads at once.
+// Exact quantiles that sort nothing and need no memory: the values are only counted against one pivot after another,
+// which many threads can do at once.
 namespace kiln::compute {
 
 // A number that ascends with `value`, which is not NaN. The zeros are equal.
@@ -23,6 +23,17 @@ KILN_HOST_DEVICE inline double FromOrderKey(uint64_t key) {
   return FromBits((key & kSign) != 0 ? key ^ kSign : ~key);
 }
 
+// The values of two ranks in a row.
+struct Neighbours {
+  double lower;
+  double upper;
+
+  KILN_HOST_DEVICE double At(double rank) const {
+    const double weight = rank - std::floor(rank);
+    return lower * (1 - weight) + upper * weight;
+  }
+};
+
 // How some values lie about a pivot. NaN is below everything.
 struct Split {
   uint64_t count = 0;
@@ -32,11 +43,11 @@ struct Split {
   double above = HUGE_VAL;     // The smallest value beyond it.
   double ceiling = -HUGE_VAL;  // No value is larger.
 
-  KILN_HOST_DEVICE void Add(double cell, double pivot, uint32_t times = 1) {
+  KILN_HOST_DEVICE void Add(double cell, double pivot) {
     if (IsAbsent(cell)) return;
-    count += times;
-    nans += IsNan(cell) ? times : 0;
-    at_most += cell > pivot ? 0 : times;
+    ++count;
+    nans += IsNan(cell) ? 1 : 0;
+    at_most += cell > pivot ? 0 : 1;
     below = std::max(below, cell <= pivot ? cell : below);
     above = std::min(above, cell > pivot ? cell : above);
     ceiling = cell > ceiling ? cell : ceiling;
@@ -61,8 +72,7 @@ class RankSearch {
     through_high_ = rank + 1;
   }
 
-  // Only splits that contradict each other, as a chunk with a false summary gives, reach the limit on rounds.
-  KILN_HOST_DEVICE bool done() const { return !(low_ < high_) || rounds_ == kRoundsMax; }
+  KILN_HOST_DEVICE bool done() const { return !(low_ < high_); }
   KILN_HOST_DEVICE double value() const { return low_; }
   // Meaningless for the last rank.
   KILN_HOST_DEVICE double successor() const { return rank_ + 1 < through_high_ ? low_ : next_; }
@@ -95,7 +105,6 @@ class RankSearch {
 
  private:
   static constexpr int kGuessingRoundsMax = 24;
-  static constexpr int kRoundsMax = kGuessingRoundsMax + 2 * 64;  // Twice the halvings that any range needs.
 
   uint64_t rank_;
   double low_;
@@ -126,8 +135,7 @@ KILN_HOST_DEVICE double QuantileOf(double q, SplitAt&& split_at) {
     is_last = static_cast<uint64_t>(rank) + 1 == split.count;
     search = RankSearch(split, static_cast<uint64_t>(rank));
   }
-  const double weight = rank - std::floor(rank);
-  return search.value() * (1 - weight) + (is_last ? search.value() : search.successor()) * weight;
+  return Neighbours{search.value(), is_last ? search.value() : search.successor()}.At(rank);
 }
 
 }  // namespace kiln::compute

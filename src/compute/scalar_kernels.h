@@ -6,7 +6,6 @@
 #include "base/compensated_sum.h"
 #include "base/host_device.h"
 #include "codec/chunk_reader.h"
-#include "compute/quantile.h"
 
 namespace kiln::compute {
 
@@ -36,12 +35,6 @@ struct ScalarKernels : codec::WordPlanes {
       extreme = largest ? std::fmax(extreme, floats[i]) : std::fmin(extreme, floats[i]);
     }
     return extreme;
-  }
-
-  KILN_HOST_DEVICE static Split SplitFloats(codec::Floats floats, int begin, int end, double pivot) {
-    Split split;
-    for (int i = begin; i < end; ++i) split.Add(floats[i], pivot);
-    return split;
   }
 
   // Of the places [begin, end) of one unpacked group. If `times_ms` is null, x is 0.

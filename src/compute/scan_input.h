@@ -99,6 +99,7 @@ struct ScanSpec {
   Aggregation aggregation = Aggregation::kSum;
   std::span<const Arguments> arguments;  // By step, if the function takes any.
   uint32_t tile_steps = 0;               // The most in a tile; 0 goes by size. It changes no bit of the result.
+  bool rows_are_brief = false;           // A hint that most rows have samples in only a small part of the windows.
 
   // The same scan for the steps [first, end).
   ScanSpec Part(uint32_t first, uint32_t end) const {

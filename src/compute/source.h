@@ -49,14 +49,14 @@ struct LabelledMatrix {
   Matrix values;
 };
 
-// Answers `request` for rows with `labels`, with `scan(spec)` doing the work.
+// Answers `request` for rows with `labels`, with `scan(spec)` doing the work. `pool` may help to group them.
 template <typename Scan>
-LabelledMatrix ScanRows(const ScanRequest& request, const LabelTable& labels, Scan&& scan) {
+LabelledMatrix ScanRows(const ScanRequest& request, const LabelTable& labels, Scan&& scan, ThreadPool* pool = nullptr) {
   ScanSpec spec = {.function = request.function, .windows = request.windows, .arguments = request.arguments};
   if (!request.group_by) return {labels, scan(spec)};
   const auto& [aggregation, names, without] = *request.group_by;
   const LabelTable keys = without ? labels.Drop(names) : labels.Keep(names);
-  const Grouping grouping = keys.GroupEqualRows();
+  const Grouping grouping = pool != nullptr ? keys.GroupEqualRows(*pool) : keys.GroupEqualRows();
   spec.grouping = &grouping;
   spec.aggregation = aggregation;
   return {keys.Take(grouping.FirstRows()), scan(spec)};

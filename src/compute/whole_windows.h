@@ -8,7 +8,7 @@
 #include "compute/moment_state.h"
 #include "compute/series_walk.h"
 #include "compute/sifted_window.h"
-#include "compute/split_state.h"
+#include "compute/window_quantile.h"
 
 namespace kiln::compute {
 
@@ -140,17 +140,16 @@ class WholeWindow {
 
   KILN_HOST_DEVICE double Quantile() const {
     const bool is_plain = window_.function == WindowFunction::kQuantile;
-    uint64_t nans = 0;
-    const double quantile = QuantileOf(is_plain ? window_.arguments->first : 0.5, [&](double pivot) {
-      SplitState state = {pivot};
+    const auto read_all = [&](auto& pass) {
       ForEachRange([&](const Reader& reader, int begin, int end, Tier /*tier*/) {
-        AddSamples(state, window_.function, reader, begin, end);
+        AddSamples(pass, window_.function, reader, begin, end);
       });
-      nans = state.split.nans;
-      return state.split;
-    });
+    };
+    SurveyPass survey;
+    read_all(survey);
+    const double quantile = WindowQuantile(is_plain ? window_.arguments->first : 0.5, survey, read_all);
     if (is_plain || IsAbsent(quantile)) return quantile;
-    if (nans > 0) return NAN;
+    if (survey.nans > 0) return NAN;
     return QuantileOf(0.5, [&](double pivot) {
       Split split;
       ForEachSample([&](int64_t /*time_ms*/, double value) { split.Add(std::fabs(value - quantile), pivot); });

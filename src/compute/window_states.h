@@ -30,10 +30,6 @@ KILN_HOST_DEVICE inline bool IsWholeSummarized(const codec::Chunk& chunk, int be
   return end - begin == chunk.count && chunk.Has(codec::Chunk::kSummarized);
 }
 
-inline bool IsMostOfSummarized(const codec::Chunk& chunk, int begin, int end) {
-  return 2 * (end - begin) > chunk.count && (begin == 0 || end == chunk.count) && chunk.Has(codec::Chunk::kSummarized);
-}
-
 struct alignas(16) SumState {
   CompensatedSum total;
   double rounded = 0;  // Bounds the sizes of the terms that may have been rounded. Infinite after a huge, finite one.
@@ -46,22 +42,7 @@ struct alignas(16) SumState {
     const int samples = end - begin;
     count += samples;
     if (reader.flat()) return AddRepeated(reader.Scale(chunk.min), samples);
-    int64_t sum = 0;
-    if (IsWholeSummarized(chunk, begin, end)) {
-      sum = chunk.sum;
-#ifndef __CUDA_ARCH__  // A warp would take both ways.
-    } else if (IsMostOfSummarized(chunk, begin, end) && chunk.encoding == codec::Encoding::kDecimal) {
-      // These are integers, so subtracting the shorter part is exact.
-      const uint64_t rest = Kernels::SumCodes(reader.column(), begin == 0 ? end : 0, begin == 0 ? chunk.count : begin);
-      sum = chunk.sum - reader.SumOf(chunk.count - samples, rest);
-#endif
-    } else if (chunk.encoding == codec::Encoding::kDecimal) {
-      sum = reader.SumOf(samples, Kernels::SumCodes(reader.column(), begin, end));
-    } else {
-      KILN_NO_UNROLL
-      for (int i = begin; i < end; ++i) sum += reader.DecimalAt(i);
-    }
-    const double scaled = reader.Scale(sum);
+    const double scaled = reader.Scale(reader.SumDecimals(begin, end));
     total.Add(scaled);
     if (chunk.exponent == 0 && std::fabs(scaled) < codec::kDecimalLimit) return;
     rounded += std::fabs(scaled);

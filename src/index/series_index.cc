@@ -12,6 +12,7 @@
 
 #include "base/shared_mutex.h"
 #include "base/stable_vector.h"
+#include "base/thread_pool.h"
 #include "index/indexed_label.h"
 
 namespace kiln::index {
@@ -111,7 +112,8 @@ struct SeriesIndex::Tables {
   };
 
   std::vector<uint32_t> MatchMetrics(std::span<const Matcher> matchers, MatchPacer& pacer) const;
-  void AddSeriesIn(uint32_t metric, const roaring::Roaring& sets, std::vector<uint32_t>& selected) const;
+  // False if what it added may not ascend.
+  bool AddSeriesIn(uint32_t metric, const roaring::Roaring& sets, std::vector<uint32_t>& selected) const;
 
   StableVector<SeriesKey> series;
   StableVector<std::string> label_keys;
@@ -234,7 +236,7 @@ std::vector<uint32_t> SeriesIndex::Tables::MatchMetrics(std::span<const Matcher>
   return matched;
 }
 
-void SeriesIndex::Tables::AddSeriesIn(uint32_t metric, const roaring::Roaring& sets,
+bool SeriesIndex::Tables::AddSeriesIn(uint32_t metric, const roaring::Roaring& sets,
                                       std::vector<uint32_t>& selected) const {
   const std::vector<uint32_t>& all = metrics[metric].series;
   const uint64_t count = sets.cardinality();
@@ -246,17 +248,20 @@ void SeriesIndex::Tables::AddSeriesIn(uint32_t metric, const roaring::Roaring& s
         selected.push_back(found->second);
       }
     }
+    return false;
   } else {
     roaring::BulkContext near;
     for (const uint32_t id : all) {
       if (sets.containsBulk(near, series[id].label_set)) selected.push_back(id);
     }
   }
+  return true;
 }
 
 std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers, const Interrupt& interrupt) const {
   const Tables& t = *tables_;
   std::vector<uint32_t> selected;
+  bool ascends = false;
   {
     std::shared_lock lock(t.mutex);
     MatchPacer pacer(lock, interrupt);
@@ -275,22 +280,29 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers, con
         }
       }
     }
-    for (const uint32_t metric : metrics) t.AddSeriesIn(metric, sets, selected);
+    for (const uint32_t metric : metrics) ascends = t.AddSeriesIn(metric, sets, selected) && metrics.size() == 1;
   }
-  if (!std::ranges::is_sorted(selected)) std::ranges::sort(selected);
+  if (!ascends && !std::ranges::is_sorted(selected)) std::ranges::sort(selected);
   return selected;
 }
 
-LabelTable SeriesIndex::Labels(std::span<const uint32_t> series) const {
+LabelTable SeriesIndex::Labels(std::span<const uint32_t> series, ThreadPool* pool) const {
   const Tables& t = *tables_;
   const std::shared_ptr<SeriesKey[]> keys = std::make_unique_for_overwrite<SeriesKey[]>(series.size());
   absl::flat_hash_set<uint32_t> metrics;
-  uint32_t last_metric = 0;
-  SeriesKey* next = keys.get();
-  for (const uint32_t id : series) {
-    const SeriesKey key = *next++ = t.series[id];
-    if (std::exchange(last_metric, key.metric) != key.metric) metrics.insert(key.metric);
-  }
+  std::mutex metrics_mutex;
+  const auto find_keys = [&](size_t begin, size_t end) {
+    absl::flat_hash_set<uint32_t> seen;
+    uint32_t last_metric = 0;
+    SeriesKey* next = keys.get() + begin;
+    for (const uint32_t id : series.subspan(begin, end - begin)) {
+      const SeriesKey key = *next++ = t.series[id];
+      if (std::exchange(last_metric, key.metric) != key.metric) seen.insert(key.metric);
+    }
+    const std::lock_guard lock(metrics_mutex);
+    metrics.merge(seen);
+  };
+  pool != nullptr ? pool->ForEachPiece(series.size(), find_keys) : find_keys(0, series.size());
 
   LabelTable table(series.size());
   table.Set(std::string(kMetricNameLabel), [names = t.metric_names, keys](std::span<const uint32_t> rows) {

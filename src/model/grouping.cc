@@ -1,6 +1,10 @@
 #include "model/grouping.h"
 
+#include <algorithm>
 #include <numeric>
+
+#include "base/host_device.h"
+#include "base/thread_pool.h"
 
 namespace kiln {
 namespace {
@@ -30,6 +34,34 @@ Grouping Grouping::From(std::span<const uint32_t> group_of_row, uint32_t groups)
     next[group] += end - first;
   });
   return grouping;
+}
+
+Grouping Grouping::Merge(std::span<const Grouping> pieces, std::span<const uint32_t> group_of, uint32_t groups,
+                         ThreadPool& pool) {
+  Grouping merged{.begins = std::vector<uint32_t>(groups + 1)};
+  std::vector<size_t> first_of_piece;
+  std::vector<uint32_t> offsets;  // Within the merged group.
+  offsets.reserve(group_of.size());
+  for (const Grouping& piece : pieces) {
+    first_of_piece.push_back(offsets.size());
+    for (size_t group = 0; group < piece.groups(); ++group) {
+      uint32_t& count = merged.begins[group_of[offsets.size()] + 1];
+      offsets.push_back(count);
+      count += piece.RowsOf(group).size();
+    }
+  }
+  std::partial_sum(merged.begins.begin(), merged.begins.end(), merged.begins.begin());
+  merged.rows.resize(merged.begins.back());
+  // Copying is so quick that a thread must have several pieces to be worth waking.
+  constexpr size_t kPiecesPerTask = 8;
+  pool.ParallelFor(CeilDiv(pieces.size(), kPiecesPerTask), [&](size_t task) {
+    for (size_t i = task * kPiecesPerTask; i < std::min(pieces.size(), (task + 1) * kPiecesPerTask); ++i) {
+      for (size_t group = 0, at = first_of_piece[i]; group < pieces[i].groups(); ++group, ++at) {
+        std::ranges::copy(pieces[i].RowsOf(group), &merged.rows[merged.begins[group_of[at]] + offsets[at]]);
+      }
+    }
+  });
+  return merged;
 }
 
 std::vector<uint32_t> Grouping::FirstRows() const {

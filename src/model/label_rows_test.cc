@@ -6,6 +6,7 @@
 #include <map>
 #include <random>
 
+#include "base/thread_pool.h"
 #include "model/label_table.h"
 
 namespace kiln {
@@ -54,6 +55,24 @@ TEST(LabelRows, ClassesAndOrderAgreeWithStrings) {
     for (const uint32_t row : LabelRows(table).SortedRows()) sorted.push_back(plain[row]);
     std::ranges::sort(plain);
     ASSERT_EQ(sorted, plain) << trial;
+  }
+}
+
+TEST(LabelRows, GroupsAreTheSameOnSeveralCores) {
+  std::mt19937 random(2);
+  ThreadPool pool(3);
+  for (int trial = 0; trial < 20; ++trial) {
+    std::vector<LabelSet> plain;
+    const LabelTable few = RandomTable(random, plain);
+    if (few.rows() == 0) continue;
+    // Later pieces bring groups that earlier ones lack.
+    std::vector<uint32_t> rows(trial % 2 == 0 ? 2 * kPieceItems : 9 * kPieceItems + 5);
+    for (size_t i = 0; i < rows.size(); ++i) rows[i] = random() % (1 + i * few.rows() / rows.size());
+    const LabelTable table = few.Take(rows);
+    const Grouping expected = table.GroupEqualRows();
+    const Grouping found = table.GroupEqualRows(pool);
+    ASSERT_EQ(found.begins, expected.begins) << trial;
+    ASSERT_EQ(found.rows, expected.rows) << trial;
   }
 }
 

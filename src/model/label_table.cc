@@ -3,7 +3,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <numeric>
 
+#include "base/host_device.h"
+#include "base/thread_pool.h"
 #include "model/all_rows.h"
 #include "model/column_builder.h"
 
@@ -156,21 +159,22 @@ LabelTable LabelTable::Concatenate(const LabelTable& top, const LabelTable& bott
   return both;
 }
 
-LabelTable::Classes LabelTable::Classify() const {
-  Classes classes{.of_row = std::vector<uint32_t>(rows_), .count = rows_ == 0 ? 0U : 1U};
-  const std::vector<uint32_t> all_rows = AllRows(rows_);
-  if (identity_ && rows_ > 1) {
-    const LabelColumn column = (*identity_)(all_rows);
+LabelTable::Classes LabelTable::Classify(std::span<const uint32_t> rows) const {
+  Classes classes{.of_row = std::vector<uint32_t>(rows.size()), .count = rows.empty() ? 0U : 1U};
+  if (identity_ && rows.size() > 1) {
+    const LabelColumn column = (*identity_)(rows);
     RefineBy(classes, column, size_t{std::ranges::max(column.codes)} + 1);
   }
   for (const auto& [name, reader] : readers_) {
-    if (classes.count == rows_) break;
+    if (classes.count == rows.size()) break;
     if (identity_ && name != kMetricNameLabel) continue;
-    const LabelColumn column = (*reader)(all_rows);
+    const LabelColumn column = (*reader)(rows);
     RefineBy(classes, column, column.dictionary->size());
   }
   return classes;
 }
+
+LabelTable::Classes LabelTable::Classify() const { return Classify(AllRows(rows_)); }
 
 LabelTable::Classes LabelTable::ClassifyBoth(const LabelTable& top, const LabelTable& bottom) {
   if (top.identity_ && bottom.identity_) {
@@ -187,8 +191,26 @@ LabelTable::Classes LabelTable::ClassifyBoth(const LabelTable& top, const LabelT
 }
 
 Grouping LabelTable::GroupEqualRows() const {
+  if (readers_.empty() && rows_ > 0) return {AllRows(rows_), {0, static_cast<uint32_t>(rows_)}};
   const Classes classes = Classify();
   return Grouping::From(classes.of_row, classes.count);
+}
+
+// Each piece of the rows is grouped alone, and then the pieces' groups are matched by their first rows.
+Grouping LabelTable::GroupEqualRows(ThreadPool& pool) const {
+  if (rows_ <= kPieceItems || readers_.empty() || pool.threads() == 1) return GroupEqualRows();
+  std::vector<Grouping> pieces(CeilDiv(rows_, kPieceItems));
+  pool.ForEachPiece(rows_, [&](size_t begin, size_t end) {
+    std::vector<uint32_t> rows(end - begin);
+    std::iota(rows.begin(), rows.end(), begin);
+    const Classes classes = Classify(rows);
+    Grouping& piece = pieces[begin / kPieceItems] = Grouping::From(classes.of_row, classes.count);
+    for (uint32_t& row : piece.rows) row += begin;
+  });
+  std::vector<uint32_t> first_rows;
+  for (const Grouping& piece : pieces) std::ranges::copy(piece.FirstRows(), std::back_inserter(first_rows));
+  const Classes classes = Classify(first_rows);
+  return Grouping::Merge(pieces, classes.of_row, classes.count, pool);
 }
 
 LabelRows::LabelRows(const LabelTable& table) : rows_(table.rows()) {

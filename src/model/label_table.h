@@ -15,6 +15,8 @@
 
 namespace kiln {
 
+class ThreadPool;
+
 // One label of many series: a code for each, which is 0 where the series lacks the label.
 struct LabelColumn {
   std::vector<uint32_t> codes;
@@ -65,8 +67,11 @@ class LabelTable {
   // Of Concatenate(top, bottom).
   static Classes ClassifyBoth(const LabelTable& top, const LabelTable& bottom);
   Grouping GroupEqualRows() const;
+  // The same on several cores, which all call the columns' readers.
+  Grouping GroupEqualRows(ThreadPool& pool) const;
 
  private:
+  Classes Classify(std::span<const uint32_t> rows) const;
   // Null removes the column.
   void Replace(std::string name, std::shared_ptr<const ColumnReader> reader);
 

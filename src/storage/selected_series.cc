@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -21,16 +22,42 @@ index::SeriesIndex CurrentIndex(const Published& published) {
   return published.index;
 }
 
-// Keeps those of `series` that have been published with samples around `range`, and calls `kept(state)` for each.
-template <typename Kept>
-void KeepInRange(const Published& published, TimeRange range, std::vector<uint32_t>& series, Kept&& kept) {
+bool HasSamplesAround(const Published& published, uint32_t id, TimeRange range) {
+  return id < published.series.size() && published.series[id].times.Overlaps(range);
+}
+
+// Keeps the series that have been published with samples around the range, and copies their views.
+void GatherViews(const Published& published, ThreadPool& pool, SelectedSeries& selected) {
+  const TimeRange range = selected.range;
+  const int64_t brief_ms = range.max_ms / 3 - range.min_ms / 3;
+  uint32_t* const ids = selected.series.data();
+  compute::SeriesView* const views = selected.views.get();
+  std::vector<size_t> ends(CeilDiv(selected.series.size(), kPieceItems));
+  std::atomic<size_t> all_brief = 0;
+  pool.ForEachPiece(selected.series.size(), [&](size_t begin, size_t end) {
+    size_t next = begin;
+    size_t brief = 0;
+    for (const uint32_t id : std::span(ids + begin, ids + end)) {
+      if (!HasSamplesAround(published, id, range)) continue;
+      const auto& [view, times] = published.series[id];
+      brief += std::min(times.max_ms, range.max_ms) - std::max(times.min_ms, range.min_ms) < brief_ms ? 1 : 0;
+      views[next] = view;
+      ids[next++] = id;
+    }
+    ends[begin / kPieceItems] = next;
+    all_brief += brief;
+  });
   size_t count = 0;
-  for (const uint32_t id : series) {
-    if (id >= published.series.size() || !published.series[id].times.Overlaps(range)) continue;
-    kept(published.series[id]);
-    series[count++] = id;
+  for (size_t piece = 0; piece < ends.size(); ++piece) {
+    const size_t begin = piece * kPieceItems;
+    if (count < begin) {
+      std::copy(ids + begin, ids + ends[piece], ids + count);
+      std::copy(views + begin, views + ends[piece], views + count);
+    }
+    count += ends[piece] - begin;
   }
-  series.resize(count);
+  selected.series.resize(count);
+  selected.are_brief = 2 * all_brief > count;
 }
 
 // Refuses a query whose selectors, between them, pick more than it has the memory to list.
@@ -84,8 +111,9 @@ void AddNewcomers(std::span<const SeriesState> newcomers, const std::vector<uint
 }
 
 // False if the index was replaced meanwhile.
-bool TrySelect(const Published& published, std::span<const compute::Selection> selections, gpu::Device* device,
+bool TrySelect(const Reading& store, std::span<const compute::Selection> selections, gpu::Device* device,
                ListBudget& budget, Moment& moment) {
+  const Published& published = store.published;
   moment.index = CurrentIndex(published);
   const uint32_t known = moment.index.series_count();
   moment.selected.clear();
@@ -100,10 +128,7 @@ bool TrySelect(const Published& published, std::span<const compute::Selection> s
   {
     const std::shared_lock lock(published.mutex);
     if (published.index != moment.index) return false;
-    for (SelectedSeries& selected : moment.selected) {
-      compute::SeriesView* next = selected.views.get();
-      KeepInRange(published, selected.range, selected.series, [&](const SeriesState& state) { *next++ = state.view; });
-    }
+    for (SelectedSeries& selected : moment.selected) GatherViews(published, store.pool, selected);
     if (published.series.size() > known) newcomers.assign(published.series.begin() + known, published.series.end());
     moment.version = published.version;
     moment.arenas = published.partitions;
@@ -181,8 +206,8 @@ LabelTable JoinedLabels(const ColdSelection& cold, const index::SeriesIndex& ind
 
 }  // namespace
 
-LabelTable SelectedSeries::Labels(const index::SeriesIndex& index) const {
-  return cold ? JoinedLabels(*cold, index, series) : index.Labels(series);
+LabelTable SelectedSeries::Labels(const index::SeriesIndex& index, ThreadPool& pool) const {
+  return cold ? JoinedLabels(*cold, index, series) : index.Labels(series, &pool);
 }
 
 Moment::Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits)
@@ -194,7 +219,7 @@ Moment::Moment(const Reading& store, std::span<const compute::Selection> selecti
   std::vector<std::vector<OpenSeries>> open(selections.size());
   for (size_t i = 0; i < selections.size(); ++i) open[i] = store.live.Read(selections[i]);
   std::optional<ListBudget> budget;
-  while (!TrySelect(store.published, selections, device, budget.emplace(limits), *this)) {
+  while (!TrySelect(store, selections, device, budget.emplace(limits), *this)) {
   }
   const ColdSearch search{store.cold, store.pool, *version->cold(), limits.interrupt};
   for (size_t i = 0; i < selections.size(); ++i) {
@@ -221,7 +246,8 @@ LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection
       {
         const std::shared_lock lock(store.published.mutex);
         if (store.published.index != index) break;
-        KeepInRange(store.published, selections[done].range, series, [](const SeriesState& /*state*/) {});
+        std::erase_if(series,
+                      [&](uint32_t id) { return !HasSamplesAround(store.published, id, selections[done].range); });
         // The last version has in Parquet whatever an earlier selection missed because it was spilled.
         version = store.published.version;
       }

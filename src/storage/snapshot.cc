@@ -40,14 +40,17 @@ class StoreSnapshot : public compute::Snapshot {
   compute::Backend& backend() override { return *(gpu_ ? gpu_->backend : cpu_.backend); }
 
   const LabelTable& Labels(size_t selection) override {
-    if (!labels_[selection]) labels_[selection] = moment_.selected[selection].Labels(moment_.index);
+    if (!labels_[selection]) labels_[selection] = moment_.selected[selection].Labels(moment_.index, store_.pool);
     return *labels_[selection];
   }
 
   compute::LabelledMatrix Scan(const compute::ScanRequest& request) override {
-    return compute::ScanRows(request, Labels(request.selection), [&](const compute::ScanSpec& spec) {
-      return ScanWhereItLies(moment_.selected[request.selection], spec);
-    });
+    const SelectedSeries& selected = moment_.selected[request.selection];
+    const auto scan = [&](compute::ScanSpec spec) {
+      spec.rows_are_brief = selected.are_brief;
+      return ScanWhereItLies(selected, spec);
+    };
+    return compute::ScanRows(request, Labels(request.selection), scan, &store_.pool);
   }
 
   Matrix ScanSome(const compute::ScanRequest& request, std::span<const uint32_t> rows) override {

@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "base/thread_pool.h"
 #include "codec/test_samples.h"
 #include "compute/emulated_accelerator.h"
 #include "compute/test_hardware.h"
@@ -357,6 +358,24 @@ TEST_F(StoreTest, AQueryPastItsMemoryBudgetIsRefusedByFlag) {
     store->Open(SelectAll(), {100'000})->Scan({0, WindowFunction::kSum, {kStartMs, 1, 1, 1000}});
   };
   EXPECT_THAT(scan, testing::ThrowsMessage<Error>(testing::HasSubstr("--query-memory")));
+}
+
+TEST_P(StoreOnHardwareTest, PicksFromManySeriesThoseWithSamplesInTheRange) {
+  // Of the pieces that threads take, the first keeps all, the second none, and the others some.
+  std::vector<TestSample> samples;
+  for (int id = 0; id < static_cast<int>(3 * kPieceItems + 100); ++id) {
+    const bool is_early = id / kPieceItems == 1 || (id / kPieceItems > 1 && id % 3 == 0);
+    samples.push_back({id, kStartMs + (is_early ? 0 : kMinuteMs + id), static_cast<double>(id % 7)});
+  }
+  Reopen().Write(BatchOf(samples));
+  Contents all;
+  AddTo(all, samples);
+  const TimeRange range = {kStartMs + kMinuteMs, kStartMs + 2 * kMinuteMs - 1};
+  const Contents expected = SelectFrom(all, {{}, range});
+  const auto snapshot = store->Open(SelectAll(range), {});
+  EXPECT_EQ(snapshot->Labels(0).rows(), expected.size());
+  EXPECT_EQ(Difference(ContentsOf(*snapshot), expected), "");
+  ExpectSumsMatch(*snapshot, expected, WindowsOver(range, 5), "__name__");
 }
 
 }  // namespace

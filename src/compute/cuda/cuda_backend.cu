@@ -27,17 +27,21 @@ class CudaGrid {
   }
 
   template <typename State>
-  void Scan(const WindowJob<State>& job, size_t blocks) {
+  void Scan(const TileJob<ScannedCells<State>>& job, size_t blocks) {
+    const auto kernel = TileKernel<ScannedCells<State>>;
     stream_->Use();
     // A scan streams through L1, which shares its memory with this. Left alone, CUDA sets aside twice what is needed.
-    KILN_CUDA_CHECK(
-        cudaFuncSetAttribute(WindowKernel<State>, cudaFuncAttributePreferredSharedMemoryCarveout, kScanSharedPercent));
-    Launch(WindowKernel<State>, blocks, kScanThreads, job);
+    KILN_CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, kScanSharedPercent));
+    Launch(kernel, blocks, kScanThreads, job);
+  }
+
+  void Scan(const TileJob<SweptCells>& job, size_t blocks) {
+    Launch(TileKernel<SweptCells>, blocks, kScanThreads, job);
   }
 
   template <typename State>
-  void Scan(const PaneJob<State>& job) {
-    Launch(PaneKernel<State>, job.tiling.blocks(), kScanThreads, job);
+  void Scan(const PaneJob<State>& job, size_t blocks) {
+    Launch(PaneKernel<State>, blocks, kScanThreads, job);
   }
 
   template <typename Cells>

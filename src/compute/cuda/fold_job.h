@@ -12,6 +12,22 @@ namespace kiln::compute {
 inline constexpr uint32_t kBlockThreads = 256;
 inline constexpr uint32_t kNoGroup = UINT32_MAX;
 
+// Other threads of a GPU may move the same bound. The emulated grid has only one.
+KILN_HOST_DEVICE inline void LowerTo(uint32_t* bound, uint32_t value) {
+#ifdef __CUDA_ARCH__
+  atomicMin(bound, value);
+#else
+  *bound = std::min(*bound, value);
+#endif
+}
+KILN_HOST_DEVICE inline void RaiseTo(uint32_t* bound, uint32_t value) {
+#ifdef __CUDA_ARCH__
+  atomicMax(bound, value);
+#else
+  *bound = std::max(*bound, value);
+#endif
+}
+
 // What kernels report to the host.
 struct GridStatus {
   uint64_t head_samples = 0;
@@ -22,6 +38,7 @@ struct GridStatus {
 
 // Where the total of each slice goes at each step.
 struct SliceOutput {
+  uint32_t slices;
   uint32_t steps;
   Accumulator* partials;  // If null, each slice is a whole group and goes to `results`.
   double* results;
@@ -35,13 +52,7 @@ struct SliceOutput {
     }
     total.Put(aggregation, results + cell * CellsPerStep(aggregation));
     if (total.may_overflow != 0 && aggregation != Aggregation::kTotals) status->may_overflow = 1;
-    if (aggregation == Aggregation::kFirst && total.count > 1) {
-#ifdef __CUDA_ARCH__
-      atomicMin(&status->clashing_group, slice);
-#else
-      status->clashing_group = std::min(status->clashing_group, slice);
-#endif
-    }
+    if (aggregation == Aggregation::kFirst && total.count > 1) LowerTo(&status->clashing_group, slice);
   }
 };
 
@@ -98,7 +109,6 @@ struct FoldJob {
   Cells cells;
   Aggregation aggregation;
   FoldShape shape;
-  uint32_t slices;
   const uint32_t* slice_begins;
   const uint32_t* rows;  // By position; null if positions are rows.
   SliceOutput output;
@@ -110,14 +120,14 @@ struct FoldJob {
     bool has_work;
   };
 
-  size_t blocks() const { return size_t{CeilDiv(slices, shape.teams)} * shape.tiles; }
+  size_t blocks() const { return size_t{CeilDiv(output.slices, shape.teams)} * shape.tiles; }
 
   KILN_HOST_DEVICE Place PlaceOf(uint32_t block, uint32_t thread) const {
     const uint32_t line = thread / shape.tile_steps;
     const uint32_t team = line / shape.team_size;
     const uint32_t slice = block / shape.tiles * shape.teams + team;
     const uint32_t step = block % shape.tiles * shape.tile_steps + thread % shape.tile_steps;
-    return {slice, step, line % shape.team_size, team < shape.teams && slice < slices && step < output.steps};
+    return {slice, step, line % shape.team_size, team < shape.teams && slice < output.slices && step < output.steps};
   }
 
   KILN_HOST_DEVICE Accumulator FoldRows(uint32_t block, uint32_t thread) const {

@@ -12,6 +12,7 @@
 #include "compute/cuda/cell_jobs.h"
 #include "compute/cuda/fold_job.h"
 #include "compute/cuda/scan_jobs.h"
+#include "compute/cuda/sweep_jobs.h"
 #include "compute/jobs/mapping_backend.h"
 #include "compute/panes.h"
 #include "compute/slices.h"
@@ -19,8 +20,8 @@
 namespace kiln::compute {
 
 // The GPU back end: it plans jobs and leaves running them to `Grid`, which is a CUDA stream, or loops on the host in
-// tests. Beside what MappingBackend needs, a grid has Scan(job) and Fold(job), and MapByBlocks(job, groups, count,
-// steps), which does what `job.FindAlone` does for each of the listed groups at each step.
+// tests. Beside what MappingBackend needs, a grid has Scan(job, blocks) and Fold(job), and MapByBlocks(job, groups,
+// count, steps), which does what `job.FindAlone` does for each of the listed groups at each step.
 template <typename Grid>
 class GridBackend : public MappingBackend<Grid> {
   using Base = MappingBackend<Grid>;
@@ -56,7 +57,7 @@ class GridBackend : public MappingBackend<Grid> {
     const auto status = NewStatus();
     const Matrix matrix = WithState(spec.function, spec.windows, [&]<typename State>(State /*empty*/) {
       if constexpr (!std::is_same_v<State, NoState>) {
-        if (by_panes) return ScanByPanes<State>(view, rows, call, spec.tile_steps, status.get());
+        if (by_panes) return ScanByPanes<State>(view, rows, call, spec, status.get());
       }
       return ScanWindows<State>(view, rows, call, spec, status.get());
     });
@@ -68,7 +69,7 @@ class GridBackend : public MappingBackend<Grid> {
     }
     counts.Add(Tier::kHead, report.head_samples);
     counts.Add(Tier::kHot, report.hot_samples);
-    return by_panes && spec.grouping != nullptr ? Aggregate(matrix, *spec.grouping, spec.aggregation) : matrix;
+    return matrix;
   }
 
   Matrix Aggregate(const Matrix& matrix, const Grouping& grouping, Aggregation aggregation) override {
@@ -167,7 +168,7 @@ class GridBackend : public MappingBackend<Grid> {
     const uint32_t steps = result.steps / CellsPerStep(aggregation);
     const auto partials =
         Base::template New<Accumulator>(slices.size() == slices.groups() ? 0 : size_t{slices.size()} * steps);
-    fill(SliceOutput{steps, partials.get(), result.cells.get(), status});
+    fill(SliceOutput{slices.size(), steps, partials.get(), result.cells.get(), status});
     if (partials)
       Fold(result, PartialCells{partials.get(), steps}, nullptr, slices.first_of_group, aggregation, status);
   }
@@ -179,41 +180,22 @@ class GridBackend : public MappingBackend<Grid> {
                                            CeilDiv(group_begins.back(), static_cast<uint32_t>(result.rows)));
     const Slices slices = Slices::Even(group_begins, shape.team_size * kFoldRowsPerThread);
     FillBySlices(result, slices, aggregation, status, [&](const SliceOutput& output) {
-      grid().Fold(FoldJob<Cells>{cells, aggregation, shape, slices.size(), Send(slices.begins).get(), rows, output});
+      grid().Fold(FoldJob<Cells>{cells, aggregation, shape, Send(slices.begins).get(), rows, output});
     });
   }
 
-  // A scan with states reads each sample once, and is soon over. One without reads each window anew, which has no
-  // bound, so it runs in waves, between which the query can be interrupted.
-  template <typename State>
-  void Launch(WindowJob<State> job) {
-    const size_t blocks = job.tiling.blocks();
-    const size_t wave = std::is_same_v<State, NoState> ? kWaveBlocks : blocks;
-    for (size_t first = 0; first < blocks; first += wave) {
-      if (first > 0) {
-        Fetch(job.output.status, 1);
-        interrupt().Check();
-      }
-      job.first_block = static_cast<uint32_t>(first);
-      grid().Scan(job, std::min(wave, blocks - first));
-    }
-  }
-
-  template <typename State>
-  Matrix ScanWindows(const ScanView& view, uint32_t rows, const WindowCall& call, const ScanSpec& spec,
-                     GridStatus* status) {
+  // Has `run(job)` launch the tiles of `job`, whose output it sets up as `spec` asks.
+  template <typename Cells, typename Run>
+  Matrix FillByTiles(TileJob<Cells> job, const ScanSpec& spec, GridStatus* status, Run&& run) {
     const uint32_t steps = spec.windows.steps;
-    const Matrix result = spec.grouping == nullptr
-                              ? NewMatrix(rows, steps)
-                              : NewMatrix(spec.grouping->groups(), steps * CellsPerStep(spec.aggregation));
-    const ScanTiling tiling = ScanTiling::For(rows, steps, std::is_same_v<State, NoState> ? 1 : spec.tile_steps);
-    WindowJob<State> job = {view, call, tiling, Aggregation::kFirst};
     if (spec.grouping == nullptr) {
-      job.output = {steps, nullptr, result.cells.get(), status};
-      Launch(job);
+      const Matrix result = NewMatrix(job.tiling.positions, steps);
+      job.output = {job.tiling.positions, steps, nullptr, result.cells.get(), status};
+      run(job);
       return result;
     }
-    const Slices slices = Slices::AtMultiples(spec.grouping->begins, kScanThreads);
+    const Matrix result = NewMatrix(spec.grouping->groups(), steps * CellsPerStep(spec.aggregation));
+    const Slices slices = Slices::AtMultiples(spec.grouping->begins, job.kSliceRows);
     std::vector<uint32_t> first_slices;
     for (uint32_t slice = 0; slice < slices.size(); ++slice) {
       if (slices.begins[slice] % kScanThreads == 0) first_slices.push_back(slice);
@@ -221,49 +203,108 @@ class GridBackend : public MappingBackend<Grid> {
     first_slices.push_back(slices.size());
     const std::array sent = {Send(spec.grouping->rows), Send(slices.begins), Send(first_slices)};
     job.aggregation = spec.aggregation;
-    job.groups = {sent[0].get(), sent[1].get(), sent[2].get()};
+    job.tiling.rows = sent[0].get();
+    job.slice_begins = sent[1].get();
+    job.first_slices = sent[2].get();
     FillBySlices(result, slices, spec.aggregation, status, [&](const SliceOutput& output) {
       job.output = output;
-      Launch(job);
+      run(job);
     });
     return result;
   }
 
-  // Takes as many rows at a time as the scratch has room for.
+  // The tiles in which some row may have a value. Series are numbered as they are born, so a band's live together.
+  std::vector<Tile> LiveTiles(const ScanView& view, const Windows& windows, const ScanTiling& tiling) {
+    const auto lives = Base::template NewFilled<StepSpan>(1, tiling.bands(), {windows.steps, 0});
+    grid().Map(tiling.positions, 1, LifeJob{view, windows, tiling, lives.get()});
+    const auto fetched = Fetch(lives.get(), tiling.bands());
+    std::vector<Tile> tiles;
+    for (uint32_t band = 0; band < tiling.bands(); ++band) {
+      const auto [first, end] = fetched.get()[band];
+      for (uint32_t step = first; step < end; step += tiling.tile_steps) {
+        tiles.push_back({band, step, std::min(end, step + tiling.tile_steps)});
+      }
+    }
+    return tiles;
+  }
+
+  // For the tiles that get no block.
+  void FillAbsent(const SliceOutput& output, Aggregation aggregation) {
+    if (output.partials != nullptr) {
+      return grid().Map(output.slices, output.steps, FillJob<Accumulator>{{}, {output.partials, output.steps}});
+    }
+    const size_t cells = size_t{output.steps} * CellsPerStep(aggregation);
+    grid().Map(output.slices, cells,
+               FillJob<uint64_t>{kStaleBits, {reinterpret_cast<uint64_t*>(output.results), cells}});
+  }
+
   template <typename State>
-  Matrix ScanByPanes(const ScanView& view, uint32_t rows, const WindowCall& call, uint32_t tile_steps,
+  Matrix ScanWindows(const ScanView& view, uint32_t rows, const WindowCall& call, const ScanSpec& spec,
+                     GridStatus* status) {
+    constexpr bool kHasState = !std::is_same_v<State, NoState>;
+    const TileJob<ScannedCells<State>> whole = {
+        {view, call}, ScanTiling::For(rows, call.windows.steps, kHasState ? spec.tile_steps : 1)};
+    return FillByTiles(whole, spec, status, [&](TileJob<ScannedCells<State>> job) {
+      size_t blocks = size_t{job.tiling.bands()} * job.tiling.tiles;
+      std::shared_ptr<Tile> listed;
+      if (spec.rows_are_brief && job.tiling.tiles > 1 && call.windows.step_ms > 0) {
+        const std::vector<Tile> tiles = LiveTiles(view, call.windows, job.tiling);
+        FillAbsent(job.output, job.aggregation);
+        listed = Send(tiles);
+        job.tiling.listed = listed.get();
+        blocks = tiles.size();
+      }
+      // A scan with states reads each sample once, and is soon over. One without reads each window anew, which has no
+      // bound, so it runs in waves, between which the query can be interrupted.
+      const size_t wave = kHasState ? blocks : kWaveBlocks;
+      for (size_t first = 0; first < blocks; first += wave) {
+        if (first > 0) {
+          grid().Wait();
+          interrupt().Check();
+        }
+        job.first_block = static_cast<uint32_t>(first);
+        grid().Scan(job, std::min(wave, blocks - first));
+      }
+    });
+  }
+
+  // Takes as many bands at a time as the scratch has room for.
+  template <typename State>
+  Matrix ScanByPanes(const ScanView& view, uint32_t rows, const WindowCall& call, const ScanSpec& spec,
                      GridStatus* status) {
     const PanePlan plan(call.windows);
     const auto pane_count = static_cast<uint32_t>(plan.panes.size());
+    const uint32_t steps = call.windows.steps;
     const auto panes = Send(plan.panes);
     const auto spans = Send(plan.spans);
     const auto sweeps = Send(plan.sweeps);
-    const Matrix result = NewMatrix(rows, call.windows.steps);
     const uint64_t scratch_bytes = std::clamp<uint64_t>(budget().bytes_max() / 8, 1, +kPaneScratchBytes);
-    const uint64_t row_bytes = (pane_count + result.steps) * sizeof(State);
-    const auto batch_rows = static_cast<uint32_t>(std::min<uint64_t>(rows, CeilDiv(scratch_bytes, row_bytes)));
-    const auto states = Base::template New<State>(size_t{batch_rows} * pane_count);
-    const auto suffixes = Base::template New<State>(size_t{batch_rows} * result.steps);
-    for (uint32_t first = 0; first < rows; first += batch_rows) {
-      interrupt().Check();
-      const uint32_t count = std::min(batch_rows, rows - first);
-      const ScanView batch = {view.series + first, view.partitions, view.segments};
-      grid().Scan(PaneJob<State>{batch,
-                                 call.function,
-                                 panes.get(),
-                                 ScanTiling::For(count, pane_count, tile_steps),
-                                 {states.get(), count},
-                                 status});
-      grid().Map(plan.sweeps.size(), count,
-                 SweepJob<State>{batch,
-                                 call,
-                                 spans.get(),
-                                 sweeps.get(),
-                                 {states.get(), count},
-                                 {suffixes.get(), count},
-                                 {Writable(result)[first], result.steps}});
-    }
-    return result;
+    const uint64_t band_bytes = kScanThreads * ((pane_count + steps) * sizeof(State) + steps * sizeof(double));
+    const auto batch =
+        static_cast<uint32_t>(std::min<uint64_t>(rows, CeilDiv(scratch_bytes, band_bytes) * kScanThreads));
+    const auto states = Base::template New<State>(size_t{batch} * pane_count);
+    const auto suffixes = Base::template New<State>(size_t{batch} * steps);
+    const auto cells = Base::template New<double>(size_t{batch} * steps);
+    const TileJob<SweptCells> whole = {{{cells.get(), batch}}, ScanTiling::For(rows, steps, kTileStepsMax)};
+    return FillByTiles(whole, spec, status, [&](TileJob<SweptCells> job) {
+      ScanTiling by_panes = ScanTiling::For(batch, pane_count, spec.tile_steps);
+      by_panes.positions = rows;
+      by_panes.rows = job.tiling.rows;
+      for (uint32_t first = 0; first < rows; first += batch) {
+        interrupt().Check();
+        const uint32_t count = std::min(batch, rows - first);
+        const size_t bands = CeilDiv(count, kScanThreads);
+        const Table<State> of_panes = {states.get(), batch};
+        grid().Scan(PaneJob<State>{view, call.function, panes.get(), by_panes, first, of_panes, status},
+                    bands * by_panes.tiles);
+        grid().Map(plan.sweeps.size(), count,
+                   SweepJob<State>{view, call, spans.get(), sweeps.get(), by_panes, first, of_panes,
+                                   Table<State>{suffixes.get(), batch}, job.cells.cells});
+        job.cells.first_position = first;
+        job.first_block = first / kScanThreads * job.tiling.tiles;
+        grid().Scan(job, bands * job.tiling.tiles);
+      }
+    });
   }
 };
 

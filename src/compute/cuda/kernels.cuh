@@ -6,13 +6,18 @@
 #include "compute/cuda/cell_jobs.h"
 #include "compute/cuda/fold_job.h"
 #include "compute/cuda/scan_jobs.h"
+#include "compute/cuda/sweep_jobs.h"
 
 // The kernels are thin: all that they compute is in the jobs, which the host can run too.
 namespace kiln::compute {
 
 // A scan gains more from keeping its state in registers than from more warps.
-template <typename State>
-inline constexpr int kScanBlocksPerSm = std::is_same_v<State, MomentState> ? 4 : 8;
+template <typename Cells>
+inline constexpr int kScanBlocksPerSm = 8;
+template <>
+inline constexpr int kScanBlocksPerSm<ScannedCells<SumState>> = 6;
+template <>
+inline constexpr int kScanBlocksPerSm<ScannedCells<MomentState>> = 4;
 inline constexpr int kScanSharedPercent = 25;
 
 // Called by whole warps. Integer atomics do not disturb repeatability.
@@ -27,19 +32,19 @@ __device__ inline void Report(ThreadCounts counts, GridStatus* status) {
   Report(counts.hot, &status->hot_samples);
 }
 
-template <typename State>
-__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<State>)
-    WindowKernel(const __grid_constant__ WindowJob<State> job) {
+template <typename Cells>
+__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<Cells>)
+    TileKernel(const __grid_constant__ TileJob<Cells> job) {
   __shared__ CellTile tile;
   ThreadCounts counts;
-  job.ScanRow(job.first_block + blockIdx.x, threadIdx.x, tile, counts);
+  job.FillColumn(job.first_block + blockIdx.x, threadIdx.x, tile, counts);
   __syncthreads();
   Report(counts, job.output.status);
   job.FoldSlices(job.first_block + blockIdx.x, threadIdx.x, tile);
 }
 
 template <typename State>
-__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<State>)
+__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<ScannedCells<State>>)
     PaneKernel(const __grid_constant__ PaneJob<State> job) {
   ThreadCounts counts;
   job.ScanRow(blockIdx.x, threadIdx.x, counts);

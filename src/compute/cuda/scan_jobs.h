@@ -7,7 +7,6 @@
 #include "base/host_device.h"
 #include "compute/cuda/fold_job.h"
 #include "compute/jobs/map_jobs.h"
-#include "compute/panes.h"
 #include "compute/window_scan.h"
 
 // Scans, as the work of single GPU threads. A thread streams through a few neighbouring windows of one series, and the
@@ -28,24 +27,35 @@ struct ThreadCounts {
   }
 };
 
-// A block takes a band of kScanThreads rows and a tile of steps or panes.
+// A block takes a band of kScanThreads positions, and some steps or panes.
+struct Tile {
+  uint32_t band;
+  uint32_t first_step;
+  uint32_t end_step;
+};
+
 struct ScanTiling {
-  uint32_t rows;
+  uint32_t positions;
   uint32_t steps;
   uint32_t tile_steps;
-  uint32_t tiles;
+  uint32_t tiles;                  // Of each band.
+  const uint32_t* rows = nullptr;  // By position; null if positions are rows.
+  const Tile* listed = nullptr;    // By block; null if there is a block for every tile.
 
   // `tile_steps` is as ScanSpec has it.
-  static ScanTiling For(uint32_t rows, uint32_t steps, uint32_t tile_steps) {
-    const uint32_t most = tile_steps == 0 ? TileStepsBySize(rows, steps) : std::min(tile_steps, +kTileStepsMax);
+  static ScanTiling For(uint32_t positions, uint32_t steps, uint32_t tile_steps) {
+    const uint32_t most = tile_steps == 0 ? TileStepsBySize(positions, steps) : std::min(tile_steps, +kTileStepsMax);
     const uint32_t tiles = CeilDiv(steps, most);
-    return {rows, steps, CeilDiv(steps, tiles), tiles};
+    return {positions, steps, CeilDiv(steps, tiles), tiles};
   }
 
-  size_t blocks() const { return size_t{CeilDiv(rows, kScanThreads)} * tiles; }
-  KILN_HOST_DEVICE uint32_t Band(uint32_t block) const { return block / tiles; }
-  KILN_HOST_DEVICE uint32_t FirstStep(uint32_t block) const { return block % tiles * tile_steps; }
-  KILN_HOST_DEVICE uint32_t EndStep(uint32_t block) const { return std::min(steps, FirstStep(block) + tile_steps); }
+  uint32_t bands() const { return CeilDiv(positions, kScanThreads); }
+  KILN_HOST_DEVICE uint32_t RowAt(uint32_t position) const { return rows == nullptr ? position : rows[position]; }
+  KILN_HOST_DEVICE Tile TileOf(uint32_t block) const {
+    if (listed != nullptr) return listed[block];
+    const uint32_t first_step = block % tiles * tile_steps;
+    return {block / tiles, first_step, std::min(steps, first_step + tile_steps)};
+  }
 };
 
 // A block's results in shared memory, by step and thread. The padding spreads a column over the banks.
@@ -53,112 +63,107 @@ struct CellTile {
   double cells[kTileStepsMax][kScanThreads + 1];
 };
 
-// Windows that need no sweeps: decodes, finishes each window and aggregates, with nothing but totals leaving the block.
-template <typename State>
-struct WindowJob {
-  // All null if the rows are not grouped; each row is then a slice.
-  struct Groups {
-    const uint32_t* rows;          // By position.
-    const uint32_t* slice_begins;  // No slice crosses from one band to the next.
-    const uint32_t* first_slices;  // By band.
-  };
+// One thread's cells of a tile.
+struct TileColumn {
+  CellTile& tile;
+  uint32_t thread;
+  uint32_t first_step;
+  uint32_t end_step;
 
-  ScanView view;
-  WindowCall call;
+  KILN_HOST_DEVICE double& operator[](uint32_t step) const { return tile.cells[step - first_step][thread]; }
+};
+
+// Has `Cells` fill each tile, and aggregates it, with nothing but totals leaving the block.
+template <typename Cells>
+struct TileJob {
+  // No slice crosses a multiple of this. Short ones give more of a block's threads something to fold.
+  static constexpr uint32_t kSliceRows = kScanThreads / 2;
+
+  Cells cells;
   ScanTiling tiling;
-  Aggregation aggregation;
-  Groups groups;
-  SliceOutput output;
-  uint32_t first_block;  // Of this launch.
+  Aggregation aggregation = Aggregation::kFirst;
+  const uint32_t* slice_begins = nullptr;  // Null if the rows are not grouped; each is then a slice.
+  const uint32_t* first_slices = nullptr;  // By band.
+  SliceOutput output = {};
+  uint32_t first_block = 0;  // Of this launch.
 
-  KILN_HOST_DEVICE void ScanRow(uint32_t block, uint32_t thread, CellTile& tile, ThreadCounts& counts) const {
-    const uint32_t position = tiling.Band(block) * kScanThreads + thread;
-    if (position >= tiling.rows) return;
-    const uint32_t row = groups.rows == nullptr ? position : groups.rows[position];
-    const uint32_t first = tiling.FirstStep(block);
-    const uint32_t end = tiling.EndStep(block);
-    if constexpr (std::is_same_v<State, NoState>) {
-      for (uint32_t step = first; step < end; ++step) {
-        tile.cells[step - first][thread] = WholeWindow<ScalarKernels>(view, row, call[step]).Scan(counts);
-      }
-    } else {
-      // The rare recomputations wait until the end: a call inside the scan would cost it registers.
-      uint32_t unsure = 0;
-      const auto finish = [&](uint32_t step, const State& state) {
-        tile.cells[step - first][thread] = state.Result(call[step]);
-        if (NeedsSequence(state, call[step])) unsure |= 1U << (step - first);
-      };
-      ScanPanes<State, ScalarKernels>(view, row, call.function, call.windows, first, end, counts, finish);
-      for (uint32_t i = 0; unsure != 0; ++i, unsure >>= 1) {
-        if ((unsure & 1) != 0) tile.cells[i][thread] = ScanInSequence<State>(view, row, call[first + i]);
-      }
-    }
+  KILN_HOST_DEVICE void FillColumn(uint32_t block, uint32_t thread, CellTile& tile, ThreadCounts& counts) const {
+    const auto [band, first_step, end_step] = tiling.TileOf(block);
+    const uint32_t position = band * kScanThreads + thread;
+    if (position < tiling.positions) cells.Fill(tiling, position, {tile, thread, first_step, end_step}, counts);
   }
 
   // Folds in row order and with no atomics, so that an answer repeats.
   KILN_HOST_DEVICE void FoldSlices(uint32_t block, uint32_t thread, const CellTile& tile) const {
-    const uint32_t band = tiling.Band(block);
+    const auto [band, first_step, end_step] = tiling.TileOf(block);
     const uint32_t base = band * kScanThreads;
-    const bool grouped = groups.rows != nullptr;
-    const uint32_t first_slice = grouped ? groups.first_slices[band] : base;
-    const uint32_t end_slice = grouped ? groups.first_slices[band + 1] : std::min(tiling.rows, base + kScanThreads);
-    const uint32_t steps = tiling.EndStep(block) - tiling.FirstStep(block);
+    const bool grouped = slice_begins != nullptr;
+    const uint32_t first_slice = grouped ? first_slices[band] : base;
+    const uint32_t end_slice = grouped ? first_slices[band + 1] : std::min(tiling.positions, base + kScanThreads);
+    const uint32_t steps = end_step - first_step;
     for (uint32_t i = thread; i < (end_slice - first_slice) * steps; i += kScanThreads) {
       const uint32_t slice = first_slice + i / steps;
-      const uint32_t end = grouped ? groups.slice_begins[slice + 1] : slice + 1;
-      Accumulator total;
-      for (uint32_t at = grouped ? groups.slice_begins[slice] : slice; at < end; ++at) {
-        total.Add(aggregation, tile.cells[i % steps][at - base]);
-      }
-      output.Put(aggregation, slice, tiling.FirstStep(block) + i % steps, total);
+      const uint32_t begin = grouped ? slice_begins[slice] : slice;
+      const uint32_t count = grouped ? slice_begins[slice + 1] - begin : 1;
+      output.Put(aggregation, slice, first_step + i % steps,
+                 Accumulator::Of(aggregation, &tile.cells[i % steps][begin - base], count));
     }
   }
 };
 
-// Overlapping windows take two jobs: a state for each pane, then sweeps over those. States lie pane by pane, so that
-// the threads of a warp, which take neighbouring rows, touch one stretch of memory.
-
+// The cells of windows that need no sweeps, straight from the chunks.
 template <typename State>
-struct PaneJob {
+struct ScannedCells {
   ScanView view;
-  WindowFunction function;
-  const TimeRange* panes;
-  ScanTiling tiling;
-  Table<State> states;
-  GridStatus* status;
+  WindowCall call;
 
-  KILN_HOST_DEVICE void ScanRow(uint32_t block, uint32_t thread, ThreadCounts& counts) const {
-    const uint32_t row = tiling.Band(block) * kScanThreads + thread;
-    if (row >= tiling.rows) return;
-    ScanPanes<State, ScalarKernels>(view, row, function, panes, tiling.FirstStep(block), tiling.EndStep(block), counts,
-                                    [&](uint32_t pane, const State& state) { states[pane][row] = state; });
+  KILN_HOST_DEVICE void Fill(const ScanTiling& tiling, uint32_t position, TileColumn column,
+                             ThreadCounts& counts) const {
+    const uint32_t row = tiling.RowAt(position);
+    const uint32_t first = column.first_step;
+    if constexpr (std::is_same_v<State, NoState>) {
+      column[first] = WholeWindow<ScalarKernels>(view, row, call[first]).Scan(counts);  // Its tiles have one step.
+    } else {
+      // The rare recomputations wait until the end: a call inside the scan would cost it registers.
+      uint32_t unsure = 0;
+      const auto finish = [&](uint32_t step, const State& state) {
+        column[step] = state.Result(call[step]);
+        if (NeedsSequence(state, call[step])) unsure |= 1U << (step - first);
+      };
+      ScanPanes<State, ScalarKernels>(view, row, call.function, call.windows, first, column.end_step, counts, finish);
+      for (uint32_t step = first; unsure != 0; ++step, unsure >>= 1) {
+        if ((unsure & 1) != 0) column[step] = ScanInSequence<State>(view, row, call[step]);
+      }
+    }
   }
 };
 
-template <typename State>
-struct SweepJob {
-  struct StatesOfRow {
-    Table<State> table;
-    uint32_t row;
+// The steps [first, end).
+struct StepSpan {
+  uint32_t first;
+  uint32_t end;
+};
 
-    KILN_HOST_DEVICE State& operator[](uint32_t index) const { return table[index][row]; }
-  };
-
+// Widens the span of each band to the steps at which its rows may have a value, so that other tiles need no block.
+struct LifeJob {
   ScanView view;
-  WindowCall call;
-  const PaneSpan* spans;
-  const Sweep* sweeps;
-  Table<State> states;
-  Table<State> suffixes;
-  Table<double> result;
+  Windows windows;  // With a positive step.
+  ScanTiling tiling;
+  StepSpan* lives;
 
-  KILN_HOST_DEVICE void operator()(uint32_t sweep, uint32_t row) const {
-    RunSweep(sweeps[sweep], spans, call.function, StatesOfRow{states, row}, StatesOfRow{suffixes, row},
-             [&](uint32_t step, const State& state) {
-               const Window window = call[step];
-               result[row][step] =
-                   NeedsSequence(state, window) ? ScanInSequence<State>(view, row, window) : state.Result(window);
-             });
+  KILN_HOST_DEVICE void operator()(uint32_t position, uint32_t /*column*/) const {
+    TimeRange times = TimeRange::Empty();
+    ForEachChunk(view, tiling.RowAt(position), windows.Extent(), [&](const codec::Chunk& chunk, auto... /*place*/) {
+      times.Include({chunk.first_ms, chunk.last_ms()});
+    });
+    if (times.empty()) return;
+    const auto steps_before = [&](int64_t end_ms) {
+      const int64_t steps = FloorDiv(end_ms - 1 - windows.first_end_ms, windows.step_ms) + 1;
+      return static_cast<uint32_t>(std::clamp<int64_t>(steps, 0, windows.steps));
+    };
+    StepSpan& life = lives[position / kScanThreads];
+    LowerTo(&life.first, steps_before(times.min_ms));
+    RaiseTo(&life.end, steps_before(times.max_ms + windows.range_ms));
   }
 };
 

@@ -63,6 +63,46 @@ struct VectorKernels : ScalarKernels {
     }
     return remainder;
   }
+
+  // Here a vector holds limits, and each plane is compared with all of them.
+  template <int kLimits>
+  static void CountAbove(const codec::Column& column, int begin, int end, const int64_t* limits, int* counts) {
+    constexpr hn::ScalableTag<int64_t> kCodes;
+    constexpr int kVectors = kLimits / kLanes;
+    static_assert(kLimits % kLanes == 0);
+    using Codes = hn::Vec<decltype(kCodes)>;
+    Codes totals[kVectors];
+    for (Codes& total : totals) total = hn::Zero(kCodes);
+    column.ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) HWY_ATTR {
+      const auto base = static_cast<int64_t>(group.base);
+      const int64_t top = (int64_t{1} << group.width) - 1;
+      if (limits[0] - base >= top) return;
+      Codes above[kVectors];
+      Codes rests[kVectors];
+      KILN_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        const Codes rest = hn::Sub(hn::LoadU(kCodes, limits + i * kLanes), hn::Set(kCodes, base));
+        above[i] = hn::BroadcastSignBit(rest);
+        rests[i] = hn::AndNot(above[i], hn::Min(rest, hn::Set(kCodes, top)));
+      }
+      for (int k = 0, width = limits[kLimits - 1] < base ? 0 : group.width; k < width; ++k) {
+        const Codes plane = hn::Set(kCodes, static_cast<int64_t>(group.planes[k]));
+        KILN_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          above[i] = hn::IfNegativeThenElse(hn::ShiftLeftSame(rests[i], 63 - k), hn::And(above[i], plane),
+                                            hn::Or(above[i], plane));
+        }
+      }
+      KILN_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        const Codes counted = hn::And(above[i], hn::Set(kCodes, static_cast<int64_t>(mask)));
+        totals[i] = hn::Add(totals[i], hn::BitCast(kCodes, hn::PopulationCount(hn::BitCast(kWords, counted))));
+      }
+    });
+    int64_t lanes[kLimits];
+    for (int i = 0; i < kVectors; ++i) hn::StoreU(totals[i], kCodes, lanes + i * kLanes);
+    for (int i = 0; i < kLimits; ++i) counts[i] = static_cast<int>(lanes[i]);
+  }
 #endif
 
   static void Unpack(const codec::Group& group, int64_t* codes) { codec::UnpackGroup(group, codes); }
@@ -123,34 +163,36 @@ struct VectorKernels : ScalarKernels {
     }
     return largest ? hn::ReduceMax(kDoubles, extremes) : hn::ReduceMin(kDoubles, extremes);
   }
-
-  static Split SplitFloats(codec::Floats floats, int begin, int end, double pivot) {
-    Split split;
-    if (end - begin >= 2 * kLanes) {
-      const auto lowest = hn::Set(kDoubles, -HUGE_VAL);
-      auto below = lowest;
-      auto above = hn::Set(kDoubles, HUGE_VAL);
-      auto ceiling = lowest;
-      for (; begin + kLanes <= end; begin += kLanes) {
-        const auto values = LoadFloats(floats, begin);
-        const auto is_above = hn::Gt(values, hn::Set(kDoubles, pivot));
-        const auto is_below = hn::Le(values, hn::Set(kDoubles, pivot));
-        const size_t absent = hn::CountTrue(kDoubles, IsAbsentLane(values));
-        split.count += kLanes - absent;
-        split.nans += hn::CountTrue(kDoubles, hn::IsNaN(values)) - absent;
-        split.at_most += kLanes - absent - hn::CountTrue(kDoubles, is_above);
-        below = hn::Max(below, hn::IfThenElse(is_below, values, below));
-        above = hn::Min(above, hn::IfThenElse(is_above, values, above));
-        ceiling = hn::Max(ceiling, hn::IfThenElse(is_above, values, below));
-      }
-      split.below = hn::ReduceMax(kDoubles, below);
-      split.above = hn::ReduceMin(kDoubles, above);
-      split.ceiling = hn::ReduceMax(kDoubles, ceiling);
-    }
-    split.Merge(ScalarKernels::SplitFloats(floats, begin, end, pivot));
-    return split;
-  }
 };
+
+Split SplitCells(std::span<const double> cells, double pivot) {
+  Split split;
+  size_t begin = 0;
+  const size_t end = cells.size();
+  if (end >= 2 * kLanes) {
+    const auto lowest = hn::Set(kDoubles, -HUGE_VAL);
+    auto below = lowest;
+    auto above = hn::Set(kDoubles, HUGE_VAL);
+    auto ceiling = lowest;
+    for (; begin + kLanes <= end; begin += kLanes) {
+      const auto values = hn::LoadU(kDoubles, &cells[begin]);
+      const auto is_above = hn::Gt(values, hn::Set(kDoubles, pivot));
+      const auto is_below = hn::Le(values, hn::Set(kDoubles, pivot));
+      const size_t absent = hn::CountTrue(kDoubles, IsAbsentLane(values));
+      split.count += kLanes - absent;
+      split.nans += hn::CountTrue(kDoubles, hn::IsNaN(values)) - absent;
+      split.at_most += kLanes - absent - hn::CountTrue(kDoubles, is_above);
+      below = hn::Max(below, hn::IfThenElse(is_below, values, below));
+      above = hn::Min(above, hn::IfThenElse(is_above, values, above));
+      ceiling = hn::Max(ceiling, hn::IfThenElse(is_above, values, below));
+    }
+    split.below = hn::ReduceMax(kDoubles, below);
+    split.above = hn::ReduceMin(kDoubles, above);
+    split.ceiling = hn::ReduceMax(kDoubles, ceiling);
+  }
+  for (; begin < end; ++begin) split.Add(cells[begin], pivot);
+  return split;
+}
 
 // Flattening pulls the shared templates into this function, and so compiles them for its instruction set.
 template <typename State>
@@ -252,9 +294,7 @@ void ApplyToCells(CellFunction function, std::span<const double> cells, double* 
 }
 
 HWY_FLATTEN double QuantileOfCells(double q, std::span<const double> cells) {
-  return QuantileOf(q, [&](double pivot) HWY_ATTR {
-    return VectorKernels::SplitFloats({cells.data(), sizeof(double)}, 0, static_cast<int>(cells.size()), pivot);
-  });
+  return QuantileOf(q, [&](double pivot) HWY_ATTR { return SplitCells(cells, pivot); });
 }
 
 const char* InstructionSet() { return HWY_TARGET == HWY_AVX3_DL ? "AVX-512" : hwy::TargetName(HWY_TARGET); }

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/host_device.h"
+#include "compute/cuda/scan_jobs.h"
+#include "compute/panes.h"
+
+// Overlapping windows take three jobs for each batch of positions: a state for each pane, sweeps over those, and a
+// TileJob for the cells. What they hand on lies pane by pane, so that the threads of a warp touch one stretch of
+// memory.
+namespace kiln::compute {
+
+template <typename State>
+struct PaneJob {
+  ScanView view;
+  WindowFunction function;
+  const TimeRange* panes;
+  ScanTiling tiling;
+  uint32_t first_position;  // Of the batch. It begins a band.
+  Table<State> states;
+  GridStatus* status;
+
+  KILN_HOST_DEVICE void ScanRow(uint32_t block, uint32_t thread, ThreadCounts& counts) const {
+    const Tile tile = tiling.TileOf(block);
+    const uint32_t place = tile.band * kScanThreads + thread;
+    if (first_position + place >= tiling.positions) return;
+    ScanPanes<State, ScalarKernels>(view, tiling.RowAt(first_position + place), function, panes, tile.first_step,
+                                    tile.end_step, counts,
+                                    [&](uint32_t pane, const State& state) { states[pane][place] = state; });
+  }
+};
+
+template <typename State>
+struct SweepJob {
+  struct StatesOfRow {
+    Table<State> table;
+    uint32_t place;
+
+    KILN_HOST_DEVICE State& operator[](uint32_t index) const { return table[index][place]; }
+  };
+
+  ScanView view;
+  WindowCall call;
+  const PaneSpan* spans;
+  const Sweep* sweeps;
+  ScanTiling tiling;
+  uint32_t first_position;
+  Table<State> states;
+  Table<State> suffixes;
+  Table<double> cells;
+
+  KILN_HOST_DEVICE void operator()(uint32_t sweep, uint32_t place) const {
+    RunSweep(sweeps[sweep], spans, call.function, StatesOfRow{states, place}, StatesOfRow{suffixes, place},
+             [&](uint32_t step, const State& state) {
+               const Window window = call[step];
+               cells[step][place] = NeedsSequence(state, window)
+                                        ? ScanInSequence<State>(view, tiling.RowAt(first_position + place), window)
+                                        : state.Result(window);
+             });
+  }
+};
+
+struct SweptCells {
+  Table<double> cells;
+  uint32_t first_position;
+
+  KILN_HOST_DEVICE void Fill(const ScanTiling& /*tiling*/, uint32_t position, TileColumn column,
+                             ThreadCounts& /*counts*/) const {
+    double loaded[kTileStepsMax];  // So that the loads are in flight together.
+    KILN_UNROLL
+    for (uint32_t i = 0; i < kTileStepsMax; ++i) {
+      loaded[i] = cells[std::min(column.first_step + i, column.end_step - 1)][position - first_position];
+    }
+    KILN_UNROLL
+    for (uint32_t i = 0; i < kTileStepsMax; ++i) column[column.first_step + i] = loaded[i];
+  }
+};
+
+}  // namespace kiln::compute
