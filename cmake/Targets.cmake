@@ -1,12 +1,15 @@
-# kiln_library(NAME [LONG_DOUBLE] SOURCES ... [USES ...]): the static library kiln_NAME.
+# kiln_library(NAME [LONG_DOUBLE] [GLUE] SOURCES ... [USES ...]): the static library kiln_NAME.
 # GCC may park a double in an x87 register, which turns a stale marker into a plain NaN. So only a library that needs
-# LONG_DOUBLE gets those registers, and it must not carry stored samples.
+# LONG_DOUBLE gets those registers, and it must not carry stored samples. GLUE has no hot loop, and is built in less time.
 function(kiln_library name)
-  cmake_parse_arguments(arg "LONG_DOUBLE" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(arg "LONG_DOUBLE;GLUE" "" "SOURCES;USES" ${ARGN})
   add_library(kiln_${name} STATIC ${arg_SOURCES})
   target_include_directories(kiln_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   if(NOT arg_LONG_DOUBLE)
     target_compile_options(kiln_${name} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-mno-80387>")
+  endif()
+  if(arg_GLUE OR name MATCHES "_testing$")
+    target_compile_options(kiln_${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O1>")
   endif()
   if(name MATCHES "_testing$")
     set_target_properties(kiln_${name} PROPERTIES EXCLUDE_FROM_ALL ON)

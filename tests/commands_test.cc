@@ -178,7 +178,7 @@ TEST_F(CommandsTest, ServeTakesItsFlagsFromAFileAndStopsCleanly) {
 TEST_F(CommandsTest, TuningCanBePinned) {
   const TemporaryDirectory data;
   ExpectFailure({"serve", "--data", data.path(), "--pin-tuning", "launch_windows=99"}, 2,
-                "--pin-tuning: launch_windows is a whole number from 0 to 12");
+                "--pin-tuning: launch_windows is a whole number from 0 to 18");
   Server kiln({"serve", "--data", data.path(), "--pin-tuning", "write_wait_us=300", "--stream-batch-bytes", "1KiB"});
   EXPECT_THAT(kiln.client().Get("/api/v1/status/tuning").body,
               AllOf(HasSubstr(R"("crossover_series":{"value":32,"pinned":false,)"),

@@ -8,8 +8,30 @@
 #include <fstream>
 
 #include "base/host_device.h"
+#include "base/time.h"
 
 namespace kiln {
+namespace {
+
+// Takes the lock once `is_ready`, without sleeping. False if that takes longer than a few wakings would.
+template <typename IsReady>
+bool SpinForLock(std::unique_lock<std::mutex>& lock, IsReady&& is_ready) {
+  constexpr double kSecondsMax = 200e-6;
+  for (const Stopwatch spinning; spinning.Seconds() < kSecondsMax; __builtin_ia32_pause()) {
+    if (is_ready() && lock.try_lock()) return true;
+  }
+  return false;
+}
+
+// Lets go of the lock until `is_ready`, or for a moment.
+template <typename IsReady>
+void Linger(std::unique_lock<std::mutex>& lock, IsReady&& is_ready) {
+  if (is_ready()) return;
+  lock.unlock();
+  if (!SpinForLock(lock, is_ready)) lock.lock();
+}
+
+}  // namespace
 
 size_t UsableCores() {
   cpu_set_t allowed;
@@ -26,8 +48,9 @@ size_t UsableCores() {
 struct ThreadPool::Loop {
   size_t count;
   const std::function<void(size_t)>* task;
+  bool is_brief = false;
   std::atomic<size_t> next = 0;
-  size_t workers = 0;
+  std::atomic<size_t> workers = 0;  // Changes only under the lock.
   std::exception_ptr error;
   std::condition_variable idle;
 };
@@ -47,22 +70,32 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::ParallelFor(size_t count, const std::function<void(size_t)>& task) {
-  if (count <= 1 || workers_.empty()) {
-    for (size_t i = 0; i < count; ++i) task(i);
-    return;
-  }
   Loop loop{.count = count, .task = &task};
-  std::unique_lock lock(mutex_);
-  loops_.push_back(&loop);
-  for (size_t i = 1; i < std::min(count, threads()); ++i) work_ready_.notify_one();
-  Drain(loop, lock);
-  loop.idle.wait(lock, [&] { return loop.workers == 0; });
-  if (loop.error) std::rethrow_exception(loop.error);
+  Run(loop);
 }
 
 void ThreadPool::ForEachPiece(size_t count, const std::function<void(size_t begin, size_t end)>& task) {
-  ParallelFor(CeilDiv(count, kPieceItems),
-              [&](size_t i) { task(i * kPieceItems, std::min(count, (i + 1) * kPieceItems)); });
+  const std::function<void(size_t)> piece = [&](size_t i) {
+    task(i * kPieceItems, std::min(count, (i + 1) * kPieceItems));
+  };
+  Loop loop{.count = CeilDiv(count, kPieceItems), .task = &piece, .is_brief = true};
+  Run(loop);
+}
+
+void ThreadPool::Run(Loop& loop) {
+  if (loop.count <= 1 || workers_.empty()) {
+    for (size_t i = 0; i < loop.count; ++i) (*loop.task)(i);
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  loops_.push_back(&loop);
+  ++loops_begun_;
+  const size_t awake = 1 + (loops_.size() == 1 ? lingering_ : 0);
+  for (size_t i = awake; i < std::min(loop.count, threads()); ++i) work_ready_.notify_one();
+  Drain(loop, lock);
+  if (loop.is_brief) Linger(lock, [&] { return loop.workers == 0; });
+  loop.idle.wait(lock, [&] { return loop.workers == 0; });
+  if (loop.error) std::rethrow_exception(loop.error);
 }
 
 void ThreadPool::Work() {
@@ -70,7 +103,13 @@ void ThreadPool::Work() {
   while (true) {
     work_ready_.wait(lock, [&] { return stopping_ || !loops_.empty(); });
     if (stopping_) return;
-    Drain(**std::ranges::min_element(loops_, {}, &Loop::workers), lock);
+    Loop& loop = **std::ranges::min_element(loops_, {}, [](const Loop* one) { return one->workers.load(); });
+    const bool is_brief = loop.is_brief;
+    Drain(loop, lock);
+    if (!is_brief || !loops_.empty()) continue;
+    ++lingering_;
+    Linger(lock, [this, seen = loops_begun_.load()] { return loops_begun_ != seen; });
+    --lingering_;
   }
 }
 
@@ -84,7 +123,7 @@ void ThreadPool::Drain(Loop& loop, std::unique_lock<std::mutex>& lock) {
     error = std::current_exception();
     loop.next = loop.count;
   }
-  lock.lock();
+  if (!loop.is_brief || !SpinForLock(lock, [] { return true; })) lock.lock();
   if (!loop.error) loop.error = std::move(error);
   std::erase(loops_, &loop);
   if (--loop.workers == 0) loop.idle.notify_one();

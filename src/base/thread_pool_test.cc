@@ -43,6 +43,20 @@ TEST(ThreadPoolTest, UsesAllThreadsAndALoopIsNotStuckBehindAnother) {
   EXPECT_EQ(sum, 45);
 }
 
+TEST(ThreadPoolTest, PiecesCoverEachItemOnceAndLeaveEveryThreadForTheNextLoop) {
+  ThreadPool pool(4);
+  for (size_t round = 0; round < 100; ++round) {
+    std::vector<uint8_t> runs(round * kPieceItems / 10);
+    pool.ForEachPiece(runs.size(), [&](size_t begin, size_t end) {
+      EXPECT_EQ(begin % kPieceItems, 0);
+      for (size_t i = begin; i < end; ++i) ++runs[i];
+    });
+    std::latch all_busy(4);
+    pool.ParallelFor(4, [&](size_t /*task*/) { all_busy.arrive_and_wait(); });
+    ASSERT_EQ(runs, std::vector<uint8_t>(runs.size(), 1));
+  }
+}
+
 TEST(ThreadPoolTest, RethrowsFromANestedLoopOnceNoTaskIsRunning) {
   ThreadPool pool(4);
   for (size_t failing = 0; failing < 200; ++failing) {

@@ -60,8 +60,8 @@ MixedTimes AskInTurn(const std::string& url, std::span<const CheckedQuery> queri
   return times;
 }
 
-// A request's time runs from when it was due.
-Row WriteEachSecond(ChildServer& server, const sim::FleetOptions& fleet, int64_t seconds) {
+// For `seconds` after `after_ms`. A request's time runs from when it was due.
+Row WriteEachSecond(ChildServer& server, const sim::FleetOptions& fleet, int64_t after_ms, int64_t seconds) {
   constexpr size_t kFields = 10;
   std::vector<EventBody> bodies;
   for (size_t first = 0; first < fleet.gpus; first += kMixedRequestEvents) {
@@ -73,7 +73,7 @@ Row WriteEachSecond(ChildServer& server, const sim::FleetOptions& fleet, int64_t
   const Stopwatch stopwatch;
   for (size_t request = 0; request < seconds * bodies.size(); ++request) {
     EventBody& body = bodies[request % bodies.size()];
-    body.Renew(fleet.history.max_ms + static_cast<int64_t>(1 + request / bodies.size()) * kSecondMs);
+    body.Renew(after_ms + static_cast<int64_t>(1 + request / bodies.size()) * kSecondMs);
     const double due = static_cast<double>(request + 1) / static_cast<double>(bodies.size());
     std::this_thread::sleep_for(std::chrono::duration<double>(due - stopwatch.Seconds()));
     RequireSuccess(
@@ -110,6 +110,8 @@ void RunMixed(const Options& options, const AddRow& add) {
     CheckAnswer(QueryNamed(name), kMixedMetric, fleet, history, queries.back().answer, pool);
   }
 
+  WriteEachSecond(server, fleet.options(), history.max_ms, 1);  // Untimed, since it makes the series.
+
   std::atomic<bool> is_over = false;
   std::vector<std::future<MixedTimes>> clients(kMixedClients);
   {
@@ -117,7 +119,8 @@ void RunMixed(const Options& options, const AddRow& add) {
     for (size_t i = 0; i < clients.size(); ++i) {
       clients[i] = std::async(std::launch::async, AskInTurn, server.url(), std::span(queries), i, std::cref(is_over));
     }
-    add(WriteEachSecond(server, fleet.options(), CeilDiv(options.duration_ms.value_or(kMixedMs), kSecondMs)));
+    add(WriteEachSecond(server, fleet.options(), history.max_ms + kSecondMs,
+                        CeilDiv(options.duration_ms.value_or(kMixedMs), kSecondMs)));
   }
   MixedTimes all;
   for (std::future<MixedTimes>& client : clients) {

@@ -161,7 +161,7 @@ Row ContestQueries(const Contest& contest, storage::Store& store, tuning::Tuner&
   pins[kCrossover] = 0;
   const std::vector<uint64_t> fixed = contest.knob() == Knob::kCrossoverSeries
                                           ? std::vector<uint64_t>{0, 32, 512, 4096}
-                                          : std::vector<uint64_t>{tuning::kWindowsBySize, 1, 2, 3, 5, 8, 12};
+                                          : std::vector<uint64_t>{tuning::kWindowsBySize, 1, 2, 3, 5, 8, 12, 18};
   Row row = contest.Hold(tuner, pins, fixed, asking_and_checking);
   row.work = fmt::format("a dashboard of {} range queries", panels.size());
   row.samples = samples;

@@ -1,4 +1,4 @@
-kiln_library(cli LONG_DOUBLE
+kiln_library(cli LONG_DOUBLE GLUE
   SOURCES answer.cc answer_format.cc arguments.cc bench.cc command_line.cc common_flags.cc config_file.cc
           configuration.cc data_source.cc demo.cc event_files.cc export.cc import.cc import_prometheus.cc
           limit_flags.cc live_rules.cc monitoring.cc output_file.cc progress_bar.cc tally.cc query.cc restore.cc scratch_space.cc

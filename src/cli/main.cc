@@ -1,4 +1,5 @@
 #include <csignal>
+#include <cstdlib>
 #include <exception>
 #include <new>
 #include <string>
@@ -14,6 +15,8 @@ int main(int argc, char** argv) {
   kiln::KeepFreedMemoryForReuse();
   // A file that may not grow is then a failed write, as on a full disk, and not the end of the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  // CUDA deals streams out to 8 queues unless told otherwise, and a small query would wait behind others in its queue.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
   try {
     const std::vector<Command> commands = {ServeCommand(),   DemoCommand(),    AgentCommand(),  ProbeCommand(),
                                            RecordCommand(),  PowerCommand(),   ImportCommand(), QueryCommand(),

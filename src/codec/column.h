@@ -20,6 +20,8 @@ struct Group {
   uint64_t base;
   const uint64_t* planes;  // Lowest bit first.
   int width;
+
+  KILN_HOST_DEVICE Group PlanesAbove(int plane) const { return {0, planes + plane + 1, width - plane - 1}; }
 };
 
 KILN_HOST_DEVICE constexpr int GroupsFor(int samples) { return (samples + kGroupSamples - 1) >> 6; }

@@ -47,7 +47,7 @@ __device__ inline int WordsBelow(const Group& group) {
 #endif
 
 // The sum of `digit(plane) << k` over the planes k, which it visits from the top down. It may also visit planes of
-// zeros above and below them, whose digit must be zero.
+// zeros above and below them. The digits of those below are dropped.
 template <typename Digit>
 KILN_HOST_DEVICE uint64_t WeighPlanes(const Group& group, Digit&& digit) {
   uint64_t sum = 0;

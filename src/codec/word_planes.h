@@ -30,14 +30,28 @@ struct WordPlanes {
     return sum;
   }
 
+  // The sum of the squares of the masked remainders, modulo 2^64. Each plane is multiplied by itself and those above.
+  KILN_HOST_DEVICE static uint64_t SumSquares(const Group& group, uint64_t mask) {
+    uint64_t sum = 0;
+    KILN_NO_UNROLL
+    for (int k = group.width - 1; k >= 0; --k) {
+      const uint64_t ones = group.planes[k] & mask;
+      sum = 4 * (sum + Sum(group.PlanesAbove(k), ones)) + CountBits(ones);
+    }
+    return sum;
+  }
+
   // The largest or smallest masked remainder. At each bit, it keeps the candidates that have the better one.
   KILN_HOST_DEVICE static uint64_t Extreme(const Group& group, uint64_t mask, bool largest) {
     const uint64_t flip = largest ? 0 : ~uint64_t{0};
-    return WeighPlanes(group, [&](uint64_t plane) -> uint32_t {
+    const uint64_t flipped = WeighPlanes(group, [&](uint64_t plane) -> uint32_t {
       const uint64_t better = (plane ^ flip) & mask;
-      if (better != 0) mask = better;
-      return (better != 0) == largest ? 1 : 0;
+      // Given two tests of `better`, GCC makes a branch that no CPU can predict.
+      const auto digit = static_cast<uint32_t>(std::min<uint64_t>(better, 1));
+      mask = better != 0 ? better : mask;
+      return digit;
     });
+    return (flipped ^ flip) & ((uint64_t{1} << group.width) - 1);
   }
 
   // The positions whose code is above that of the next position. The last position's bit means nothing.

@@ -100,7 +100,7 @@ class LoopGrid {
   void Scan(const TileJob<Cells>& job, size_t blocks) {
     if (!card_->Enqueue()) return;
     ThreadCounts counts;
-    CellTile tile;
+    TileLine tile[Cells::kStepsMax];
     for (uint32_t block = job.first_block; block < job.first_block + blocks; ++block) {
       for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.FillColumn(block, thread, tile, counts);
       for (uint32_t thread = 0; thread < kScanThreads; ++thread) job.FoldSlices(block, thread, tile);

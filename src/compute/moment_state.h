@@ -34,11 +34,42 @@ struct MomentState {
             .yy = (run.yy - run.y * mean_dy) * unit * unit};
   }
 
+  // If so, the sum of their squares fits in 64 bits.
+  KILN_HOST_DEVICE static bool HasSmallCodes(const codec::Chunk& chunk) {
+    return chunk.encoding == codec::Encoding::kDecimal && (chunk.max - chunk.min) >> chunk.shift < (1 << 26);
+  }
+
+  // The sums of y, counted from the decimal `first`, with nothing unpacked. They are exact until they become doubles.
+  template <typename Kernels>
+  KILN_HOST_DEVICE static RunSums SumPlanes(const codec::ChunkReader<Kernels>& reader, int begin, int end,
+                                            int64_t first) {
+    const codec::Chunk& chunk = reader.chunk();
+    const uint64_t origin = (first - chunk.min) >> chunk.shift;
+    uint64_t sum = 0;
+    uint64_t squares = 0;
+    const auto add = [&](const codec::Group& group, uint64_t mask) {
+      const uint64_t base = group.base - origin;
+      const uint64_t bases = base * codec::CountBits(mask);
+      const uint64_t remainders = Kernels::Sum(group, mask);
+      sum += bases + remainders;
+      squares += base * (bases + 2 * remainders) + Kernels::SumSquares(group, mask);
+    };
+    if (!reader.flat()) reader.column().ForEachGroup(begin, end, add);
+    const auto step = static_cast<double>(uint64_t{1} << chunk.shift);
+    return {.count = static_cast<double>(end - begin),
+            .y = static_cast<double>(static_cast<int64_t>(sum)) * step,
+            .yy = static_cast<double>(squares) * step * step};
+  }
+
   template <typename Kernels>
   KILN_HOST_DEVICE void AddPacked(WindowFunction function, const codec::ChunkReader<Kernels>& reader, int begin,
                                   int end) {
     const bool timed = FitsLine(function);
     const double unit = reader.Scale(1);
+    if (!timed && HasSmallCodes(reader.chunk())) {
+      const int64_t first = reader.DecimalAt(begin);
+      return Merge(function, OfRun(SumPlanes(reader, begin, end, first), 0, reader.Scale(first), unit));
+    }
     int64_t decimals[codec::kGroupSamples];
     int64_t times_ms[codec::kGroupSamples];
     KILN_NO_UNROLL

@@ -84,7 +84,7 @@ struct ScanInput {
 };
 
 // A GPU thread takes a tile of neighbouring windows or panes of one series.
-inline constexpr uint32_t kTileStepsMax = 12;
+inline constexpr uint32_t kTileStepsMax = 18;
 
 // Tiles shrink when there would be too few threads to fill the card several times.
 inline uint32_t TileStepsBySize(uint64_t rows, uint32_t steps) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "base/thread_pool.h"
@@ -161,6 +162,24 @@ TEST_P(ScanTest, SumsAndMaximaAreExactAtEveryWidthOfPlanes) {
       const std::vector<double> values = ValuesIn(i / windows.steps, windows[i % windows.steps]);
       ASSERT_EQ(BitsOf(maxima[i]), values.empty() ? kStaleBits : BitsOf(std::ranges::max(values))) << i;
     }
+  }
+}
+
+TEST_P(ScanTest, MinimaAndVariancesAreRightAtEveryWidthOfPlanes) {
+  for (int width = 1; width <= 40; ++width) {
+    AddEachSecond(0, 2500, [&](int) { return static_cast<double>((random() >> (64 - width)) << width % 3) / 100; });
+  }
+  const Windows windows = {100'500, 700'000, 700'000, 4};
+  const std::vector<double> minima = Scan({.function = WindowFunction::kMin, .windows = windows});
+  const std::vector<double> variances = Scan({.function = WindowFunction::kVariance, .windows = windows});
+  for (size_t i = 0; i < minima.size(); ++i) {
+    const std::vector<double> values = ValuesIn(i / windows.steps, windows[i % windows.steps]);
+    ASSERT_EQ(minima[i], std::ranges::min(values)) << i;
+    const auto count = static_cast<double>(values.size());
+    const double mean = std::reduce(values.begin(), values.end()) / count;
+    double variance = 0;
+    for (const double value : values) variance += (value - mean) * (value - mean) / count;
+    ASSERT_NEAR(variances[i], variance, 1e-11 * variance) << i;
   }
 }
 

@@ -1,6 +1,10 @@
 #include "gpu/cuda_device.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 #include <mutex>
 #include <nvtx3/nvtx3.hpp>
 #include <string>
@@ -24,6 +28,11 @@ using tuning::StageTimer;
 constexpr int kComputeCapabilityMin = 8;
 // To tell a copy's time from the kernels' takes a wait of its own, which a shorter copy is not worth.
 constexpr size_t kTimedCopyBytesMin = 256 << 10;
+constexpr size_t kStagedBytesMin = 64 << 10;
+constexpr size_t kStagedBytesMax = 4 << 20;
+constexpr size_t kStagedCopiesMax = 8;
+// Spinning sees the end of a lone query soonest. On a crowded card it would only take the cores from other work.
+constexpr int kSpinningWaitersMax = 1;
 
 constexpr int kGpusMax = 256;
 
@@ -153,10 +162,10 @@ class OpenedDevice : public CudaDevice, public std::enable_shared_from_this<Open
               }};
     }
 
-    // From pageable memory, the call returns only once CUDA has staged the bytes.
     void CopyIn(void* to, const void* from, size_t bytes) override {
       const StageTimer timer(Stage::kPcie, bytes);
-      KILN_CUDA_CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, Use()));
+      Use();
+      KILN_CUDA_CHECK(cudaMemcpyAsync(to, Staged(from, bytes), bytes, cudaMemcpyHostToDevice, get()));
       if (bytes < kTimedCopyBytesMin) return;
       if (!copied_in_) copied_in_ = NewEvent();
       KILN_CUDA_CHECK(cudaEventRecord(copied_in_.get(), get()));
@@ -165,12 +174,20 @@ class OpenedDevice : public CudaDevice, public std::enable_shared_from_this<Open
 
     void Wait() override {
       Use();
-      if (std::exchange(is_copying_in_, false)) {
+      const bool sleeps = device_->waiters_++ >= kSpinningWaitersMax;
+      const absl::Cleanup leave = [this] { --device_->waiters_; };
+      if (std::exchange(is_copying_in_, false) && !sleeps) {
         const StageTimer timer(Stage::kPcie);
         KILN_CUDA_CHECK(cudaEventSynchronize(copied_in_.get()));
       }
       const StageTimer timer(Stage::kKernel);
+      if (sleeps) {
+        if (!finished_) finished_ = NewEvent(/*sleeps=*/true);
+        KILN_CUDA_CHECK(cudaEventRecord(finished_.get(), get()));
+        KILN_CUDA_CHECK(cudaEventSynchronize(finished_.get()));
+      }
       KILN_CUDA_CHECK(cudaStreamSynchronize(get()));
+      staged_.clear();
     }
 
     std::shared_ptr<const void> CopyOut(const void* from, size_t bytes) override {
@@ -190,10 +207,23 @@ class OpenedDevice : public CudaDevice, public std::enable_shared_from_this<Open
     }
 
    private:
+    // Given much pageable memory, CUDA spins until the stream's earlier work is over. So this gives a pinned copy,
+    // where that is worth making and can be had.
+    const void* Staged(const void* from, size_t bytes) {
+      if (bytes < kStagedBytesMin || bytes > kStagedBytesMax || staged_.size() == kStagedCopiesMax) return from;
+      cudaPointerAttributes attributes = {};
+      KILN_CUDA_CHECK(cudaPointerGetAttributes(&attributes, from));
+      if (attributes.type != cudaMemoryTypeUnregistered) return from;
+      std::shared_ptr<void> copy = device_->pinned_->Borrow(bytes);
+      return copy ? std::memcpy(staged_.emplace_back(std::move(copy)).get(), from, bytes) : from;
+    }
+
     std::shared_ptr<OpenedDevice> device_;
     Stream stream_;
     Event copied_in_;  // After the last long copy to the device.
     bool is_copying_in_ = false;
+    Event finished_;
+    std::vector<std::shared_ptr<void>> staged_;  // Until the next wait.
   };
 
   int ordinal_;
@@ -204,6 +234,7 @@ class OpenedDevice : public CudaDevice, public std::enable_shared_from_this<Open
   Stream uploading_ = NewStream();
   Patcher patcher_;
   std::shared_ptr<PinnedCache> pinned_ = std::make_shared<PinnedCache>(ordinal_);
+  std::atomic<int> waiters_ = 0;
   std::mutex idle_mutex_;
   std::vector<Stream> idle_streams_;
 };

@@ -35,9 +35,10 @@ inline Stream NewStream(bool urgent = false) {
   return Stream(stream);
 }
 
-inline Event NewEvent() {
+// A thread that waits for an event spins, unless the event `sleeps`.
+inline Event NewEvent(bool sleeps = false) {
   cudaEvent_t event = nullptr;
-  KILN_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  KILN_CUDA_CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | (sleeps ? cudaEventBlockingSync : 0)));
   return Event(event);
 }
 

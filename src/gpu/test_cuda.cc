@@ -67,13 +67,14 @@ cudaError_t Give(int* place, int value, cudaError_t result = cudaSuccess) {
   return result;
 }
 
-void NoteLaunch(cudaStream_t stream) {
-  Call("a launch", {stream});
+cudaError_t NoteLaunch(cudaStream_t stream) {
+  const cudaError_t result = Call("a launch", {stream});
   const std::lock_guard lock(fake_mutex);
   fake_record.cards_launched_on.insert(current_card);
   if (std::exchange(card_of_attribute, {}).value_or(current_card) != current_card) {
     fake_record.misdirected.insert("cudaFuncSetAttribute");
   }
+  return result;
 }
 
 }  // namespace
@@ -119,6 +120,9 @@ KILN_FAKE(__cudaPushCallConfiguration)(dim3 /*blocks*/, dim3 /*threads*/, size_t
   NoteLaunch(stream);
   return cudaErrorNotSupported;
 }
+KILN_FAKE(cudaLaunchKernelExC)(const cudaLaunchConfig_t* config, const void* /*kernel*/, void** /*arguments*/) {
+  return NoteLaunch(config->stream);
+}
 
 KILN_FAKE(cudaStreamCreateWithPriority)(cudaStream_t* made, unsigned, int) { return Make(Call(__func__), made); }
 KILN_FAKE(cudaStreamDestroy)(cudaStream_t stream) { return Drop(__func__, stream); }
@@ -145,6 +149,10 @@ KILN_FAKE(cudaHostAlloc)(void** made, size_t bytes, unsigned flags) {
   return Make(Call(__func__), made, bytes, (flags & cudaHostAllocPortable) != 0 ? kAnyCard : current_card);
 }
 KILN_FAKE(cudaFreeHost)(void* memory) { return Drop(__func__, memory); }
+KILN_FAKE(cudaPointerGetAttributes)(cudaPointerAttributes* attributes, const void* /*memory*/) {
+  attributes->type = cudaMemoryTypeUnregistered;
+  return Call(__func__);
+}
 KILN_FAKE(cudaMemcpyAsync)(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/, cudaStream_t stream) {
   const cudaError_t result = Call(__func__, {to, from, stream});
   if (result == cudaSuccess) std::memcpy(to, from, bytes);

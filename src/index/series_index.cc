@@ -12,7 +12,6 @@
 
 #include "base/shared_mutex.h"
 #include "base/stable_vector.h"
-#include "base/thread_pool.h"
 #include "index/indexed_label.h"
 
 namespace kiln::index {
@@ -94,14 +93,6 @@ struct SpelledSeries {
   StringList label_keys;
   std::vector<SeriesKey> positions;
 };
-
-template <typename CodeOf>
-LabelColumn ColumnOf(const SeriesKey* keys, std::span<const uint32_t> rows,
-                     std::shared_ptr<const Dictionary> dictionary, CodeOf&& code_of) {
-  LabelColumn column{std::vector<uint32_t>(rows.size()), std::move(dictionary)};
-  std::ranges::transform(rows, column.codes.begin(), [&](uint32_t row) { return code_of(keys[row]); });
-  return column;
-}
 
 }  // namespace
 
@@ -286,27 +277,30 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers, con
   return selected;
 }
 
-LabelTable SeriesIndex::Labels(std::span<const uint32_t> series, ThreadPool* pool) const {
+LabelTable SeriesIndex::Labels(std::span<const uint32_t> series, bool are_of_one_metric) const {
   const Tables& t = *tables_;
-  const std::shared_ptr<SeriesKey[]> keys = std::make_unique_for_overwrite<SeriesKey[]>(series.size());
   absl::flat_hash_set<uint32_t> metrics;
-  std::mutex metrics_mutex;
-  const auto find_keys = [&](size_t begin, size_t end) {
-    absl::flat_hash_set<uint32_t> seen;
-    uint32_t last_metric = 0;
-    SeriesKey* next = keys.get() + begin;
-    for (const uint32_t id : series.subspan(begin, end - begin)) {
-      const SeriesKey key = *next++ = t.series[id];
-      if (std::exchange(last_metric, key.metric) != key.metric) seen.insert(key.metric);
-    }
-    const std::lock_guard lock(metrics_mutex);
-    metrics.merge(seen);
+  uint32_t last_metric = 0;
+  for (const uint32_t id : are_of_one_metric && !series.empty() ? series.first(1) : series) {
+    const uint32_t metric = t.series[id].metric;
+    if (std::exchange(last_metric, metric) != metric) metrics.insert(metric);
+  }
+  const auto ids = std::make_shared<const std::vector<uint32_t>>(series.begin(), series.end());
+  const auto column_of = [tables = tables_, ids](std::span<const uint32_t> rows,
+                                                 std::shared_ptr<const Dictionary> dictionary, auto code_of) {
+    LabelColumn column{std::vector<uint32_t>(rows.size()), std::move(dictionary)};
+    std::ranges::transform(
+        rows, column.codes.begin(),
+        [&all = tables->series, id = ids->data(), code_of](uint32_t row) { return code_of(all[id[row]]); });
+    return column;
   };
-  pool != nullptr ? pool->ForEachPiece(series.size(), find_keys) : find_keys(0, series.size());
 
+  // Each reader holds `column_of`, and so may borrow from the tables.
   LabelTable table(series.size());
-  table.Set(std::string(kMetricNameLabel), [names = t.metric_names, keys](std::span<const uint32_t> rows) {
-    return ColumnOf(keys.get(), rows, names, [](SeriesKey key) { return key.metric; });
+  const uint32_t only_metric = metrics.size() == 1 ? last_metric : 0;
+  table.Set(std::string(kMetricNameLabel), [&t, column_of, only_metric](std::span<const uint32_t> rows) {
+    if (only_metric != 0) return LabelColumn{std::vector<uint32_t>(rows.size(), only_metric), t.metric_names};
+    return column_of(rows, t.metric_names, [](SeriesKey key) { return key.metric; });
   });
   const std::shared_lock lock(t.mutex);
   absl::flat_hash_set<std::string_view> names;
@@ -314,15 +308,14 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series, ThreadPool* poo
     names.insert(t.metrics[metric].label_names.begin(), t.metrics[metric].label_names.end());
   }
   for (const std::string_view name : names) {
-    table.Set(std::string(name), [tables = tables_, keys, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
-      const std::shared_lock reading(tables->mutex);
-      return ColumnOf(keys.get(), rows, label->dictionary(),
-                      [label](SeriesKey key) { return label->CodeOf(key.label_set); });
+    table.Set(std::string(name), [&t, column_of, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
+      const std::shared_lock reading(t.mutex);
+      return column_of(rows, label->dictionary(), [label](SeriesKey key) { return label->CodeOf(key.label_set); });
     });
   }
   // Any dictionary serves that no other index has.
-  table.SetIdentity([of_index = t.metric_names, keys](std::span<const uint32_t> rows) {
-    return ColumnOf(keys.get(), rows, of_index, [](SeriesKey key) { return key.label_set; });
+  table.SetIdentity([&t, column_of](std::span<const uint32_t> rows) {
+    return column_of(rows, t.metric_names, [](SeriesKey key) { return key.label_set; });
   });
   return table;
 }

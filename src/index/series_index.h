@@ -59,8 +59,9 @@ class SeriesIndex {
 
   // The series that pass every matcher, ascending. Some that are added meanwhile may be among them.
   std::vector<uint32_t> Select(std::span<const Matcher> matchers, const Interrupt& interrupt = {}) const;
-  // A row for each of `series`. The table keeps the index alive. `pool` may help.
-  LabelTable Labels(std::span<const uint32_t> series, ThreadPool* pool = nullptr) const;
+  // A row for each of `series`. The table keeps the index alive. It is made sooner if all are known to be of one
+  // metric.
+  LabelTable Labels(std::span<const uint32_t> series, bool are_of_one_metric = false) const;
 
  private:
   struct Tables;

@@ -249,11 +249,6 @@ std::optional<int64_t> ParseDateTime(std::string_view text, DateOrder order) {
   return written->time_ms;
 }
 
-std::optional<int64_t> ParseEventTime(std::string_view text, DateOrder order) {
-  const std::optional<int64_t> epoch_ms = ParseEpoch(text);
-  return epoch_ms ? epoch_ms : ParseDateTime(text, order);
-}
-
 std::optional<absl::TimeZone> ParseTimeZone(std::string_view text) {
   if (IsOneOf(text, {"utc", "gmt", "z"})) return absl::UTCTimeZone();
   if (text == "local") return absl::LocalTimeZone();

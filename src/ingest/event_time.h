@@ -36,13 +36,10 @@ std::optional<int64_t> ParseTimeOfDay(std::string_view text);
 // A written time that has an offset, or has no zone and is then UTC.
 std::optional<int64_t> ParseDateTime(std::string_view text, DateOrder order = DateOrder::kUnknown);
 
-// That, or an epoch.
-std::optional<int64_t> ParseEventTime(std::string_view text, DateOrder order = DateOrder::kUnknown);
-
 // An IANA name such as Europe/Berlin, "local", or an offset such as +05:30. Empty if it is none, or not installed.
 std::optional<absl::TimeZone> ParseTimeZone(std::string_view text);
 
-// Why ParseEventTime does not read `text`, and what to write instead.
+// Why `text` is neither such a time nor an epoch, and what to write instead.
 std::string ExplainBadTime(std::string_view text);
 
 }  // namespace kiln::ingest

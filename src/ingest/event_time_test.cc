@@ -12,6 +12,11 @@ namespace {
 
 constexpr int64_t kMs = 1'798'210'805'000;  // 2026-12-25T15:00:05Z
 
+std::optional<int64_t> ParseEventTime(std::string_view text, DateOrder order = DateOrder::kUnknown) {
+  const std::optional<int64_t> epoch_ms = ParseEpoch(text);
+  return epoch_ms ? epoch_ms : ParseDateTime(text, order);
+}
+
 TEST(EventTimeTest, EpochsGoByMagnitudeAndRoundDown) {
   for (const char* text :
        {"1798210805.123", "1798210805.1239", "1798210805123", "1798210805123.9", "1798210805123999", "+1798210805123",

@@ -53,7 +53,7 @@ Grouping Grouping::Merge(std::span<const Grouping> pieces, std::span<const uint3
   std::partial_sum(merged.begins.begin(), merged.begins.end(), merged.begins.begin());
   merged.rows.resize(merged.begins.back());
   // Copying is so quick that a thread must have several pieces to be worth waking.
-  constexpr size_t kPiecesPerTask = 8;
+  constexpr size_t kPiecesPerTask = 16;
   pool.ParallelFor(CeilDiv(pieces.size(), kPiecesPerTask), [&](size_t task) {
     for (size_t i = task * kPiecesPerTask; i < std::min(pieces.size(), (task + 1) * kPiecesPerTask); ++i) {
       for (size_t group = 0, at = first_of_piece[i]; group < pieces[i].groups(); ++group, ++at) {

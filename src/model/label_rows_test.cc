@@ -66,7 +66,7 @@ TEST(LabelRows, GroupsAreTheSameOnSeveralCores) {
     const LabelTable few = RandomTable(random, plain);
     if (few.rows() == 0) continue;
     // Later pieces bring groups that earlier ones lack.
-    std::vector<uint32_t> rows(trial % 2 == 0 ? 2 * kPieceItems : 9 * kPieceItems + 5);
+    std::vector<uint32_t> rows(trial % 2 == 0 ? 2 * kPieceItems : 17 * kPieceItems + 5);
     for (size_t i = 0; i < rows.size(); ++i) rows[i] = random() % (1 + i * few.rows() / rows.size());
     const LabelTable table = few.Take(rows);
     const Grouping expected = table.GroupEqualRows();

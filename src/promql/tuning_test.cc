@@ -47,7 +47,7 @@ TEST_P(LaunchShape, ChangesNoBitOfAnAnswer) {
   for (int i = 0; i < 100; ++i) {
     const Query query = MakeRandomQuery(kTunedFleet.times, tuned.dice).query;
     std::set<std::string> answers;
-    for (const uint64_t windows : {0, 1, 5, 12}) {
+    for (const uint64_t windows : {0, 1, 5, 18}) {
       tuned.tuner->launch.pin().Set(windows);
       answers.insert(tuned.JsonOrError(query));
     }

@@ -1,4 +1,4 @@
-kiln_library(rules
+kiln_library(rules GLUE
   SOURCES alerts.cc evaluation.cc group.cc manager.cc metrics.cc notifier.cc output.cc rule_file.cc sender.cc
           saved_alerts.cc shared_state.cc state_folder.cc status_json.cc templates/builtin_functions.cc templates/format.cc
           templates/prometheus_functions.cc

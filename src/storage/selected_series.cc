@@ -119,6 +119,9 @@ bool TrySelect(const Reading& store, std::span<const compute::Selection> selecti
   moment.selected.clear();
   for (const compute::Selection& selection : selections) {
     SelectedSeries& selected = moment.selected.emplace_back(selection.range);
+    selected.are_of_one_metric = std::ranges::any_of(selection.matchers, [](const Matcher& matcher) {
+      return matcher.name() == kMetricNameLabel && matcher.op() == MatchOp::kEqual;
+    });
     selected.series = moment.index.Select(selection.matchers, budget.interrupt());
     selected.series.erase(std::ranges::lower_bound(selected.series, known), selected.series.end());
     budget.AddSeries(selected.series.size());
@@ -206,8 +209,8 @@ LabelTable JoinedLabels(const ColdSelection& cold, const index::SeriesIndex& ind
 
 }  // namespace
 
-LabelTable SelectedSeries::Labels(const index::SeriesIndex& index, ThreadPool& pool) const {
-  return cold ? JoinedLabels(*cold, index, series) : index.Labels(series, &pool);
+LabelTable SelectedSeries::Labels(const index::SeriesIndex& index) const {
+  return cold ? JoinedLabels(*cold, index, series) : index.Labels(series, are_of_one_metric);
 }
 
 Moment::Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits)

@@ -29,7 +29,7 @@ struct Reading {
 // The rows of one selection: first the series that have samples in Parquet or in live windows, then the others.
 struct SelectedSeries {
   size_t rows() const { return (cold ? cold->runs.size() : 0) + series.size(); }
-  LabelTable Labels(const index::SeriesIndex& index, ThreadPool& pool) const;
+  LabelTable Labels(const index::SeriesIndex& index) const;
 
   TimeRange range;
   std::optional<ColdSelection> cold;
@@ -38,7 +38,8 @@ struct SelectedSeries {
   // The overlay of the rows with open samples, which only the CPU has. Their views name their partition's number plus
   // the number of partitions.
   std::vector<uint64_t> open_patches;
-  bool are_brief = false;  // Whether most have samples in only a small part of the range.
+  bool are_of_one_metric = false;  // Whether the selector names it.
+  bool are_brief = false;          // Whether most have samples in only a small part of the range.
 };
 
 // What some selections pick at one moment, which includes every acknowledged write.

@@ -40,7 +40,7 @@ class StoreSnapshot : public compute::Snapshot {
   compute::Backend& backend() override { return *(gpu_ ? gpu_->backend : cpu_.backend); }
 
   const LabelTable& Labels(size_t selection) override {
-    if (!labels_[selection]) labels_[selection] = moment_.selected[selection].Labels(moment_.index, store_.pool);
+    if (!labels_[selection]) labels_[selection] = moment_.selected[selection].Labels(moment_.index);
     return *labels_[selection];
   }
 

@@ -33,7 +33,7 @@ inline constexpr uint64_t kWindowsBySize = 0;
 
 inline constexpr std::array<KnobFacts, kKnobs> kKnobFacts = {{
     {"crossover_series", 32, {8, 65'536}, {0, UINT32_MAX}},
-    {"launch_windows", kWindowsBySize, {1, 12}, {0, 12}},
+    {"launch_windows", kWindowsBySize, {1, 18}, {0, 18}},
     {"write_wait_us", 0, {0, 2000}, {0, 100'000}},
     {"stream_batch_bytes", 2 << 20, {256 << 10, 8 << 20}, {1, 16 << 20}},
 }};

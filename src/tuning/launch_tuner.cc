@@ -6,7 +6,7 @@
 namespace kiln::tuning {
 namespace {
 
-constexpr auto kLaunchWindows = std::to_array<uint64_t>({1, 2, 3, 5, 8, 12});
+constexpr auto kLaunchWindows = std::to_array<uint64_t>({1, 2, 3, 5, 8, 12, 18});
 static_assert(kLaunchWindows.front() == FactsOf(Knob::kLaunchWindows).tuned.min &&
               kLaunchWindows.back() == FactsOf(Knob::kLaunchWindows).tuned.max);
 

@@ -195,7 +195,7 @@ TEST(LaunchTuner, FindsEachScansShapeWhateverSlowsTheCard) {
       Account account;
       for (int i = 0; i < 4000; ++i) {
         const uint64_t windows = tuner.Choose(scans[i % 2]);
-        ASSERT_TRUE(windows >= 1 && windows <= 12);
+        ASSERT_TRUE(windows >= 1 && windows <= 18);
         const double cost = slowdown * (1 + std::abs(std::log(static_cast<double>(windows) / best_windows[i % 2])));
         tuner.Record(scans[i % 2], windows, noise.On(cost));
         account.Add(cost, slowdown);
@@ -335,7 +335,7 @@ double LaunchFlood(int seed, std::optional<uint64_t> pin, bool sees_others) {
 TEST(LaunchTuner, DoesNotCrowdOutOthersInAFlood) {
   for (int seed = 0; seed < kFloodSeeds; ++seed) {
     const double tuned = LaunchFlood(seed, std::nullopt, true);
-    for (const uint64_t pin : {0, 1, 2, 3, 5, 8, 12}) EXPECT_LT(tuned, 1.1 * LaunchFlood(seed, pin, true)) << seed;
+    for (const uint64_t pin : {0, 1, 2, 3, 5, 8, 12, 18}) EXPECT_LT(tuned, 1.1 * LaunchFlood(seed, pin, true)) << seed;
     EXPECT_GT(LaunchFlood(seed, std::nullopt, false), 1.1 * tuned) << "by each scan's own time, with seed " << seed;
   }
 }

@@ -59,17 +59,25 @@ class CudaGrid {
   }
 
   void MapByBlocks(const CutoffJob& job, const uint32_t* groups, size_t count, uint32_t steps) {
-    Launch(CutoffKernel, count * steps, kBlockThreads, job, groups, steps);
+    // Blocks that are too few to fill the card are as large as can be.
+    Launch(CutoffKernel, count * steps, count * steps < kFewBlocks ? kBlockThreadsMax : kBlockThreads, job, groups,
+           steps);
   }
 
  private:
+  static constexpr size_t kFewBlocks = 128;
+  // A card starts all blocks of a launch before any of the next, so small ones go ahead. Writes are more urgent still.
+  static constexpr size_t kSmallLaunchBlocksMax = 8 << 10;
+  static constexpr int kSmallLaunchPriority = -1;
+
   template <typename Kernel, typename... Arguments>
   void Launch(Kernel kernel, size_t blocks, uint32_t threads, const Arguments&... arguments) {
     if (blocks == 0) return;  // An empty grid is a launch error.
     KILN_CHECK(blocks <= INT32_MAX);
-    const cudaStream_t stream = stream_->Use();
-    kernel<<<blocks, threads, 0, stream>>>(arguments...);
-    KILN_CUDA_CHECK(cudaGetLastError());
+    cudaLaunchAttribute priority = {cudaLaunchAttributePriority};
+    priority.val.priority = blocks <= kSmallLaunchBlocksMax ? kSmallLaunchPriority : 0;
+    const cudaLaunchConfig_t config = {static_cast<uint32_t>(blocks), threads, 0, stream_->Use(), &priority, 1};
+    KILN_CUDA_CHECK(cudaLaunchKernelEx(&config, kernel, arguments...));
   }
 
   std::unique_ptr<gpu::QueryStream> stream_;

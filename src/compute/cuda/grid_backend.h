@@ -243,7 +243,7 @@ class GridBackend : public MappingBackend<Grid> {
                      GridStatus* status) {
     constexpr bool kHasState = !std::is_same_v<State, NoState>;
     const TileJob<ScannedCells<State>> whole = {
-        {view, call}, ScanTiling::For(rows, call.windows.steps, kHasState ? spec.tile_steps : 1)};
+        {view, call}, ScanTiling::For(rows, call.windows.steps, spec.tile_steps, ScannedCells<State>::kStepsMax)};
     return FillByTiles(whole, spec, status, [&](TileJob<ScannedCells<State>> job) {
       size_t blocks = size_t{job.tiling.bands()} * job.tiling.tiles;
       std::shared_ptr<Tile> listed;
@@ -285,9 +285,9 @@ class GridBackend : public MappingBackend<Grid> {
     const auto states = Base::template New<State>(size_t{batch} * pane_count);
     const auto suffixes = Base::template New<State>(size_t{batch} * steps);
     const auto cells = Base::template New<double>(size_t{batch} * steps);
-    const TileJob<SweptCells> whole = {{{cells.get(), batch}}, ScanTiling::For(rows, steps, kTileStepsMax)};
+    const TileJob<SweptCells> whole = {{{cells.get(), batch}}, ScanTiling::For(rows, steps, 0, SweptCells::kStepsMax)};
     return FillByTiles(whole, spec, status, [&](TileJob<SweptCells> job) {
-      ScanTiling by_panes = ScanTiling::For(batch, pane_count, spec.tile_steps);
+      ScanTiling by_panes = ScanTiling::For(batch, pane_count, spec.tile_steps, kTileStepsMax);
       by_panes.positions = rows;
       by_panes.rows = job.tiling.rows;
       for (uint32_t first = 0; first < rows; first += batch) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "compute/cuda/cell_jobs.h"
 #include "compute/cuda/fold_job.h"
@@ -11,14 +10,8 @@
 // The kernels are thin: all that they compute is in the jobs, which the host can run too.
 namespace kiln::compute {
 
-// A scan gains more from keeping its state in registers than from more warps.
-template <typename Cells>
-inline constexpr int kScanBlocksPerSm = 8;
-template <>
-inline constexpr int kScanBlocksPerSm<ScannedCells<SumState>> = 6;
-template <>
-inline constexpr int kScanBlocksPerSm<ScannedCells<MomentState>> = 4;
 inline constexpr int kScanSharedPercent = 25;
+inline constexpr uint32_t kBlockThreadsMax = 1024;
 
 // Called by whole warps. Integer atomics do not disturb repeatability.
 __device__ inline void Report(uint32_t samples, uint64_t* total) {
@@ -33,9 +26,9 @@ __device__ inline void Report(ThreadCounts counts, GridStatus* status) {
 }
 
 template <typename Cells>
-__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<Cells>)
+__global__ void __launch_bounds__(kScanThreads, Cells::kBlocksPerSm)
     TileKernel(const __grid_constant__ TileJob<Cells> job) {
-  __shared__ CellTile tile;
+  __shared__ TileLine tile[Cells::kStepsMax];
   ThreadCounts counts;
   job.FillColumn(job.first_block + blockIdx.x, threadIdx.x, tile, counts);
   __syncthreads();
@@ -44,7 +37,7 @@ __global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<Cells>)
 }
 
 template <typename State>
-__global__ void __launch_bounds__(kScanThreads, kScanBlocksPerSm<ScannedCells<State>>)
+__global__ void __launch_bounds__(kScanThreads, ScannedCells<State>::kBlocksPerSm)
     PaneKernel(const __grid_constant__ PaneJob<State> job) {
   ThreadCounts counts;
   job.ScanRow(blockIdx.x, threadIdx.x, counts);
@@ -69,9 +62,9 @@ __global__ void __launch_bounds__(kBlockThreads)
 
 // A block finds the cutoff of one large group at one step, a byte at a time from the top: it counts the ranks that
 // share the bytes found so far by their next byte, and stops as soon as the k-th rank is the last of its bucket.
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreadsMax)
     CutoffKernel(const __grid_constant__ CutoffJob job, const uint32_t* groups, uint32_t steps) {
-  static_assert(kBlockThreads == 256, "a thread clears each bucket");
+  static_assert(kBlockThreads >= 256, "a thread clears each bucket");
   __shared__ uint32_t buckets[256];
   const uint32_t group = groups[blockIdx.x / steps];
   const uint32_t step = blockIdx.x % steps;
@@ -80,10 +73,10 @@ __global__ void __launch_bounds__(kBlockThreads)
   uint32_t wanted = min(job.k[step], end - begin);
   Rank cutoff = 0;
   for (int shift = kRankBits - 8; wanted > 0; shift -= 8) {
-    buckets[threadIdx.x] = 0;
+    if (threadIdx.x < 256) buckets[threadIdx.x] = 0;
     __syncthreads();
 #pragma unroll 4
-    for (uint32_t at = begin + threadIdx.x; at < end; at += kBlockThreads) {
+    for (uint32_t at = begin + threadIdx.x; at < end; at += blockDim.x) {
       const Rank bucket = (job.RankAt(at, step) >> shift) - (cutoff >> shift);
       if (bucket < 256) atomicAdd(&buckets[static_cast<uint32_t>(bucket)], 1);
     }

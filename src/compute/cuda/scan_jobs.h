@@ -43,8 +43,8 @@ struct ScanTiling {
   const Tile* listed = nullptr;    // By block; null if there is a block for every tile.
 
   // `tile_steps` is as ScanSpec has it.
-  static ScanTiling For(uint32_t positions, uint32_t steps, uint32_t tile_steps) {
-    const uint32_t most = tile_steps == 0 ? TileStepsBySize(positions, steps) : std::min(tile_steps, +kTileStepsMax);
+  static ScanTiling For(uint32_t positions, uint32_t steps, uint32_t tile_steps, uint32_t tile_steps_max) {
+    const uint32_t most = std::min(tile_steps == 0 ? TileStepsBySize(positions, steps) : tile_steps, tile_steps_max);
     const uint32_t tiles = CeilDiv(steps, most);
     return {positions, steps, CeilDiv(steps, tiles), tiles};
   }
@@ -59,18 +59,16 @@ struct ScanTiling {
 };
 
 // A block's results in shared memory, by step and thread. The padding spreads a column over the banks.
-struct CellTile {
-  double cells[kTileStepsMax][kScanThreads + 1];
-};
+using TileLine = double[kScanThreads + 1];
 
 // One thread's cells of a tile.
 struct TileColumn {
-  CellTile& tile;
+  TileLine* tile;
   uint32_t thread;
   uint32_t first_step;
   uint32_t end_step;
 
-  KILN_HOST_DEVICE double& operator[](uint32_t step) const { return tile.cells[step - first_step][thread]; }
+  KILN_HOST_DEVICE double& operator[](uint32_t step) const { return tile[step - first_step][thread]; }
 };
 
 // Has `Cells` fill each tile, and aggregates it, with nothing but totals leaving the block.
@@ -87,14 +85,14 @@ struct TileJob {
   SliceOutput output = {};
   uint32_t first_block = 0;  // Of this launch.
 
-  KILN_HOST_DEVICE void FillColumn(uint32_t block, uint32_t thread, CellTile& tile, ThreadCounts& counts) const {
+  KILN_HOST_DEVICE void FillColumn(uint32_t block, uint32_t thread, TileLine* tile, ThreadCounts& counts) const {
     const auto [band, first_step, end_step] = tiling.TileOf(block);
     const uint32_t position = band * kScanThreads + thread;
     if (position < tiling.positions) cells.Fill(tiling, position, {tile, thread, first_step, end_step}, counts);
   }
 
   // Folds in row order and with no atomics, so that an answer repeats.
-  KILN_HOST_DEVICE void FoldSlices(uint32_t block, uint32_t thread, const CellTile& tile) const {
+  KILN_HOST_DEVICE void FoldSlices(uint32_t block, uint32_t thread, const TileLine* tile) const {
     const auto [band, first_step, end_step] = tiling.TileOf(block);
     const uint32_t base = band * kScanThreads;
     const bool grouped = slice_begins != nullptr;
@@ -106,7 +104,7 @@ struct TileJob {
       const uint32_t begin = grouped ? slice_begins[slice] : slice;
       const uint32_t count = grouped ? slice_begins[slice + 1] - begin : 1;
       output.Put(aggregation, slice, first_step + i % steps,
-                 Accumulator::Of(aggregation, &tile.cells[i % steps][begin - base], count));
+                 Accumulator::Of(aggregation, &tile[i % steps][begin - base], count));
     }
   }
 };
@@ -114,6 +112,11 @@ struct TileJob {
 // The cells of windows that need no sweeps, straight from the chunks.
 template <typename State>
 struct ScannedCells {
+  // A scan gains more from keeping its state in registers than from more warps. The tiles of a multiprocessor's blocks
+  // share 64 KiB, since a scan needs all the rest as its L1.
+  static constexpr int kBlocksPerSm = std::is_same_v<State, MomentState> ? 4 : std::is_same_v<State, SumState> ? 6 : 8;
+  static constexpr uint32_t kStepsMax = std::is_same_v<State, NoState> ? 1 : kBlocksPerSm < 8 ? kTileStepsMax : 12;
+
   ScanView view;
   WindowCall call;
 
@@ -122,7 +125,7 @@ struct ScannedCells {
     const uint32_t row = tiling.RowAt(position);
     const uint32_t first = column.first_step;
     if constexpr (std::is_same_v<State, NoState>) {
-      column[first] = WholeWindow<ScalarKernels>(view, row, call[first]).Scan(counts);  // Its tiles have one step.
+      column[first] = WholeWindow<ScalarKernels>(view, row, call[first]).Scan(counts);
     } else {
       // The rare recomputations wait until the end: a call inside the scan would cost it registers.
       uint32_t unsure = 0;

@@ -62,18 +62,21 @@ struct SweepJob {
 };
 
 struct SweptCells {
+  static constexpr int kBlocksPerSm = 16;
+  static constexpr uint32_t kStepsMax = 16;
+
   Table<double> cells;
   uint32_t first_position;
 
   KILN_HOST_DEVICE void Fill(const ScanTiling& /*tiling*/, uint32_t position, TileColumn column,
                              ThreadCounts& /*counts*/) const {
-    double loaded[kTileStepsMax];  // So that the loads are in flight together.
+    double loaded[kStepsMax];  // So that the loads are in flight together.
     KILN_UNROLL
-    for (uint32_t i = 0; i < kTileStepsMax; ++i) {
+    for (uint32_t i = 0; i < kStepsMax; ++i) {
       loaded[i] = cells[std::min(column.first_step + i, column.end_step - 1)][position - first_position];
     }
     KILN_UNROLL
-    for (uint32_t i = 0; i < kTileStepsMax; ++i) column[column.first_step + i] = loaded[i];
+    for (uint32_t i = 0; i < kStepsMax; ++i) column[column.first_step + i] = loaded[i];
   }
 };
 

@@ -54,6 +54,17 @@ struct VectorKernels : ScalarKernels {
     return bases + hn::ReduceSum(kWords, remainders);
   }
 
+  static uint64_t SumSquares(const codec::Group& group, uint64_t mask) {
+    auto products = hn::Zero(kWords);
+    uint64_t squares = 0;
+    for (int k = group.width - 1; k >= 0; --k) {
+      const uint64_t ones = group.planes[k] & mask;
+      products = hn::ShiftLeft<2>(hn::Add(products, Weigh(group.PlanesAbove(k), ones)));
+      squares = 4 * squares + codec::CountBits(ones);
+    }
+    return squares + hn::ReduceSum(kWords, products);
+  }
+
   static uint64_t Remainder(const codec::Group& group, int position) {
     const auto bit = hn::Set(kWords, uint64_t{1} << position);
     uint64_t remainder = 0;
