@@ -74,7 +74,8 @@ Results Run(const Options& options);
 // Each ends with a newline.
 std::string FormatTable(const Results& results);
 std::string FormatJson(const Results& results);
-// An SVG image with a bar for the median time of each row that names its back end.
+// An SVG image with a bar for the median time of each row that names its back end. If a suite compares programs,
+// it shows only that one.
 std::string FormatPlot(const Results& results);
 
 }  // namespace kiln::bench

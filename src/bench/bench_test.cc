@@ -239,13 +239,15 @@ TEST(BenchTest, Formats) {
 
 TEST(BenchTest, PlotsTimesOnALogarithmicScale) {
   const std::string svg = FormatPlot({"a <CPU>",
-                                      {{"peer", "topk", "", "kiln", {0.01}},
+                                      {{"fleet", "join", "", "cuda", {5}},
+                                       {"peer", "topk", "", "kiln", {0.01}},
                                        {"peer", "topk", "", "duckdb", {0.1}},
                                        {"peer", "size", "", "kiln", {}}}});
   EXPECT_THAT(svg, testing::ContainsRegex(R"(>kiln<[^/]*/text>.<rect[^>]* width="250"[^>]*><text[^>]*>10 ms<)"));
   EXPECT_THAT(svg, testing::ContainsRegex(R"(>duckdb<[^/]*/text>.<rect[^>]* width="500"[^>]*><text[^>]*>100 ms<)"));
   EXPECT_THAT(svg, HasSubstr("a &lt;CPU>"));
   EXPECT_THAT(svg, testing::Not(HasSubstr("peer size")));
+  EXPECT_THAT(svg, testing::Not(HasSubstr("fleet join")));
 }
 
 }  // namespace

@@ -36,7 +36,9 @@ std::string FormatPlot(const Results& results) {
   std::vector<const Row*> rows;
   double lowest = HUGE_VAL;  // Powers of ten.
   double highest = -HUGE_VAL;
+  const auto compared = std::ranges::find_if(results.rows, IsOtherProgram, &Row::backend);
   for (const Row& row : results.rows) {
+    if (compared != results.rows.end() && row.suite != compared->suite) continue;
     if (row.backend.empty() || row.seconds.empty() || row.MedianSeconds() <= 0) continue;
     rows.push_back(&row);
     lowest = std::min(lowest, std::ceil(std::log10(row.MedianSeconds())) - 1);
@@ -68,7 +70,7 @@ std::string FormatPlot(const Results& results) {
       "\n",
       kPlotWidth, y + 12);
   svg += SvgText(12, 20, "start", "Time to the answer, on a logarithmic scale. Shorter is better.");
-  svg += SvgText(12, 37, "start", results.hardware);
+  svg += SvgText(12, 37, "start", results.hardware.substr(0, results.hardware.find(", as ")));
   for (int decade = 0; lowest + decade <= highest; ++decade) {
     const double x = x_of(lowest + decade);
     svg += fmt::format(R"(<path d="M{:.0f} {}V{}" stroke="#ddd"/>)", x, kBarsTop, y);

@@ -74,7 +74,7 @@ Command BenchCommand() {
               {"loader", "PROGRAM", "Feeds the suite `peer` in place of the simulator"},
               {"duckdb", "PROGRAM", "DuckDB's shell, for the suite `peer` to compare with too"},
               {"clickhouse", "PROGRAM", "The same for ClickHouse, which is run as `PROGRAM local`"},
-              {"plot", "FILE", "Also draws the times, as SVG"},
+              {"plot", "FILE", "Also draws the times, as SVG; with `peer`, only its own"},
               {"format", "table|json", "How to print the results", "table"},
           },
       .run = Bench,
