@@ -126,7 +126,7 @@ TEST_P(ScanTest, QuantilesOfLongWindowsAreThoseOfTheSortedValues) {
   for (int i = 0; i < 60; ++i) AddSeries(codec::RandomSamples(random, kSamples, 0, 200));
   // Ties on both sides of a rank, neighbouring doubles, hundreds of magnitudes, and values that only fall.
   AddEachSecond(0, kSamples, [](int i) { return i % 2; });
-  AddEachSecond(0, kSamples, [](int i) { return i / 700 * 0.5; });
+  AddEachSecond(0, kSamples, [](int i) { return std::floor(i / 700.0) / 2; });
   AddEachSecond(0, kSamples, [&](int) { return FromBits(BitsOf(M_PI) + random() % 5); });
   AddEachSecond(0, kSamples, [&](int) { return FromBits(random() % 3) * (random() % 2 == 0 ? 1 : -1); });
   AddEachSecond(0, kSamples, [&](int i) { return std::ldexp(i % 3 - 1.25, static_cast<int>(random() % 2090) - 1070); });

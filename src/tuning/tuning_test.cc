@@ -418,9 +418,9 @@ TEST(Pins, AreRead) {
   EXPECT_EQ(parse({}), Pins());
   EXPECT_THAT(parse({"launch_windows=8", "all", "write_wait_us=50"}), ElementsAre(32, 8, 50, 2 << 20));
   EXPECT_THAT(parse({"crossover_series"}), ElementsAre(32, std::nullopt, std::nullopt, std::nullopt));
-  for (const std::string value : {"13", "", "-1", "2x", "1.5", "99999999999999999999"}) {
+  for (const std::string value : {"19", "", "-1", "2x", "1.5", "99999999999999999999"}) {
     EXPECT_THAT([&] { parse({"launch_windows=" + value}); },
-                testing::ThrowsMessage<Error>(HasSubstr("from 0 to 12, not '" + value)));
+                testing::ThrowsMessage<Error>(HasSubstr("from 0 to 18, not '" + value)));
   }
   EXPECT_THAT([&] { parse({"all=1"}); }, testing::ThrowsMessage<Error>(HasSubstr("any of crossover_series")));
 }

@@ -55,7 +55,7 @@ class GridBackend : public MappingBackend<Grid> {
     const bool by_panes = NeedsSweeps(spec.function, spec.windows);
 
     const auto status = NewStatus();
-    const Matrix matrix = WithState(spec.function, spec.windows, [&]<typename State>(State /*empty*/) {
+    Matrix matrix = WithState(spec.function, spec.windows, [&]<typename State>(State /*empty*/) {
       if constexpr (!std::is_same_v<State, NoState>) {
         if (by_panes) return ScanByPanes<State>(view, rows, call, spec, status.get());
       }
