@@ -34,9 +34,8 @@ struct MomentState {
             .yy = (run.yy - run.y * mean_dy) * unit * unit};
   }
 
-  // If so, the sum of their squares fits in 64 bits.
-  KILN_HOST_DEVICE static bool HasSmallCodes(const codec::Chunk& chunk) {
-    return chunk.encoding == codec::Encoding::kDecimal && (chunk.max - chunk.min) >> chunk.shift < (1 << 26);
+  KILN_HOST_DEVICE static bool HasCodesWithin(int bits, const codec::Chunk& chunk) {
+    return chunk.encoding == codec::Encoding::kDecimal && (chunk.max - chunk.min) >> chunk.shift < (1 << bits);
   }
 
   // The sums of y, counted from the decimal `first`, with nothing unpacked. They are exact until they become doubles.
@@ -66,7 +65,7 @@ struct MomentState {
                                   int end) {
     const bool timed = FitsLine(function);
     const double unit = reader.Scale(1);
-    if (!timed && HasSmallCodes(reader.chunk())) {
+    if (!timed && HasCodesWithin(Kernels::kSquaredBitsMax, reader.chunk())) {
       const int64_t first = reader.DecimalAt(begin);
       return Merge(function, OfRun(SumPlanes(reader, begin, end, first), 0, reader.Scale(first), unit));
     }

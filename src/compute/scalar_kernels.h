@@ -20,6 +20,9 @@ struct RunSums {
 
 // The inner loops of the window states, as a GPU thread runs them. The SIMD back end overrides them.
 struct ScalarKernels : codec::WordPlanes {
+  // Codes up to this wide are squared on their planes. The sum of a chunk's squares then fits in 64 bits.
+  static constexpr int kSquaredBitsMax = 26;
+
   // These two take values of a summarized chunk.
   KILN_HOST_DEVICE static CompensatedSum SumFloats(codec::Floats floats, int begin, int end) {
     CompensatedSum total;

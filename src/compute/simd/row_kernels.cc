@@ -33,6 +33,8 @@ hn::Mask<hn::ScalableTag<double>> IsAbsentLane(Doubles cells) {
 struct VectorKernels : ScalarKernels {
   // The baseline's two lanes are slower at counting bits than the scalar instruction.
 #if HWY_TARGET != HWY_STATIC_TARGET
+  static constexpr int kSquaredBitsMax = 8;  // Vectors unpack wider codes in less time.
+
   static hn::Vec<decltype(kWords)> Weigh(const codec::Group& group, uint64_t mask) {
     auto sums = hn::Zero(kWords);
     for (int k = 0; k < group.width; k += kLanes) {
@@ -52,17 +54,6 @@ struct VectorKernels : ScalarKernels {
       remainders = hn::Add(remainders, Weigh(group, mask));
     });
     return bases + hn::ReduceSum(kWords, remainders);
-  }
-
-  static uint64_t SumSquares(const codec::Group& group, uint64_t mask) {
-    auto products = hn::Zero(kWords);
-    uint64_t squares = 0;
-    for (int k = group.width - 1; k >= 0; --k) {
-      const uint64_t ones = group.planes[k] & mask;
-      products = hn::ShiftLeft<2>(hn::Add(products, Weigh(group.PlanesAbove(k), ones)));
-      squares = 4 * squares + codec::CountBits(ones);
-    }
-    return squares + hn::ReduceSum(kWords, products);
   }
 
   static uint64_t Remainder(const codec::Group& group, int position) {
