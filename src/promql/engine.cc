@@ -65,7 +65,7 @@ uint64_t CountPoints(compute::Backend& backend, const compute::Matrix& values) {
 // Where the answer is one scan's rows, a part of them can show that it is too large, without a matrix for all. Rows may
 // be sparse, so their number alone cannot.
 void RefuseLargeAnswerEarly(const Context& context, const Plan& plan) {
-  constexpr uint64_t kTileCells = 1 << 22;
+  constexpr uint64_t kTileCells = 1 << 21;  // Counting their points takes up to as much memory again.
   const auto* scan = plan.operations.size() == 1 ? std::get_if<ScanOp>(plan.operations.data()) : nullptr;
   if (scan == nullptr || scan->aggregate || scan->subquery || scan->is_pinned) return;
   const uint64_t rows = context.snapshot.Labels(scan->request.selection).rows();
