@@ -10,6 +10,13 @@ namespace {
 
 int64_t Below(std::mt19937_64& random, int64_t limit) { return static_cast<int64_t>(random() % limit); }
 
+// The standard distributions need long doubles, which a library that carries stale markers cannot have.
+double Around(std::mt19937_64& random, double mean) {
+  double sum = 0;
+  for (int i = 0; i < 3; ++i) sum += std::ldexp(static_cast<double>(random() >> 11), -52) - 1;
+  return mean + sum;
+}
+
 void AddTimes(std::mt19937_64& random, size_t count, int64_t period_ms, int64_t& time_ms, Samples& samples) {
   const int64_t shape = Below(random, 4);
   for (size_t i = 0; i < count; ++i) {
@@ -25,16 +32,16 @@ void AddValues(std::mt19937_64& random, size_t count, Samples& samples) {
   const int64_t spread = int64_t{1} << Below(random, Below(random, 4) == 0 ? 50 : 18);
   const int64_t unit = spread < (1 << 20) && Below(random, 5) == 0 ? int64_t{1} << Below(random, 21) : 1;
   int64_t level = Below(random, 4) == 0 ? -Below(random, spread) : Below(random, int64_t{1} << Below(random, 31));
-  std::normal_distribution<double> normal(shape == 7 ? 0 : 10);
-  const double constant = Below(random, 2) == 0 ? normal(random) : static_cast<double>(level) / power;
+  const double mean = shape == 7 ? 0 : 10;
+  const double constant = Below(random, 2) == 0 ? Around(random, mean) : static_cast<double>(level) / power;
   for (size_t i = 0; i < count; ++i) {
     if (shape == 2 && Below(random, 150) == 0) level = Below(random, int64_t{1} << 30);
     if (shape == 3 || shape == 4) level += Below(random, 1 + spread / 1024) + spread / 512;
     if (shape == 4 && Below(random, 200) == 0) level = Below(random, 5);
     double value = static_cast<double>((level + (shape <= 2 ? Below(random, spread) : 0)) * unit) / power;
     if (shape == 5) value = constant;
-    if (shape == 6) value = static_cast<float>(normal(random));
-    if (shape >= 7) value = normal(random);
+    if (shape == 6) value = static_cast<float>(Around(random, mean));
+    if (shape >= 7) value = Around(random, mean);
     samples.values.push_back(value);
   }
 }
