@@ -19,6 +19,12 @@ struct CompensatedSum {
     sum = next;
   }
 
+  // Exactly, so that the mean of a constant is that constant.
+  KILN_HOST_DEVICE void AddProduct(double value, double times) {
+    const double product = value * times;
+    Merge({product, std::fma(value, times, -product)});
+  }
+
   KILN_HOST_DEVICE void Merge(const CompensatedSum& other) {
     error += other.error;
     Add(other.sum);

@@ -127,16 +127,8 @@ struct TransitionState {
     TransitionState part = {reader.Scale(reader.DecimalAt(begin)), reader.Scale(reader.DecimalAt(end - 1))};
     const bool resets = function == WindowFunction::kResets;
     if (!reader.flat() && !(resets && reader.chunk().Has(codec::Chunk::kAscending))) {
-      const bool holds_differences = reader.chunk().encoding == codec::Encoding::kDelta;
       reader.column().ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) {
-        uint64_t before = ~uint64_t{0};  // The positions that a transition follows.
-        if (!holds_differences) {
-          before = resets ? Kernels::Falls(group) : Kernels::Differs(group);
-        } else if (group.base == 0) {
-          const int64_t zero = 0;
-          Kernels::template FindAbove<1>(group, &zero, &before);
-          before >>= 1;
-        }
+        const uint64_t before = resets ? Kernels::Falls(group) : BeforeChanges(reader, group);
         part.transitions += codec::CountBits(before & mask & (mask >> 1));
       });
       KILN_NO_UNROLL

@@ -44,6 +44,13 @@ enum class WindowFunction : uint8_t {
   kDelta,
   kChanges,
   kResets,
+  // These pass over NaN, and values below `first` or above `second`. The first step's hold for all.
+  kMeanWithin,
+  kMinWithin,
+  kMaxWithin,
+  kLastWithin,
+  kCountOutside,   // Counts them.
+  kShareWithBits,  // Of the values from 0 to `second`, those that have one of the bits of `first`.
   kVariance,
   kDeviation,
   kSlope,
@@ -53,13 +60,6 @@ enum class WindowFunction : uint8_t {
   kSmoothing,  // With the smoothing factor `first` and the trend factor `second`.
   kMinTime,
   kMaxTime,
-  // These pass over NaN, and values below `first` or above `second`.
-  kMeanWithin,
-  kMinWithin,
-  kMaxWithin,
-  kLastWithin,
-  kCountOutside,   // Counts them.
-  kShareWithBits,  // Of the values from 0 to `second`, those that have one of the bits of `first`.
 };
 
 // A function's scalar arguments at one step.
@@ -136,7 +136,8 @@ struct Steps {
 };
 
 // Window i holds the samples with End(i) - range_ms < time <= End(i). All of these lie within kQueryMsMax of zero, and
-// `step_ms`, `range_ms` and `steps` are positive. Only for a function with arguments may `step_ms` be 0.
+// `step_ms`, `range_ms` and `steps` are positive. Only for a function of PromQL that takes arguments may `step_ms` be
+// 0.
 struct Windows {
   int64_t first_end_ms = 0;
   int64_t step_ms = 1;

@@ -147,6 +147,55 @@ TEST_P(ScanTest, QuantilesOfLongWindowsAreThoseOfTheSortedValues) {
   }
 }
 
+double SiftedPlainly(WindowFunction function, Arguments arguments, std::vector<double> values) {
+  using enum WindowFunction;
+  const size_t all = values.size();
+  const double min = function == kShareWithBits ? 0 : arguments.first;
+  std::erase_if(values, [&](double value) { return !(value >= min && value <= arguments.second); });
+  if (function == kCountOutside) return all == 0 ? Absent() : static_cast<double>(all - values.size());
+  if (values.empty()) return Absent();
+  if (function == kMinWithin) return std::ranges::min(values);
+  if (function == kMaxWithin) return std::ranges::max(values);
+  if (function == kLastWithin) return values.back();
+  const auto bits = static_cast<uint64_t>(std::fabs(arguments.first));
+  double sum = 0;
+  for (const double value : values) sum += function == kMeanWithin ? value : (static_cast<uint64_t>(value) & bits) != 0;
+  return sum / static_cast<double>(values.size());
+}
+
+TEST_P(ScanTest, SiftingFunctionsPassOverExactlyTheValuesOutsideTheirBounds) {
+  using enum WindowFunction;
+  constexpr int kSamples = 3000;
+  for (int i = 0; i < 60; ++i) AddSeries(codec::RandomSamples(random, kSamples, 0, 200));
+  // Flags in runs of every length, with garbage among them, and counters that stand still or leave the bounds.
+  for (const int run : {1, 3, 63, 64, 65, 700}) {
+    double flags = 0;
+    AddEachSecond(0, kSamples, [&](int i) { return i % run == 0 ? flags = static_cast<double>(random() % 9) : flags; });
+    AddEachSecond(0, kSamples, [&](int i) {
+      return random() % 300 == 0 ? NAN : i / run % 5 == 0 ? 0x7ffffff0 : i / run % 8;
+    });
+    AddEachSecond(0, kSamples, [&](int i) { return i / run; });
+  }
+  for (const WindowFunction function :
+       {kMeanWithin, kMinWithin, kMaxWithin, kLastWithin, kCountOutside, kShareWithBits}) {
+    for (const Windows windows :
+         {Windows{9'500, 70'000, 70'000, 44}, {0, 1'400'000, 1'300'000, 4}, {0, 170'000, 900'000, 20}}) {
+      for (const Arguments bounds : {Arguments{2, 6}, {5, 1000}, {function == kShareWithBits ? 1 : -1e9, 1e9}}) {
+        const std::vector<Arguments> arguments(windows.steps, bounds);
+        const auto cells = Scan({.function = function, .windows = windows, .arguments = arguments});
+        for (size_t i = 0; i < cells.size(); ++i) {
+          const double expected =
+              SiftedPlainly(function, bounds, ValuesIn(i / windows.steps, windows[i % windows.steps]));
+          const double slack = function == kMeanWithin ? 1e-13 * bounds.second : 0;
+          ASSERT_TRUE(IsAbsent(expected) ? IsAbsent(cells[i]) : std::fabs(cells[i] - expected) <= slack)
+              << cells[i] << " for " << expected << " in row " << i / windows.steps << ", step " << i % windows.steps
+              << ", function " << static_cast<int>(function) << ", " << windows.range_ms << ", " << bounds.first;
+        }
+      }
+    }
+  }
+}
+
 TEST_P(ScanTest, SumsAndMaximaAreExactAtEveryWidthOfPlanes) {
   for (int width = 1; width <= 40; ++width) {
     const auto noise = [&] { return static_cast<double>(random() >> (64 - width)); };

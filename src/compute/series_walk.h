@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "base/host_device.h"
 #include "codec/chunk.h"
@@ -37,21 +38,16 @@ KILN_HOST_DEVICE inline Run RunFrom(const uint64_t* words, Run run, int64_t time
 }
 
 // Calls `visit(chunk, words)` for each chunk of `run` that overlaps `range`, oldest first.
-// Returns whether the run reaches the end of the range.
 template <typename Visit>
-KILN_HOST_DEVICE bool ForEachChunkOfRun(const uint64_t* words, Run run, TimeRange range, Visit&& visit) {
-  const codec::Chunk* directory = DirectoryAt(words, run.directory);
-  const uint32_t end = run.chunks + (run.page_samples == 0 ? 0 : 1);
-  uint32_t index = FirstWhere(0, run.chunks, [&](uint32_t i) { return directory[i].last_ms() >= range.min_ms; });
-  KILN_NO_UNROLL
-  for (; index < end; ++index) {
-    const codec::Chunk chunk =
-        index < run.chunks ? directory[index] : codec::PageAsChunk(words, run.page, run.page_samples);
-    if (chunk.first_ms > range.max_ms) return true;
-    if (chunk.last_ms() >= range.min_ms) visit(chunk, words);
-    if (chunk.last_ms() >= range.max_ms) return true;
+void ForEachChunkOfRun(const uint64_t* words, Run run, TimeRange range, Visit&& visit) {
+  run = RunFrom(words, run, range.min_ms);
+  for (const codec::Chunk& chunk : std::span(DirectoryAt(words, run.directory), run.chunks)) {
+    if (chunk.first_ms > range.max_ms) return;
+    visit(chunk, words);
   }
-  return false;
+  if (run.page_samples == 0) return;
+  const codec::Chunk page = codec::PageAsChunk(words, run.page, run.page_samples);
+  if (range.Overlaps({page.first_ms, page.last_ms()})) visit(page, words);
 }
 
 // Shows the samples of one series in a range, each once and oldest first, wherever they lie. It is a cursor so that a

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "compute/backend.h"
+#include "compute/scan_input.h"
 
 namespace kiln::compute {
 
@@ -17,6 +18,9 @@ KILN_HOST_DEVICE constexpr Aggregation StateOf(Aggregation aggregation) {
 // A back end as storage sees it: it can also put together what several shards have scanned.
 class ShardBackend : public Backend {
  public:
+  // A hint that the next scan is of these, which stay until then. Their copy can so overlap the host's work.
+  virtual void SendAhead(std::span<const SeriesView> /*series*/) {}
+
   // Its cells are undefined. PutRows may fill them; so may another stream, after Wait.
   virtual Matrix Reserve(size_t rows, uint32_t steps) = 0;
   // Copies row i of `part` to row `places[i]` of `whole`.

@@ -7,7 +7,6 @@
 #include "compute/change_states.h"
 #include "compute/moment_state.h"
 #include "compute/series_walk.h"
-#include "compute/sifted_window.h"
 #include "compute/window_quantile.h"
 
 namespace kiln::compute {
@@ -23,8 +22,14 @@ class WholeWindow {
   // For the functions that WithState gives no state.
   template <typename Counts>
   KILN_HOST_DEVICE double Scan(Counts& counts) const {
-    ForEachRange([&](const Reader& /*reader*/, int begin, int end, Tier tier) { counts.Add(tier, end - begin); });
-    if (window_.function >= WindowFunction::kMeanWithin) return Sifted();
+    bool are_floats = true;
+    ForEachRange([&](const Reader& reader, int begin, int end, Tier tier) {
+      counts.Add(tier, end - begin);
+      are_floats = are_floats && !reader.chunk().packed() && reader.floats().stride_bytes != 0;
+    });
+    if constexpr (requires { &Kernels::SplitFloats; }) {
+      if (are_floats && window_.function == WindowFunction::kQuantile) return QuantileOfFloats();
+    }
     switch (window_.function) {
       case WindowFunction::kQuantile:
       case WindowFunction::kMedianDeviation:
@@ -87,13 +92,6 @@ class WholeWindow {
     });
   }
 
-  // Apart, so that its state takes no registers from a quantile.
-  KILN_HOST_DEVICE __attribute__((noinline)) double Sifted() const {
-    SiftedWindow sifted(window_);
-    ForEachRange([&](const Reader& reader, int begin, int end, Tier /*tier*/) { sifted.Add(reader, begin, end); });
-    return sifted.Result();
-  }
-
   // Welford's method.
   KILN_HOST_DEVICE double Variance() const {
     double count = 0;
@@ -153,6 +151,17 @@ class WholeWindow {
     return QuantileOf(0.5, [&](double pivot) {
       Split split;
       ForEachSample([&](int64_t /*time_ms*/, double value) { split.Add(std::fabs(value - quantile), pivot); });
+      return split;
+    });
+  }
+
+  // Vectors split plain floats, as those of a subquery, about one pivot after another in less time than about eight.
+  KILN_HOST_DEVICE double QuantileOfFloats() const {
+    return QuantileOf(window_.arguments->first, [&](double pivot) {
+      Split split;
+      ForEachRange([&](const Reader& reader, int begin, int end, Tier /*tier*/) {
+        split.Merge(Kernels::SplitFloats(reader.floats(), begin, end, pivot));
+      });
       return split;
     });
   }

@@ -9,6 +9,7 @@
 #include "compute/change_states.h"
 #include "compute/moment_state.h"
 #include "compute/series_walk.h"
+#include "compute/sifted_state.h"
 #include "compute/whole_windows.h"
 #include "compute/window_states.h"
 
@@ -29,6 +30,7 @@ decltype(auto) WithState(WindowFunction function, const Windows& windows, Use&& 
   if (function <= kMax) return use(ExtremumState{});
   if (function <= kDelta) return use(ChangeState{});
   if (function <= kResets) return use(TransitionState{});
+  if (function <= kShareWithBits) return use(SiftedState{});
   if (function <= kPrediction && windows.step_ms > 0) return use(MomentState{});
   return use(NoState{});
 }
@@ -43,20 +45,27 @@ inline bool NeedsSweeps(WindowFunction function, const Windows& windows) {
   });
 }
 
+template <typename State>
+KILN_HOST_DEVICE State EmptyState(const WindowCall& call) {
+  if constexpr (std::is_same_v<State, SiftedState>) return {.arguments = *call.arguments};
+  return {};
+}
+
 // Walks one series once, dealing its chunks out to `panes[first]` up to `panes[end]`, which ascend, and calls
 // `emit(pane, state)` for each in turn. This is the work of one CPU task or one GPU thread. A sample goes only to the
 // first pane that holds it, so panes must be disjoint, except for LastState, which is carried from one to the next.
 template <typename State, typename Kernels, typename Panes, typename Counts, typename Emit>
-KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, WindowFunction function, const Panes& panes,
+KILN_HOST_DEVICE void ScanPanes(const ScanView& view, uint32_t row, const WindowCall& call, const Panes& panes,
                                 uint32_t first, uint32_t end, Counts& counts, Emit&& emit) {
-  State state;
+  const WindowFunction function = call.function;
+  State state = EmptyState<State>(call);
   uint32_t pane = first;
   constexpr bool kLooksUp = std::is_same_v<State, LastState>;
   bool looked_up = false;  // A look-up counts as one sample, however many chunks its pane has.
   const auto close_pane = [&] {
     emit(pane, state);
     looked_up = false;
-    if constexpr (!kLooksUp) state = {};
+    if constexpr (!kLooksUp) state = EmptyState<State>(call);
   };
   const auto deal = [&](const codec::Chunk& chunk, const uint64_t* words, TimeRange part, Tier tier) {
     const codec::ChunkReader<Kernels> reader(chunk, words);

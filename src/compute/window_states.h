@@ -30,6 +30,17 @@ KILN_HOST_DEVICE inline bool IsWholeSummarized(const codec::Chunk& chunk, int be
   return end - begin == chunk.count && chunk.Has(codec::Chunk::kSummarized);
 }
 
+// The positions of a packed chunk's group that another value follows. The last position's bit means nothing.
+template <typename Kernels>
+KILN_HOST_DEVICE uint64_t BeforeChanges(const codec::ChunkReader<Kernels>& reader, const codec::Group& group) {
+  if (reader.chunk().encoding != codec::Encoding::kDelta) return Kernels::Differs(group);
+  if (group.base != 0) return ~uint64_t{0};
+  const int64_t zero = 0;
+  uint64_t rises = 0;
+  Kernels::template FindAbove<1>(group, &zero, &rises);
+  return rises >> 1;
+}
+
 struct alignas(16) SumState {
   CompensatedSum total;
   double rounded = 0;  // Bounds the sizes of the terms that may have been rounded. Infinite after a huge, finite one.
@@ -75,11 +86,9 @@ struct alignas(16) SumState {
     }
   }
 
-  // Exactly, so that the mean of a constant is that constant.
   KILN_HOST_DEVICE void AddRepeated(double value, double times) {
-    const double product = value * times;
-    total.Merge({product, std::fma(value, times, -product)});
-    if (value != std::trunc(value) || std::fabs(value) >= codec::kDecimalLimit) rounded += std::fabs(product);
+    total.AddProduct(value, times);
+    if (value != std::trunc(value) || std::fabs(value) >= codec::kDecimalLimit) rounded += std::fabs(value * times);
   }
 
   KILN_HOST_DEVICE void Merge(WindowFunction /*function*/, const SumState& later) {

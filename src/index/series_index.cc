@@ -277,15 +277,15 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers, con
   return selected;
 }
 
-LabelTable SeriesIndex::Labels(std::span<const uint32_t> series, bool are_of_one_metric) const {
+LabelTable SeriesIndex::Labels(std::vector<uint32_t> series, bool are_of_one_metric) const {
   const Tables& t = *tables_;
   absl::flat_hash_set<uint32_t> metrics;
   uint32_t last_metric = 0;
-  for (const uint32_t id : are_of_one_metric && !series.empty() ? series.first(1) : series) {
+  for (const uint32_t id : std::span(series).first(are_of_one_metric && !series.empty() ? 1 : series.size())) {
     const uint32_t metric = t.series[id].metric;
     if (std::exchange(last_metric, metric) != metric) metrics.insert(metric);
   }
-  const auto ids = std::make_shared<const std::vector<uint32_t>>(series.begin(), series.end());
+  const auto ids = std::make_shared<const std::vector<uint32_t>>(std::move(series));
   const auto column_of = [tables = tables_, ids](std::span<const uint32_t> rows,
                                                  std::shared_ptr<const Dictionary> dictionary, auto code_of) {
     LabelColumn column{std::vector<uint32_t>(rows.size()), std::move(dictionary)};
@@ -296,7 +296,7 @@ LabelTable SeriesIndex::Labels(std::span<const uint32_t> series, bool are_of_one
   };
 
   // Each reader holds `column_of`, and so may borrow from the tables.
-  LabelTable table(series.size());
+  LabelTable table(ids->size());
   const uint32_t only_metric = metrics.size() == 1 ? last_metric : 0;
   table.Set(std::string(kMetricNameLabel), [&t, column_of, only_metric](std::span<const uint32_t> rows) {
     if (only_metric != 0) return LabelColumn{std::vector<uint32_t>(rows.size(), only_metric), t.metric_names};

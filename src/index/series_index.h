@@ -61,7 +61,7 @@ class SeriesIndex {
   std::vector<uint32_t> Select(std::span<const Matcher> matchers, const Interrupt& interrupt = {}) const;
   // A row for each of `series`. The table keeps the index alive. It is made sooner if all are known to be of one
   // metric.
-  LabelTable Labels(std::span<const uint32_t> series, bool are_of_one_metric = false) const;
+  LabelTable Labels(std::vector<uint32_t> series, bool are_of_one_metric = false) const;
 
  private:
   struct Tables;

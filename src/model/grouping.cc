@@ -37,8 +37,8 @@ Grouping Grouping::From(std::span<const uint32_t> group_of_row, uint32_t groups)
 }
 
 Grouping Grouping::Merge(std::span<const Grouping> pieces, std::span<const uint32_t> group_of, uint32_t groups,
-                         ThreadPool& pool) {
-  Grouping merged{.begins = std::vector<uint32_t>(groups + 1)};
+                         std::vector<uint32_t> room, ThreadPool& pool) {
+  Grouping merged{.rows = std::move(room), .begins = std::vector<uint32_t>(groups + 1)};
   std::vector<size_t> first_of_piece;
   std::vector<uint32_t> offsets;  // Within the merged group.
   offsets.reserve(group_of.size());
@@ -51,7 +51,6 @@ Grouping Grouping::Merge(std::span<const Grouping> pieces, std::span<const uint3
     }
   }
   std::partial_sum(merged.begins.begin(), merged.begins.end(), merged.begins.begin());
-  merged.rows.resize(merged.begins.back());
   // Copying is so quick that a thread must have several pieces to be worth waking.
   constexpr size_t kPiecesPerTask = 16;
   pool.ParallelFor(CeilDiv(pieces.size(), kPiecesPerTask), [&](size_t task) {

@@ -16,8 +16,9 @@ struct Grouping {
   // `group_of_row` uses every number below `groups`.
   static Grouping From(std::span<const uint32_t> group_of_row, uint32_t groups);
   // The rows of each piece come after those of the one before. `group_of` is for the groups of each piece in turn.
+  // `room` has a place for each row.
   static Grouping Merge(std::span<const Grouping> pieces, std::span<const uint32_t> group_of, uint32_t groups,
-                        ThreadPool& pool);
+                        std::vector<uint32_t> room, ThreadPool& pool);
 
   size_t groups() const { return begins.size() - 1; }
   std::span<const uint32_t> RowsOf(size_t group) const {

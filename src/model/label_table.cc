@@ -200,7 +200,9 @@ Grouping LabelTable::GroupEqualRows() const {
 Grouping LabelTable::GroupEqualRows(ThreadPool& pool) const {
   if (rows_ <= kPieceItems || readers_.empty() || pool.threads() == 1) return GroupEqualRows();
   std::vector<Grouping> pieces(CeilDiv(rows_, kPieceItems));
+  std::vector<uint32_t> room;
   pool.ForEachPiece(rows_, [&](size_t begin, size_t end) {
+    if (begin == 0) room.resize(rows_);  // One core takes half as long to clear it as all take to group.
     std::vector<uint32_t> rows(end - begin);
     std::iota(rows.begin(), rows.end(), begin);
     const Classes classes = Classify(rows);
@@ -210,7 +212,7 @@ Grouping LabelTable::GroupEqualRows(ThreadPool& pool) const {
   std::vector<uint32_t> first_rows;
   for (const Grouping& piece : pieces) std::ranges::copy(piece.FirstRows(), std::back_inserter(first_rows));
   const Classes classes = Classify(first_rows);
-  return Grouping::Merge(pieces, classes.of_row, classes.count, pool);
+  return Grouping::Merge(pieces, classes.of_row, classes.count, std::move(room), pool);
 }
 
 LabelRows::LabelRows(const LabelTable& table) : rows_(table.rows()) {

@@ -202,15 +202,15 @@ void PatchInOpenSamples(std::span<const OpenSeries> open, std::span<const uint32
   }
 }
 
-LabelTable JoinedLabels(const ColdSelection& cold, const index::SeriesIndex& index, std::span<const uint32_t> others) {
+LabelTable JoinedLabels(const ColdSelection& cold, const index::SeriesIndex& index, std::vector<uint32_t> others) {
   const LabelTable labels = cold.index.Labels(cold.Ids());
-  return others.empty() ? labels : LabelTable::Concatenate(labels, index.Labels(others));
+  return others.empty() ? labels : LabelTable::Concatenate(labels, index.Labels(std::move(others)));
 }
 
 }  // namespace
 
-LabelTable SelectedSeries::Labels(const index::SeriesIndex& index) const {
-  return cold ? JoinedLabels(*cold, index, series) : index.Labels(series, are_of_one_metric);
+LabelTable SelectedSeries::TakeLabels(const index::SeriesIndex& index) {
+  return cold ? JoinedLabels(*cold, index, std::move(series)) : index.Labels(std::move(series), are_of_one_metric);
 }
 
 Moment::Moment(const Reading& store, std::span<const compute::Selection> selections, const compute::QueryLimits& limits)
@@ -232,6 +232,7 @@ Moment::Moment(const Reading& store, std::span<const compute::Selection> selecti
     if (!cold.runs.empty()) JoinCold(std::move(cold), index, selected[i]);
     if (!open_rows.empty()) PatchInOpenSamples(open[i], open_rows, *this, store.pool, selected[i]);
   }
+  for (SelectedSeries& one : selected) one.rows = (one.cold ? one.cold->runs.size() : 0) + one.series.size();
 }
 
 LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection> selections) {
@@ -263,11 +264,11 @@ LabelTable SelectSeries(const Reading& store, std::span<const compute::Selection
     for (const compute::Selection& selection : selections) {
       ColdSearch{store.cold, store.pool, *version->cold(), interrupt}.AddSeries(selection, cold);
     }
-    if (cold.index.series_count() == 0) return index.Labels(all);
+    if (cold.index.series_count() == 0) return index.Labels(std::move(all));
     std::vector<uint32_t> also_cold = index.FindFrom(cold.index, cold.Ids());
     std::ranges::sort(also_cold);
     std::erase_if(all, [&](uint32_t id) { return std::ranges::binary_search(also_cold, id); });
-    return JoinedLabels(cold, index, all);
+    return JoinedLabels(cold, index, std::move(all));
   }
 }
 

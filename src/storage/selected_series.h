@@ -28,13 +28,14 @@ struct Reading {
 
 // The rows of one selection: first the series that have samples in Parquet or in live windows, then the others.
 struct SelectedSeries {
-  size_t rows() const { return (cold ? cold->runs.size() : 0) + series.size(); }
-  LabelTable Labels(const index::SeriesIndex& index) const;
+  // Only once, since the table takes over `series`.
+  LabelTable TakeLabels(const index::SeriesIndex& index);
 
   TimeRange range;
   std::optional<ColdSelection> cold;
   std::vector<uint32_t> series;                // The others.
   std::shared_ptr<compute::SeriesView> views;  // One for each row.
+  size_t rows = 0;
   // The overlay of the rows with open samples, which only the CPU has. Their views name their partition's number plus
   // the number of partitions.
   std::vector<uint64_t> open_patches;

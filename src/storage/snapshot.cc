@@ -40,12 +40,15 @@ class StoreSnapshot : public compute::Snapshot {
   compute::Backend& backend() override { return *(gpu_ ? gpu_->backend : cpu_.backend); }
 
   const LabelTable& Labels(size_t selection) override {
-    if (!labels_[selection]) labels_[selection] = moment_.selected[selection].Labels(moment_.index);
+    if (!labels_[selection]) labels_[selection] = moment_.selected[selection].TakeLabels(moment_.index);
     return *labels_[selection];
   }
 
   compute::LabelledMatrix Scan(const compute::ScanRequest& request) override {
     const SelectedSeries& selected = moment_.selected[request.selection];
+    if (gpu_backend_ && request.group_by && request.windows[0].min_ms >= OnDeviceFromMs(selected)) {
+      gpu_backend_->SendAhead({selected.views.get(), selected.rows});
+    }
     const auto scan = [&](compute::ScanSpec spec) {
       spec.rows_are_brief = selected.are_brief;
       return ScanWhereItLies(selected, spec);
@@ -57,11 +60,9 @@ class StoreSnapshot : public compute::Snapshot {
     if (!CanSkipRows(request.selection)) return Snapshot::ScanSome(request, rows);
     const SelectedSeries& all = moment_.selected[request.selection];
     const auto views = std::make_shared<compute::SeriesView[]>(rows.size());
-    SelectedSeries& some = subsets_.emplace_back(SelectedSeries{.range = all.range, .views = {views, views.get()}});
-    for (const uint32_t row : rows) {
-      views.get()[some.series.size()] = all.views.get()[row];
-      some.series.push_back(all.series[row]);
-    }
+    std::ranges::transform(rows, views.get(), [&](uint32_t row) { return all.views.get()[row]; });
+    const SelectedSeries& some =
+        subsets_.emplace_back(SelectedSeries{.range = all.range, .views = {views, views.get()}, .rows = rows.size()});
     return ScanWhereItLies(some,
                            {.function = request.function, .windows = request.windows, .arguments = request.arguments});
   }
@@ -108,7 +109,7 @@ class StoreSnapshot : public compute::Snapshot {
       cost.stats.seconds -= before.seconds;
       for (size_t tier = 0; tier < compute::kTiers; ++tier) cost.stats.samples[tier] -= before.samples[tier];
       for (const auto& [selected, function, windows, share] : std::exchange(place->uncosted, {})) {
-        cost.series = selected->rows();
+        cost.series = selected->rows;
         cost.bytes += static_cast<uint64_t>(share * EstimateScanBytes(cpu_.InputFor(*selected), function, windows));
         if (selected->cold) cost.bytes += EstimateParquetBytes(*selected->cold, *version().cold(), windows.Extent());
       }
@@ -132,11 +133,11 @@ class StoreSnapshot : public compute::Snapshot {
 
     // Valid until the next call.
     compute::ScanInput InputFor(const SelectedSeries& selected) {
-      if (selected.open_patches.empty()) return {{selected.views.get(), selected.rows()}, partitions, segments};
+      if (selected.open_patches.empty()) return {{selected.views.get(), selected.rows}, partitions, segments};
       with_open = partitions;
       for (const compute::PartitionView& real : partitions)
         with_open.emplace_back(real).overlay = selected.open_patches.data();
-      return {{selected.views.get(), selected.rows()}, with_open, segments};
+      return {{selected.views.get(), selected.rows}, with_open, segments};
     }
 
     Matrix Scan(const SelectedSeries& selected, const compute::ScanSpec& spec, TunedQuery& tuned) {
@@ -147,7 +148,7 @@ class StoreSnapshot : public compute::Snapshot {
     Matrix Scan(const SelectedSeries& selected, const compute::ScanSpec& spec, TunedQuery& tuned,
                 absl::FunctionRef<Matrix(const compute::ScanSpec&)> scan) {
       const Stopwatch stopwatch;
-      Matrix matrix = tuned.Scan(*backend, selected.rows(), spec, counts, scan);
+      Matrix matrix = tuned.Scan(*backend, selected.rows, spec, counts, scan);
       seconds += stopwatch.Seconds();
       uncosted.push_back({&selected, spec.function, spec.windows});
       return matrix;
@@ -200,8 +201,8 @@ class StoreSnapshot : public compute::Snapshot {
     std::optional<size_t> most_rows;
     for (const SelectedSeries& selected : moment_.selected) {
       const int64_t from_ms = OnDeviceFromMs(selected);
-      like.AddSize(selected.rows()).Add(selected.range.min_ms >= from_ms ? 1 : 0);
-      if (selected.range.max_ms >= from_ms) most_rows = std::max(most_rows.value_or(0), selected.rows());
+      like.AddSize(selected.rows).Add(selected.range.min_ms >= from_ms ? 1 : 0);
+      if (selected.range.max_ms >= from_ms) most_rows = std::max(most_rows.value_or(0), selected.rows);
     }
     if (!most_rows) return false;
     return kind == 0 ? *most_rows >= store_.options.accelerated_series_min : tuned_.ChoosesGpu({like, *most_rows});
@@ -229,11 +230,10 @@ class StoreSnapshot : public compute::Snapshot {
     if (!sharded_) return gpu_->Scan(selected, spec, tuned_);
     compute::ShardedScanner::CpuWork on_cpu;
     Matrix matrix = gpu_->Scan(selected, spec, tuned_, [&](const compute::ScanSpec& shaped) {
-      return sharded_->Scan({selected.views.get(), selected.rows()}, shaped, gpu_->counts, on_cpu);
+      return sharded_->Scan({selected.views.get(), selected.rows}, shaped, gpu_->counts, on_cpu);
     });
     if (on_cpu.windows == 0) return matrix;
-    const double share =
-        static_cast<double>(on_cpu.windows) / static_cast<double>(selected.rows() * spec.windows.steps);
+    const double share = static_cast<double>(on_cpu.windows) / static_cast<double>(selected.rows * spec.windows.steps);
     cpu_.counts.Add(on_cpu.counts);
     cpu_.seconds += on_cpu.seconds;
     cpu_.uncosted.push_back({&selected, spec.function, spec.windows, share});

@@ -25,7 +25,7 @@ constexpr double kSecondsPerCell = 40e-9;
 double SecondsPerSample(WindowFunction function) {
   if (function <= WindowFunction::kPresent) return 0;
   if (function <= WindowFunction::kMax) return 0.4e-9;
-  if (function <= WindowFunction::kResets) return 1e-9;
+  if (function <= WindowFunction::kShareWithBits) return 1e-9;
   return function <= WindowFunction::kPrediction ? 4e-9 : 12e-9;
 }
 

@@ -78,9 +78,9 @@ Inputs ParquetSeeds() {
 
 void ReadTime(std::string_view text) {
   using enum ingest::DateOrder;
-  for (const ingest::DateOrder order : {kUnknown, kDayFirst, kMonthFirst}) {
-    const std::optional<int64_t> time_ms =
-        ingest::ParseEpoch(text) ? ingest::ParseEpoch(text) : ingest::ParseDateTime(text, order);
+  for (const std::optional<int64_t> time_ms :
+       {ingest::ParseEpoch(text), ingest::ParseDateTime(text, kUnknown), ingest::ParseDateTime(text, kDayFirst),
+        ingest::ParseDateTime(text, kMonthFirst)}) {
     Require(time_ms ? std::abs(*time_ms) <= kTimeMsMax : !ingest::ExplainBadTime(text).empty(),
             "a time can be stored, or its fault is explained");
   }

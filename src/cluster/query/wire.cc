@@ -21,13 +21,13 @@ bool IsQueryTime(int64_t ms) { return ms >= -compute::kQueryMsMax && ms <= compu
 
 // What compute::Windows promises to the kernels.
 bool IsSound(const compute::ScanRequest& request) {
-  using compute::WindowFunction;
+  using enum compute::WindowFunction;
   const compute::Windows& windows = request.windows;
-  const bool takes_arguments =
-      request.function >= WindowFunction::kMeanWithin || request.function == WindowFunction::kPrediction ||
-      request.function == WindowFunction::kQuantile || request.function == WindowFunction::kSmoothing;
-  return request.function <= WindowFunction::kShareWithBits && windows.steps > 0 && windows.range_ms > 0 &&
-         windows.step_ms >= (takes_arguments ? 0 : 1) && IsQueryTime(windows.first_end_ms) &&
+  const compute::WindowFunction function = request.function;
+  const bool may_stand_still = function == kPrediction || function == kQuantile || function == kSmoothing;
+  const bool takes_arguments = may_stand_still || (function >= kMeanWithin && function <= kShareWithBits);
+  return function <= kMaxTime && windows.steps > 0 && windows.range_ms > 0 &&
+         windows.step_ms >= (may_stand_still ? 0 : 1) && IsQueryTime(windows.first_end_ms) &&
          IsQueryTime(windows.range_ms) && IsQueryTime(windows.step_ms) &&
          (windows.steps == 1 || windows.step_ms <= 2 * compute::kQueryMsMax / (windows.steps - 1)) &&
          (request.arguments.size() == windows.steps || (request.arguments.empty() && !takes_arguments));

@@ -43,9 +43,11 @@ class GridBackend : public MappingBackend<Grid> {
     return {Fetch(matrix.cells.get(), matrix.rows * matrix.steps), matrix.rows, matrix.steps};
   }
 
+  void SendAhead(std::span<const SeriesView> series) override { ahead_ = {series, Send(series)}; }
+
   Matrix Scan(const ScanInput& input, const ScanSpec& spec, ScanCounts& counts) override {
     [[maybe_unused]] const auto trace = Grid::Trace("scan");
-    const auto series = Send(input.series);
+    const auto series = TakeOrSend(input.series);
     const auto partitions = Send(input.partitions);
     const auto segments = Send(input.segments);
     const ScanView view = {series.get(), partitions.get(), segments.get()};
@@ -134,6 +136,16 @@ class GridBackend : public MappingBackend<Grid> {
   static constexpr uint32_t kFoldRowsPerThread = 16;
   static constexpr size_t kWaveBlocks = 16 << 10;
   static constexpr uint64_t kPaneScratchBytes = uint64_t{2} << 30;
+
+  struct SentSeries {
+    std::span<const SeriesView> original;
+    std::shared_ptr<SeriesView> copy;
+  };
+
+  std::shared_ptr<SeriesView> TakeOrSend(std::span<const SeriesView> series) {
+    const auto [original, copy] = std::exchange(ahead_, {});
+    return original.data() == series.data() && original.size() == series.size() ? copy : Send(series);
+  }
 
   std::shared_ptr<GridStatus> NewStatus() {
     const GridStatus fresh;
@@ -295,8 +307,7 @@ class GridBackend : public MappingBackend<Grid> {
         const uint32_t count = std::min(batch, rows - first);
         const size_t bands = CeilDiv(count, kScanThreads);
         const Table<State> of_panes = {states.get(), batch};
-        grid().Scan(PaneJob<State>{view, call.function, panes.get(), by_panes, first, of_panes, status},
-                    bands * by_panes.tiles);
+        grid().Scan(PaneJob<State>{view, call, panes.get(), by_panes, first, of_panes, status}, bands * by_panes.tiles);
         grid().Map(plan.sweeps.size(), count,
                    SweepJob<State>{view, call, spans.get(), sweeps.get(), by_panes, first, of_panes,
                                    Table<State>{suffixes.get(), batch}, job.cells.cells});
@@ -306,6 +317,8 @@ class GridBackend : public MappingBackend<Grid> {
       }
     });
   }
+
+  SentSeries ahead_;
 };
 
 }  // namespace kiln::compute

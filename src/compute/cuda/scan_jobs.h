@@ -112,9 +112,10 @@ struct TileJob {
 // The cells of windows that need no sweeps, straight from the chunks.
 template <typename State>
 struct ScannedCells {
+  static constexpr bool kSums = std::is_same_v<State, SumState> || std::is_same_v<State, SiftedState>;
   // A scan gains more from keeping its state in registers than from more warps. The tiles of a multiprocessor's blocks
   // share 64 KiB, since a scan needs all the rest as its L1.
-  static constexpr int kBlocksPerSm = std::is_same_v<State, MomentState> ? 4 : std::is_same_v<State, SumState> ? 6 : 8;
+  static constexpr int kBlocksPerSm = std::is_same_v<State, MomentState> ? 4 : kSums ? 6 : 8;
   static constexpr uint32_t kStepsMax = std::is_same_v<State, NoState> ? 1 : kBlocksPerSm < 8 ? kTileStepsMax : 12;
 
   ScanView view;
@@ -133,7 +134,7 @@ struct ScannedCells {
         column[step] = state.Result(call[step]);
         if (NeedsSequence(state, call[step])) unsure |= 1U << (step - first);
       };
-      ScanPanes<State, ScalarKernels>(view, row, call.function, call.windows, first, column.end_step, counts, finish);
+      ScanPanes<State, ScalarKernels>(view, row, call, call.windows, first, column.end_step, counts, finish);
       for (uint32_t step = first; unsure != 0; ++step, unsure >>= 1) {
         if ((unsure & 1) != 0) column[step] = ScanInSequence<State>(view, row, call[step]);
       }

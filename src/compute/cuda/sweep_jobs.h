@@ -14,7 +14,7 @@ namespace kiln::compute {
 template <typename State>
 struct PaneJob {
   ScanView view;
-  WindowFunction function;
+  WindowCall call;
   const TimeRange* panes;
   ScanTiling tiling;
   uint32_t first_position;  // Of the batch. It begins a band.
@@ -25,7 +25,7 @@ struct PaneJob {
     const Tile tile = tiling.TileOf(block);
     const uint32_t place = tile.band * kScanThreads + thread;
     if (first_position + place >= tiling.positions) return;
-    ScanPanes<State, ScalarKernels>(view, tiling.RowAt(first_position + place), function, panes, tile.first_step,
+    ScanPanes<State, ScalarKernels>(view, tiling.RowAt(first_position + place), call, panes, tile.first_step,
                                     tile.end_step, counts,
                                     [&](uint32_t pane, const State& state) { states[pane][place] = state; });
   }

@@ -1,7 +1,9 @@
 #include "compute/simd/row_kernels.h"
 
 #include <algorithm>
+#include <climits>
 
+#include "base/error.h"
 #include "codec/transpose.h"
 #include "compute/cell_math.h"
 #include "compute/simd/newest_part.h"
@@ -165,41 +167,38 @@ struct VectorKernels : ScalarKernels {
     }
     return largest ? hn::ReduceMax(kDoubles, extremes) : hn::ReduceMin(kDoubles, extremes);
   }
-};
 
-Split SplitCells(std::span<const double> cells, double pivot) {
-  Split split;
-  size_t begin = 0;
-  const size_t end = cells.size();
-  if (end >= 2 * kLanes) {
-    const auto lowest = hn::Set(kDoubles, -HUGE_VAL);
-    auto below = lowest;
-    auto above = hn::Set(kDoubles, HUGE_VAL);
-    auto ceiling = lowest;
-    for (; begin + kLanes <= end; begin += kLanes) {
-      const auto values = hn::LoadU(kDoubles, &cells[begin]);
-      const auto is_above = hn::Gt(values, hn::Set(kDoubles, pivot));
-      const auto is_below = hn::Le(values, hn::Set(kDoubles, pivot));
-      const size_t absent = hn::CountTrue(kDoubles, IsAbsentLane(values));
-      split.count += kLanes - absent;
-      split.nans += hn::CountTrue(kDoubles, hn::IsNaN(values)) - absent;
-      split.at_most += kLanes - absent - hn::CountTrue(kDoubles, is_above);
-      below = hn::Max(below, hn::IfThenElse(is_below, values, below));
-      above = hn::Min(above, hn::IfThenElse(is_above, values, above));
-      ceiling = hn::Max(ceiling, hn::IfThenElse(is_above, values, below));
+  static Split SplitFloats(codec::Floats floats, int begin, int end, double pivot) {
+    Split split;
+    if (end - begin >= 2 * kLanes) {
+      const auto lowest = hn::Set(kDoubles, -HUGE_VAL);
+      auto below = lowest;
+      auto above = hn::Set(kDoubles, HUGE_VAL);
+      auto ceiling = lowest;
+      for (; begin + kLanes <= end; begin += kLanes) {
+        const auto values = LoadFloats(floats, begin);
+        const auto is_above = hn::Gt(values, hn::Set(kDoubles, pivot));
+        const auto is_below = hn::Le(values, hn::Set(kDoubles, pivot));
+        const size_t absent = hn::CountTrue(kDoubles, IsAbsentLane(values));
+        split.count += kLanes - absent;
+        split.nans += hn::CountTrue(kDoubles, hn::IsNaN(values)) - absent;
+        split.at_most += kLanes - absent - hn::CountTrue(kDoubles, is_above);
+        below = hn::Max(below, hn::IfThenElse(is_below, values, below));
+        above = hn::Min(above, hn::IfThenElse(is_above, values, above));
+        ceiling = hn::Max(ceiling, hn::IfThenElse(is_above, values, below));
+      }
+      split.below = hn::ReduceMax(kDoubles, below);
+      split.above = hn::ReduceMin(kDoubles, above);
+      split.ceiling = hn::ReduceMax(kDoubles, ceiling);
     }
-    split.below = hn::ReduceMax(kDoubles, below);
-    split.above = hn::ReduceMin(kDoubles, above);
-    split.ceiling = hn::ReduceMax(kDoubles, ceiling);
+    for (; begin < end; ++begin) split.Add(floats[begin], pivot);
+    return split;
   }
-  for (; begin < end; ++begin) split.Add(cells[begin], pivot);
-  return split;
-}
+};
 
 // Flattening pulls the shared templates into this function, and so compiles them for its instruction set.
 template <typename State>
 HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, const WindowCall call, uint32_t row, double* cells) {
-  const WindowFunction function = call.function;
   const auto finish = [&](uint32_t step, const State& state) HWY_ATTR {
     if (NeedsSequence(state, call[step])) {
       job.interrupt.Check();
@@ -209,15 +208,16 @@ HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, const WindowCall call, uint32_t
     }
   };
   if (job.plan == nullptr) {
-    return ScanPanes<State, VectorKernels>(job.view, row, function, call.windows, 0, call.windows.steps, job.counts,
+    return ScanPanes<State, VectorKernels>(job.view, row, call, call.windows, 0, call.windows.steps, job.counts,
                                            finish);
   }
   const PanePlan& plan = *job.plan;
   auto* const panes = reinterpret_cast<State*>(job.scratch.get());
   const auto pane_count = static_cast<uint32_t>(plan.panes.size());
-  ScanPanes<State, VectorKernels>(job.view, row, function, plan.panes.data(), 0, pane_count, job.counts,
+  ScanPanes<State, VectorKernels>(job.view, row, call, plan.panes.data(), 0, pane_count, job.counts,
                                   [&](uint32_t pane, const State& state) HWY_ATTR { panes[pane] = state; });
-  for (const Sweep sweep : plan.sweeps) RunSweep(sweep, plan.spans.data(), function, panes, panes + pane_count, finish);
+  for (const Sweep sweep : plan.sweeps)
+    RunSweep(sweep, plan.spans.data(), call.function, panes, panes + pane_count, finish);
 }
 
 template <>
@@ -296,7 +296,10 @@ void ApplyToCells(CellFunction function, std::span<const double> cells, double* 
 }
 
 HWY_FLATTEN double QuantileOfCells(double q, std::span<const double> cells) {
-  return QuantileOf(q, [&](double pivot) HWY_ATTR { return SplitCells(cells, pivot); });
+  KILN_CHECK(cells.size() <= INT_MAX);
+  return QuantileOf(q, [&](double pivot) HWY_ATTR {
+    return VectorKernels::SplitFloats({cells.data(), sizeof(double)}, 0, static_cast<int>(cells.size()), pivot);
+  });
 }
 
 const char* InstructionSet() { return HWY_TARGET == HWY_AVX3_DL ? "AVX-512" : hwy::TargetName(HWY_TARGET); }
