@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <tuple>
+
+#include "base/host_device.h"
 
 namespace kiln::doctor {
 namespace {
@@ -100,7 +103,7 @@ uint32_t Census::PositionOf(std::span<Label> labels) {
   return position->second;
 }
 
-std::vector<uint32_t> Census::Add(const LabelTable& table, std::span<const TimeRange> times) {
+std::vector<uint32_t> Census::PositionsOf(const LabelTable& table) {
   std::vector<std::string> names = table.Names();
   std::erase_if(names, [this](const std::string& name) { return !reader_.Reads(name); });
   std::vector<LabelColumn> columns;
@@ -108,11 +111,10 @@ std::vector<uint32_t> Census::Add(const LabelTable& table, std::span<const TimeR
   for (const std::string& name : names) coding.emplace_back(name, columns.emplace_back(table.Column(name)).dictionary);
   auto& known = by_codes_[std::move(coding)];
 
-  std::vector<uint32_t> positions(table.rows(), kNobody);
+  std::vector<uint32_t> positions(table.rows());
   std::vector<uint32_t> codes(columns.size());
   std::vector<Label> labels;
   for (size_t row = 0; row < positions.size(); ++row) {
-    if (times[row].empty()) continue;
     for (size_t i = 0; i < columns.size(); ++i) codes[i] = columns[i].codes[row];
     const std::string_view bytes(reinterpret_cast<const char*>(codes.data()), codes.size() * sizeof(uint32_t));
     const auto [position, is_new] = known.try_emplace(bytes);
@@ -124,14 +126,49 @@ std::vector<uint32_t> Census::Add(const LabelTable& table, std::span<const TimeR
       position->second = PositionOf(labels);
     }
     positions[row] = position->second;
-    times_[position->second].Include(times[row]);
   }
   return positions;
 }
 
+std::vector<uint32_t> Census::Add(const LabelTable& table, std::span<const TimeRange> times) {
+  const std::optional<LabelColumn> identity = reader_.Reads(kMetricNameLabel) ? std::nullopt : table.Identity();
+  auto& known = by_identity_[identity ? identity->dictionary : nullptr];
+  std::vector<uint32_t> positions(table.rows(), kNobody);
+  std::vector<uint32_t> strangers;
+  for (uint32_t row = 0; row < positions.size(); ++row) {
+    if (times[row].empty()) continue;
+    if (const auto found = identity ? known.find(identity->codes[row]) : known.end(); found != known.end()) {
+      positions[row] = found->second;
+    } else {
+      strangers.push_back(row);
+    }
+  }
+  const std::vector<uint32_t> of_strangers = PositionsOf(table.Take(strangers));
+  for (size_t i = 0; i < strangers.size(); ++i) {
+    positions[strangers[i]] = of_strangers[i];
+    if (identity) known.emplace(identity->codes[strangers[i]], of_strangers[i]);
+  }
+  for (size_t row = 0; row < positions.size(); ++row) {
+    if (positions[row] != kNobody) times_[positions[row]].Include(times[row]);
+  }
+  return positions;
+}
+
+std::vector<Sighting> Census::ReadSightings() const {
+  constexpr size_t kSightingsPerTask = 256;
+  std::vector<std::string_view> keys(times_.size());
+  for (const auto& [key, position] : positions_) keys[position] = key;
+  std::vector<Sighting> sightings(keys.size());
+  pool_.ParallelFor(CeilDiv(keys.size(), kSightingsPerTask), [&](size_t task) {
+    for (size_t i = task * kSightingsPerTask; i < std::min(keys.size(), (task + 1) * kSightingsPerTask); ++i) {
+      sightings[i] = reader_.Read(LabelsOfKey(keys[i]));
+    }
+  });
+  return sightings;
+}
+
 Roster Census::Finish() {
-  std::vector<Sighting> sightings(times_.size());
-  for (const auto& [key, position] : positions_) sightings[position] = reader_.Read(LabelsOfKey(key));
+  std::vector<Sighting> sightings = ReadSightings();
   const std::vector<uint32_t> gpu_of = NumberGpus(sightings, times_);
 
   std::vector<Identity> gpus(gpu_of.empty() ? 0 : std::ranges::max(gpu_of) + 1);

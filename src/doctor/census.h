@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "doctor/history.h"
 #include "doctor/series_labels.h"
 #include "model/label_table.h"
@@ -47,8 +48,8 @@ struct Roster {
 // Finds the physical GPUs, and their owners, behind the series of many metrics.
 class Census {
  public:
-  // Borrows `labels`.
-  explicit Census(const OwnerLabels& labels) : reader_(labels) {}
+  // Borrows both.
+  Census(const OwnerLabels& labels, ThreadPool& pool) : reader_(labels), pool_(pool) {}
 
   // Gives each row a position among the subjects. `times` is by row; a row whose times are empty gets none.
   std::vector<uint32_t> Add(const LabelTable& table, std::span<const TimeRange> times);
@@ -61,12 +62,17 @@ class Census {
   using Coding = std::vector<std::pair<std::string, std::shared_ptr<const Dictionary>>>;
 
   uint32_t PositionOf(std::span<Label> labels);
+  std::vector<uint32_t> PositionsOf(const LabelTable& table);
+  std::vector<Sighting> ReadSightings() const;
 
   LabelReader reader_;
+  ThreadPool& pool_;
   // By label set, with only the labels that `reader_` reads.
   absl::flat_hash_map<std::string, uint32_t> positions_;
   // The same by a row's codes, so that of a GPU's many series only the first is spelt out.
   absl::flat_hash_map<Coding, absl::flat_hash_map<std::string, uint32_t>> by_codes_;
+  // The same by a table's identity, where it has one, so that no label of the others is even fetched.
+  absl::flat_hash_map<std::shared_ptr<const Dictionary>, absl::flat_hash_map<uint32_t, uint32_t>> by_identity_;
   std::vector<TimeRange> times_;
 };
 

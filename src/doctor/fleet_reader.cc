@@ -150,7 +150,7 @@ class FleetReader {
   void Survey(compute::Snapshot& snapshot) {
     const TimeRange range = request_.scope.range;
     const compute::Windows whole = {.first_end_ms = range.max_ms, .range_ms = range.max_ms - range.min_ms + 1};
-    Census census(request_.labels);
+    Census census(request_.labels, pool_);
     for (uint32_t metric = 0; metric < fleet_.metrics.size(); ++metric) {
       const Measure measure = fleet_.metrics[metric].measure;
       const std::vector<uint32_t> rows = Candidates(snapshot.Labels(metric), measure);

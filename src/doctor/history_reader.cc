@@ -80,7 +80,7 @@ class HistoryReader {
   }
 
   History Read(const Settings& settings, Effort& effort) {
-    Census census(settings.labels);
+    Census census(settings.labels, pool_);
     size_t series_max = 0;
     effort = {.backend = std::string(snapshot_->backend().name())};
     for (auto& [name, overview] : overviews_) {

@@ -53,6 +53,15 @@ void IndexedLabel::Filter(const Matcher& matcher, roaring::Roaring& sets, MatchP
   }
 }
 
+void IndexedLabel::ToCodes(std::span<uint32_t> sets) const {
+  // A page is too short for the CPU's own prefetcher.
+  constexpr size_t kAheadSets = 128;
+  for (size_t i = 0; i < sets.size(); ++i) {
+    if (i % 8 == 0 && i + kAheadSets < sets.size()) __builtin_prefetch(FindCode(sets[i + kAheadSets]));
+    sets[i] = CodeOf(sets[i]);
+  }
+}
+
 roaring::Roaring IndexedLabel::SetsWith(const std::vector<uint32_t>& codes) const {
   std::vector<const roaring::Roaring*> bitmaps;
   std::vector<uint32_t> singles;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <roaring/roaring.hh>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -23,9 +24,11 @@ class IndexedLabel {
 
   // 0 if the set lacks the label.
   uint32_t CodeOf(uint32_t set) const {
-    const uint32_t page = set / kPageSets - first_page_;
-    return page < pages_.size() && pages_[page] ? (*pages_[page])[set % kPageSets] : 0;
+    const uint32_t* const code = FindCode(set);
+    return code == nullptr ? 0 : *code;
   }
+  // Replaces each set with its code.
+  void ToCodes(std::span<uint32_t> sets) const;
   std::shared_ptr<const Dictionary> dictionary() const { return dictionary_; }
 
   // Leaves in `sets` only those that `matcher` accepts. A regex runs at most once for each distinct value.
@@ -41,6 +44,10 @@ class IndexedLabel {
     std::unique_ptr<roaring::Roaring> all;
   };
 
+  const uint32_t* FindCode(uint32_t set) const {
+    const uint32_t page = set / kPageSets - first_page_;
+    return page < pages_.size() && pages_[page] ? &(*pages_[page])[set % kPageSets] : nullptr;
+  }
   roaring::Roaring SetsWith(const std::vector<uint32_t>& codes) const;
   void FilterOneByOne(const Matcher& matcher, roaring::Roaring& sets, MatchPacer& pacer) const;
 

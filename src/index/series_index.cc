@@ -287,11 +287,12 @@ LabelTable SeriesIndex::Labels(std::vector<uint32_t> series, bool are_of_one_met
   }
   const auto ids = std::make_shared<const std::vector<uint32_t>>(std::move(series));
   const auto column_of = [tables = tables_, ids](std::span<const uint32_t> rows,
-                                                 std::shared_ptr<const Dictionary> dictionary, auto code_of) {
+                                                 std::shared_ptr<const Dictionary> dictionary,
+                                                 uint32_t SeriesKey::* part) {
     LabelColumn column{std::vector<uint32_t>(rows.size()), std::move(dictionary)};
-    std::ranges::transform(
-        rows, column.codes.begin(),
-        [&all = tables->series, id = ids->data(), code_of](uint32_t row) { return code_of(all[id[row]]); });
+    std::ranges::transform(rows, column.codes.begin(), [&all = tables->series, id = ids->data(), part](uint32_t row) {
+      return all[id[row]].*part;
+    });
     return column;
   };
 
@@ -300,7 +301,7 @@ LabelTable SeriesIndex::Labels(std::vector<uint32_t> series, bool are_of_one_met
   const uint32_t only_metric = metrics.size() == 1 ? last_metric : 0;
   table.Set(std::string(kMetricNameLabel), [&t, column_of, only_metric](std::span<const uint32_t> rows) {
     if (only_metric != 0) return LabelColumn{std::vector<uint32_t>(rows.size(), only_metric), t.metric_names};
-    return column_of(rows, t.metric_names, [](SeriesKey key) { return key.metric; });
+    return column_of(rows, t.metric_names, &SeriesKey::metric);
   });
   const std::shared_lock lock(t.mutex);
   absl::flat_hash_set<std::string_view> names;
@@ -309,13 +310,15 @@ LabelTable SeriesIndex::Labels(std::vector<uint32_t> series, bool are_of_one_met
   }
   for (const std::string_view name : names) {
     table.Set(std::string(name), [&t, column_of, label = &t.labels.at(name)](std::span<const uint32_t> rows) {
+      LabelColumn column = column_of(rows, label->dictionary(), &SeriesKey::label_set);
       const std::shared_lock reading(t.mutex);
-      return column_of(rows, label->dictionary(), [label](SeriesKey key) { return label->CodeOf(key.label_set); });
+      label->ToCodes(column.codes);
+      return column;
     });
   }
   // Any dictionary serves that no other index has.
   table.SetIdentity([&t, column_of](std::span<const uint32_t> rows) {
-    return column_of(rows, t.metric_names, [](SeriesKey key) { return key.label_set; });
+    return column_of(rows, t.metric_names, &SeriesKey::label_set);
   });
   return table;
 }

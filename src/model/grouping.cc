@@ -9,31 +9,39 @@
 namespace kiln {
 namespace {
 
-// Neighbouring rows mostly share their group, as the GPUs of a host do, and counting them one by one would make each
-// step wait for the last one's store.
-template <typename Visit>
-void ForEachRun(std::span<const uint32_t> group_of_row, Visit&& visit) {
-  for (uint32_t first = 0, end = 0; first < group_of_row.size(); first = end) {
-    const uint32_t group = group_of_row[first];
-    while (end < group_of_row.size() && group_of_row[end] == group) ++end;
-    visit(group, first, end);
+// Calls `visit(part, row)` for each row. The parts are stretches of the rows, and take turns.
+template <uint32_t kParts, typename Visit>
+void ForEachRowInParts(size_t rows, Visit&& visit) {
+  const auto part_rows = static_cast<uint32_t>(rows / kParts);
+  for (uint32_t i = 0; i < part_rows; ++i) {
+    for (uint32_t part = 0; part < kParts; ++part) visit(part, part * part_rows + i);
   }
+  for (uint32_t row = kParts * part_rows; row < rows; ++row) visit(kParts - 1, row);
+}
+
+// A counting sort, with a counter for each group in each part.
+template <uint32_t kParts>
+Grouping GroupInParts(std::span<const uint32_t> group_of_row, uint32_t groups) {
+  Grouping grouping{.rows = std::vector<uint32_t>(group_of_row.size()), .begins = std::vector<uint32_t>(groups + 1)};
+  std::vector<uint32_t> counters(size_t{groups} * kParts);
+  const auto counter = [&](uint32_t part, uint32_t row) -> uint32_t& {
+    return counters[size_t{group_of_row[row]} * kParts + part];
+  };
+  ForEachRowInParts<kParts>(group_of_row.size(), [&](uint32_t part, uint32_t row) { ++counter(part, row); });
+  std::exclusive_scan(counters.begin(), counters.end(), counters.begin(), 0U);
+  for (size_t group = 0; group < groups; ++group) grouping.begins[group] = counters[group * kParts];
+  grouping.begins[groups] = static_cast<uint32_t>(group_of_row.size());
+  ForEachRowInParts<kParts>(group_of_row.size(),
+                            [&](uint32_t part, uint32_t row) { grouping.rows[counter(part, row)++] = row; });
+  return grouping;
 }
 
 }  // namespace
 
+// With few groups, neighbouring rows share a counter, and in one part each step would wait for the last one's store.
 Grouping Grouping::From(std::span<const uint32_t> group_of_row, uint32_t groups) {
-  Grouping grouping{.rows = std::vector<uint32_t>(group_of_row.size()), .begins = std::vector<uint32_t>(groups + 1)};
-  const std::span begins(grouping.begins);
-  ForEachRun(group_of_row, [&](uint32_t group, uint32_t first, uint32_t end) { begins[group + 1] += end - first; });
-  std::partial_sum(begins.begin(), begins.end(), begins.begin());
-  std::vector<uint32_t> next = grouping.begins;
-  ForEachRun(group_of_row, [&](uint32_t group, uint32_t first, uint32_t end) {
-    uint32_t* const rows = &grouping.rows[next[group]];
-    std::iota(rows, rows + (end - first), first);
-    next[group] += end - first;
-  });
-  return grouping;
+  return groups < group_of_row.size() / 16 ? GroupInParts<4>(group_of_row, groups)
+                                           : GroupInParts<1>(group_of_row, groups);
 }
 
 Grouping Grouping::Merge(std::span<const Grouping> pieces, std::span<const uint32_t> group_of, uint32_t groups,

@@ -13,7 +13,7 @@ TEST(GroupingTest, ListsTheRowsOfEachGroupInOrder) {
   for (uint32_t groups = 0; groups < 100; ++groups) {
     // Runs of one group, of which the first few use every number.
     std::vector<uint32_t> group_of_row;
-    for (uint32_t run = 0; run < 3 * groups; ++run) {
+    for (uint32_t run = 0; run < (groups % 3 == 0 ? 3 : 30) * groups; ++run) {
       const uint32_t group = run < groups ? groups - 1 - run : random() % groups;
       group_of_row.insert(group_of_row.end(), 1 + random() % 4, group);
     }

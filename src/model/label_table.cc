@@ -107,6 +107,11 @@ LabelColumn LabelTable::Column(std::string_view name) const {
   return (*found->second)(AllRows(rows_));
 }
 
+std::optional<LabelColumn> LabelTable::Identity() const {
+  if (!identity_) return std::nullopt;
+  return (*identity_)(AllRows(rows_));
+}
+
 void LabelTable::Replace(std::string name, std::shared_ptr<const ColumnReader> reader) {
   if (!reader && readers_.erase(name) == 0) return;
   if (name != kMetricNameLabel) identity_ = nullptr;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -50,6 +51,8 @@ class LabelTable {
   // A shortcut for comparing rows. Its codes are equal exactly where rows agree in all labels but `__name__`, also
   // between tables where it gives the same dictionary, which has no text for them. It ends when such a label changes.
   void SetIdentity(ColumnReader reader) { identity_ = std::make_shared<const ColumnReader>(std::move(reader)); }
+  // Empty if there is no such shortcut.
+  std::optional<LabelColumn> Identity() const;
 
   // Row i of the result is row `rows[i]` of this table.
   LabelTable Take(std::vector<uint32_t> rows) const;
