@@ -19,9 +19,8 @@ constexpr size_t kListedSeriesMax = 2 << 20;
 
 // Covers `range` with at most `slices_max` slices, which meet at midnights.
 std::vector<TimeRange> Slices(TimeRange range, TimeRange stored, int64_t slices_max) {
-  if (!stored.Overlaps(range)) return {range};
-  const int64_t first_ms = std::max(range.min_ms, stored.min_ms);
-  const int64_t last_ms = std::min(range.max_ms, stored.max_ms);
+  const auto [first_ms, last_ms] = Intersection(range, stored);
+  if (first_ms > last_ms) return {range};
   const int64_t midnight_ms = first_ms - (first_ms % kDayMs + kDayMs) % kDayMs;
   const int64_t slice_ms = CeilDiv(last_ms - midnight_ms + 1, slices_max * kDayMs) * kDayMs;
   std::vector<TimeRange> slices = {range};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -35,6 +36,11 @@ struct TimeRange {
     if (other.max_ms > max_ms) max_ms = other.max_ms;
   }
 };
+
+constexpr TimeRange Intersection(TimeRange a, TimeRange b) {
+  const TimeRange common = {std::max(a.min_ms, b.min_ms), std::min(a.max_ms, b.max_ms)};
+  return common.empty() ? TimeRange::Empty() : common;
+}
 
 // Samples of one series, as two columns of equal length.
 struct Samples {

@@ -126,7 +126,7 @@ Fleet::Fleet(FleetOptions options) : options_(std::move(options)) {
 
 void Fleet::Read(size_t series, TimeRange range, Samples& samples) const {
   const TimeRange held = options_.history;
-  Generate(series, {std::max(range.min_ms, held.min_ms), std::min(range.max_ms, held.max_ms)}, samples);
+  Generate(series, Intersection(range, held), samples);
 }
 
 void Fleet::Generate(size_t series, TimeRange range, Samples& samples) const {

@@ -128,8 +128,6 @@ constexpr std::array<Field, TroubledFleet::kFields> kFieldTable = {{
 constexpr std::array<std::pair<std::string_view, double>, 2> kProbed = {
     {{probe::kMemoryReadSeries, 4.5e12}, {probe::kTensorSeries, 9.5e14}}};
 
-TimeRange Common(TimeRange a, TimeRange b) { return {std::max(a.min_ms, b.min_ms), std::min(a.max_ms, b.max_ms)}; }
-
 TimeRange TimesOf(std::span<const State> states, size_t i) {
   return {states[i].begin_ms, i + 1 < states.size() ? states[i + 1].begin_ms - 1 : kTimeMsMax};
 }
@@ -146,7 +144,7 @@ TroubledFleet::TroubledFleet(const StoryOptions& options, int64_t interval_ms, i
     const std::vector<State>& states = story_.states[gpu];
     std::map<uint32_t, TimeRange> by_job;
     for (size_t i = 0; i < states.size(); ++i) {
-      const TimeRange times = Common(TimesOf(states, i), options.history);
+      const TimeRange times = Intersection(TimesOf(states, i), options.history);
       if (!times.empty()) by_job.try_emplace(states[i].job, times).first->second.Include(times);
     }
     for (const auto& [job, times] : by_job) {
@@ -173,7 +171,7 @@ const Probes& TroubledFleet::ProbesOf(size_t series) const {
 }
 
 void TroubledFleet::Read(size_t series, TimeRange range, Samples& samples) const {
-  if (series < postings_.size() * kFields) return Generate(series, Common(range, series_[series].range), samples);
+  if (series < postings_.size() * kFields) return Generate(series, Intersection(range, series_[series].range), samples);
   const double best = std::ranges::find(kProbed, series_[series].metric, [](auto p) { return p.first; })->second;
   const Samples& speeds = ProbesOf(series).speeds;
   samples.Clear();
@@ -203,7 +201,8 @@ void TroubledFleet::Generate(size_t series, TimeRange range, Samples& samples) c
 
   size_t i = std::ranges::upper_bound(states, range.min_ms, {}, &State::begin_ms) - states.begin() - 1;
   for (; i < states.size() && states[i].begin_ms <= range.max_ms; ++i) {
-    const TimeRange times = Common(TimesOf(states, i), range);
+    const TimeRange times = Intersection(TimesOf(states, i), range);
+    if (times.empty()) continue;
     int64_t time_ms = (FloorDiv(times.min_ms - 1 - phase_ms, interval_ms) + 1) * interval_ms + phase_ms;
     if (states[i].job != job || states[i].is_absent || time_ms > times.max_ms) continue;
     const size_t first = samples.size();

@@ -20,9 +20,5 @@ constexpr int64_t DayOf(int64_t time_ms) { return FloorDiv(time_ms, kDayMs); }
 constexpr bool Covers(TimeRange outer, TimeRange inner) {
   return outer.min_ms <= inner.min_ms && inner.max_ms <= outer.max_ms;
 }
-constexpr TimeRange Intersection(TimeRange a, TimeRange b) {
-  return a.Overlaps(b) && !b.empty() ? TimeRange{std::max(a.min_ms, b.min_ms), std::min(a.max_ms, b.max_ms)}
-                                     : TimeRange::Empty();
-}
 
 }  // namespace kiln::storage
