@@ -31,7 +31,7 @@ constexpr auto kSuites = std::to_array<Suite>({
     {{"jitter", "the same with timestamps that are off by up to 50 ms"}, RunJitter},
     {{"power", "the same over power, and the rate of the energy counter"}, RunPower},
     {{"ratio", "the share of memory in use, which matches two metrics"}, RunRatio},
-    {{"churn", "the first query of `fleet` with series that each live an hour"}, RunChurn},
+    {{"churn", "5-minute means and sliding maxima, of series that each live an hour"}, RunChurn},
     {{"mixed", "32 clients that mix those queries over HTTP, beside an event a second from each GPU"}, RunMixed},
     {{"simd", "each instruction set beside plain words, in cache and from RAM; and one thread up to all"}, RunSimd},
     {{"scrapes", "size and scan speed of 15 s scrapes that came through the live write path"}, RunScrapes},

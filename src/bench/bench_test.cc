@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "bench/accuracy.h"
 #include "bench/fleet_store.h"
+#include "bench/queries.h"
 #include "compute/emulated_accelerator.h"
 #include "doctor/doctor.h"
 #include "promql/result_json.h"
@@ -60,10 +61,11 @@ TEST(BenchTest, ChurnGivesEachGpuASeriesAnHour) {
   const Options options;
   FleetStore store(options, fleet);
   store.Load(history.max_ms - 90 * kMinuteMs, kHourMs);
-  store.Write({.min_ms = history.max_ms - 90 * kMinuteMs + 1}, kMinuteMs, kHourMs);
+  store.Write({.min_ms = history.max_ms - 90 * kMinuteMs + 1}, kMinuteMs);
   EXPECT_EQ(store.StoredSamples(), 16 * 3 * 3600);
   EXPECT_THAT(store.store().status().series, testing::AllOf(testing::Ge(16 * 3), testing::Le(16 * 4)));
   store.Check({}, sim::Metric::kUtilization);
+  store.Check(QueryNamed("sliding-max"), sim::Metric::kUtilization);
 }
 
 TEST(BenchTest, SimdStartsFromScalarAndFromOneThread) {

@@ -11,6 +11,7 @@
 namespace kiln::bench {
 
 TimeRange Churn::LifeAt(std::string_view label_key, int64_t time_ms) const {
+  if (lifetime_ms == 0) return {};
   constexpr int64_t kTurnMs = 5 * kMinuteMs;
   const int64_t edge_ms = end_ms + 1 - kTurnMs * PartitionOf(label_key, static_cast<uint32_t>(lifetime_ms / kTurnMs));
   const int64_t birth_ms = edge_ms + FloorDiv(time_ms - edge_ms, lifetime_ms) * lifetime_ms;
@@ -38,9 +39,7 @@ ChurnedHistory::ChurnedHistory(const History& whole, Churn churn) : whole_(whole
     for (const size_t origin : origins) {
       const auto& [metric, key, range] = whole.series()[origin];
       const TimeRange life = churn.LifeAt(key, birth_ms);
-      series_.push_back({metric,
-                         Churn::PodKey(key, life),
-                         {std::max(life.min_ms, range.min_ms), std::min(life.max_ms, range.max_ms)}});
+      series_.push_back({metric, Churn::PodKey(key, life), Intersection(life, range)});
       origins_.push_back(origin);
     }
   }
@@ -48,7 +47,7 @@ ChurnedHistory::ChurnedHistory(const History& whole, Churn churn) : whole_(whole
 
 void ChurnedHistory::Read(size_t series, TimeRange range, Samples& samples) const {
   const TimeRange held = series_[series].range;
-  whole_.Read(origins_[series], {std::max(range.min_ms, held.min_ms), std::min(range.max_ms, held.max_ms)}, samples);
+  whole_.Read(origins_[series], Intersection(range, held), samples);
 }
 
 void ChurningSink::Write(const Batch& batch) {

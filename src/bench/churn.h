@@ -14,7 +14,7 @@ namespace kiln::bench {
 // multiple of five minutes before `end_ms`, so that 5-minute windows that end there hold what they would without the
 // cuts.
 struct Churn {
-  int64_t lifetime_ms = 0;  // A multiple of five minutes.
+  int64_t lifetime_ms = 0;  // A multiple of five minutes, or 0 for no cuts.
   int64_t end_ms = 0;
 
   // Of the pod that holds a series' sample at `time_ms`.

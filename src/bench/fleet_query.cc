@@ -1,5 +1,6 @@
 #include "bench/fleet_query.h"
 
+#include <absl/container/inlined_vector.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -237,7 +238,7 @@ promql::Query ToPromql(const FleetQuery& query, sim::Metric metric, size_t gpus,
 }
 
 void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& fleet, TimeRange range, Answer answer,
-                 ThreadPool& pool) {
+                 ThreadPool& pool, Churn churn) {
   const sim::FleetOptions& options = fleet.options();
   const promql::Query promql = ToPromql(query, metric, options.gpus, range);
   const auto series_of = [&](sim::Metric wanted, size_t gpu) {
@@ -250,20 +251,26 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
   const std::vector<int64_t> times_ms =
       CheckedTimes(promql, static_cast<int64_t>(count) * CeilDiv(window_ms, options.interval_ms));
 
-  std::vector<std::optional<double>> cells(count * times_ms.size());
+  std::vector<absl::InlinedVector<double, 2>> cells(count * times_ms.size());  // One for each of a GPU's pods.
   std::vector<std::string> outputs(count);
   pool.ParallelFor(CeilDiv(count, kGpusPerTask), [&](size_t task) {
     Samples samples;
     for (size_t i = task * kGpusPerTask; i < std::min(count, (task + 1) * kGpusPerTask); ++i) {
-      outputs[i] = OutputOf(query, fleet.series()[series_of(metric, gpus[i])]);
+      const History::Series& series = fleet.series()[series_of(metric, gpus[i])];
+      outputs[i] = OutputOf(query, series);
       for (size_t t = 0; t < times_ms.size(); ++t) {
-        const auto cell_of = [&](sim::Metric wanted) {
-          fleet.Generate(series_of(wanted, gpus[i]), {std::max(range.min_ms, times_ms[t] - read_ms + 1), times_ms[t]},
-                         samples);
-          return Reduce(query.function, samples, times_ms[t], window_ms);
-        };
-        std::optional<double>& cell = cells[i * times_ms.size() + t] = cell_of(metric);
-        if (cell && query.shape == Shape::kUsedShareBy) *cell /= *cell + cell_of(sim::Metric::kMemoryFree).value_or(0);
+        for (int64_t from_ms = std::max(range.min_ms, times_ms[t] - read_ms + 1); from_ms <= times_ms[t];) {
+          const TimeRange life = Intersection(churn.LifeAt(series.label_key, from_ms), {from_ms, times_ms[t]});
+          const auto cell_of = [&](sim::Metric wanted) {
+            fleet.Generate(series_of(wanted, gpus[i]), life, samples);
+            return Reduce(query.function, samples, times_ms[t], window_ms);
+          };
+          std::optional<double> cell = cell_of(metric);
+          if (cell && query.shape == Shape::kUsedShareBy)
+            *cell /= *cell + cell_of(sim::Metric::kMemoryFree).value_or(0);
+          if (cell) cells[i * times_ms.size() + t].push_back(*cell);
+          from_ms = life.max_ms + 1;
+        }
       }
     }
   });
@@ -274,9 +281,7 @@ void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& 
   for (const auto& [series, rows] : members) {
     for (size_t t = 0; t < times_ms.size(); ++t) {
       std::vector<double> values;
-      for (const size_t i : rows) {
-        if (const std::optional<double>& cell = cells[i * times_ms.size() + t]) values.push_back(*cell);
-      }
+      for (const size_t i : rows) std::ranges::copy(cells[i * times_ms.size() + t], std::back_inserter(values));
       if (!values.empty()) expected[series].Add(times_ms[t], Aggregate(query.shape, std::move(values)));
     }
   }

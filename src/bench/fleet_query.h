@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "base/time.h"
 #include "bench/answer.h"
+#include "bench/churn.h"
 #include "promql/engine.h"
 #include "sim/fleet.h"
 
@@ -49,6 +50,6 @@ promql::Query ToPromql(const FleetQuery& query, sim::Metric metric, size_t gpus,
 // were stored. It checks the times of all steps and, for all series, the values of the first, the last and some
 // between. Throws kInternal if `answer` is wrong.
 void CheckAnswer(const FleetQuery& query, sim::Metric metric, const sim::Fleet& fleet, TimeRange range, Answer answer,
-                 ThreadPool& pool);
+                 ThreadPool& pool, Churn churn = {});
 
 }  // namespace kiln::bench

@@ -93,10 +93,7 @@ FleetStore::FleetStore(const Options& options, const sim::Fleet& fleet, storage:
       folder_(tiers.directory.empty() ? directory_.path() : tiers.directory),
       store_(StoreOptionsFor(options, std::move(tiers), folder_)) {}
 
-TimeRange FleetStore::HistoryIn(TimeRange range) const {
-  const TimeRange history = fleet_.options().history;
-  return {std::max(range.min_ms, history.min_ms), std::min(range.max_ms, history.max_ms)};
-}
+TimeRange FleetStore::HistoryIn(TimeRange range) const { return Intersection(range, fleet_.options().history); }
 
 uint64_t FleetStore::StoredSamples() const {
   uint64_t samples = 0;
@@ -106,16 +103,17 @@ uint64_t FleetStore::StoredSamples() const {
 
 void FleetStore::Load(int64_t until_ms, int64_t lifetime_ms) {
   const HistoryUntil history(fleet_, until_ms);
+  churn_ = {lifetime_ms, fleet_.options().history.max_ms};
   if (lifetime_ms == 0) return store_.Load(history);
-  store_.Load(ChurnedHistory(history, {lifetime_ms, fleet_.options().history.max_ms}));
+  store_.Load(ChurnedHistory(history, churn_));
 }
 
-void FleetStore::Write(TimeRange range, int64_t slice_ms, int64_t lifetime_ms) {
+void FleetStore::Write(TimeRange range, int64_t slice_ms) {
   const uint64_t before = StoredSamples();
   const size_t gpus = fleet_.options().gpus;
   range = HistoryIn(range);
-  ChurningSink churning(store_, {lifetime_ms, fleet_.options().history.max_ms});
-  CountingSink sink(lifetime_ms == 0 ? static_cast<Sink&>(store_) : churning);
+  ChurningSink churning(store_, churn_);
+  CountingSink sink(churn_.lifetime_ms == 0 ? static_cast<Sink&>(store_) : churning);
   for (int64_t from_ms = range.min_ms; from_ms <= range.max_ms; from_ms += slice_ms) {
     const TimeRange slice = {from_ms, std::min(range.max_ms, from_ms + slice_ms - 1)};
     pool_.ParallelFor(CeilDiv(gpus, kGpusPerWrite), [&](size_t i) {
@@ -131,7 +129,7 @@ void FleetStore::Write(TimeRange range, int64_t slice_ms, int64_t lifetime_ms) {
 promql::QueryStats FleetStore::Check(const FleetQuery& query, sim::Metric metric, TimeRange range) {
   range = HistoryIn(range);
   const promql::Result result = promql::Evaluate(store_, ToPromql(query, metric, fleet_.options().gpus, range));
-  CheckAnswer(query, metric, fleet_, range, ParseAnswer(promql::ResultJson(result)), pool_);
+  CheckAnswer(query, metric, fleet_, range, ParseAnswer(promql::ResultJson(result)), pool_, churn_);
   return result.stats;
 }
 

@@ -40,11 +40,12 @@ class FleetStore {
   uint64_t StoredSamples() const;
   uint64_t FolderBytes() const { return DirectoryBytes(folder_); }
 
-  // Loads the history up to `until_ms` straight into blocks. Here and below, a `lifetime_ms` is as Churn takes it.
+  // Loads the history up to `until_ms` straight into blocks. A `lifetime_ms` is as Churn takes it, and holds from then
+  // on.
   void Load(int64_t until_ms, int64_t lifetime_ms = 0);
   // Writes the history in `range` through the log and the head, `slice_ms` of it for the whole fleet at a time,
   // and waits for the background work. Throws kInternal if the store has not gained exactly those samples.
-  void Write(TimeRange range, int64_t slice_ms, int64_t lifetime_ms = 0);
+  void Write(TimeRange range, int64_t slice_ms);
 
   // Runs the query once over the history in `range`, and throws kInternal if its answer is wrong.
   promql::QueryStats Check(const FleetQuery& query, sim::Metric metric, TimeRange range = {});
@@ -60,6 +61,7 @@ class FleetStore {
 
   const Options& options_;
   const sim::Fleet& fleet_;
+  Churn churn_;
   ThreadPool pool_;
   TemporaryDirectory directory_;
   std::filesystem::path folder_;

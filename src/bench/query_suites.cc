@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "base/error.h"
@@ -87,7 +88,7 @@ void Run(const DataSet& set, const Options& options, const AddRow& add) {
   const Stopwatch stopwatch;
   const int64_t loaded_until_ms = fleet.options().history.max_ms - std::min(kLiveMs, length_ms / 2);
   store.Load(loaded_until_ms, set.lifetime_ms);
-  store.Write({.min_ms = loaded_until_ms + 1}, kMinuteMs, set.lifetime_ms);
+  store.Write({.min_ms = loaded_until_ms + 1}, kMinuteMs);
   const double seconds = stopwatch.Seconds();
   RequireFastestTier(options, store.store().status());
   add({.name = "load",
@@ -119,7 +120,8 @@ void RunRatio(const Options& options, const AddRow& add) {
 }
 
 void RunChurn(const Options& options, const AddRow& add) {
-  Run({{sim::Metric::kUtilization}, 0, 1.5, std::span(&QueryNamed("headline"), 1), kHourMs}, options, add);
+  const std::array queries = {QueryNamed("headline"), QueryNamed("sliding-max")};
+  Run({{sim::Metric::kUtilization}, 0, 1.5, queries, kHourMs}, options, add);
 }
 
 void RunScrapes(const Options& options, const AddRow& add) {

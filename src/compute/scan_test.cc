@@ -237,8 +237,10 @@ TEST_P(ScanTest, BriefRowsCountAtEveryStepThatTheyReach) {
   for (int row = 0; row < 900; ++row) {
     AddEachSecond((row / 30 * 10 - 90) * kSecondMs, 1 + row % 7, [&](int) { return random() % 100; });
   }
-  for (const int64_t range_ms : {1, 1000, 3000}) {
-    ExpectPlainSums({.windows = {0, 3000, range_ms, 40}, .tile_steps = 5, .rows_are_brief = true});
+  for (const int64_t range_ms : {1, 1000, 3000, 3001, 10'000, 45'000, 500'000}) {
+    for (const uint64_t memory_bytes_max : {0, 4 << 20}) {
+      ExpectPlainSums({.windows = {0, 3000, range_ms, 40}, .tile_steps = 5, .rows_are_brief = true}, memory_bytes_max);
+    }
   }
   // An instant selector's windows overlap, and still take no sweeps.
   ScanSpec instant = {.function = WindowFunction::kInstant, .windows = {0, 1000, 25'000, 120}};

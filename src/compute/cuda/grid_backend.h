@@ -13,6 +13,7 @@
 #include "compute/cuda/fold_job.h"
 #include "compute/cuda/scan_jobs.h"
 #include "compute/cuda/sweep_jobs.h"
+#include "compute/cuda/tile_blocks.h"
 #include "compute/jobs/mapping_backend.h"
 #include "compute/panes.h"
 #include "compute/slices.h"
@@ -225,22 +226,19 @@ class GridBackend : public MappingBackend<Grid> {
     return result;
   }
 
-  // The tiles in which some row may have a value. Series are numbered as they are born, so a band's live together.
-  std::vector<Tile> LiveTiles(const ScanView& view, const Windows& windows, const ScanTiling& tiling) {
-    const auto lives = Base::template NewFilled<StepSpan>(1, tiling.bands(), {windows.steps, 0});
-    grid().Map(tiling.positions, 1, LifeJob{view, windows, tiling, lives.get()});
+  // The steps at which each band of `job` may have a value, whose output is then absent at all others. Series are
+  // numbered as they are born, so a band's live together. Empty where that would save nothing.
+  template <typename Cells>
+  std::vector<StepSpan> FindLives(const ScanView& view, const ScanSpec& spec, const TileJob<Cells>& job) {
+    const ScanTiling& tiling = job.tiling;
+    if (!spec.rows_are_brief || tiling.tiles == 1 || spec.windows.step_ms == 0) return {};
+    const auto lives = Base::template NewFilled<StepSpan>(1, tiling.bands(), {spec.windows.steps, 0});
+    grid().Map(tiling.positions, 1, LifeJob{view, spec.windows, tiling, lives.get()});
     const auto fetched = Fetch(lives.get(), tiling.bands());
-    std::vector<Tile> tiles;
-    for (uint32_t band = 0; band < tiling.bands(); ++band) {
-      const auto [first, end] = fetched.get()[band];
-      for (uint32_t step = first; step < end; step += tiling.tile_steps) {
-        tiles.push_back({band, step, std::min(end, step + tiling.tile_steps)});
-      }
-    }
-    return tiles;
+    FillAbsent(job.output, job.aggregation);
+    return {fetched.get(), fetched.get() + tiling.bands()};
   }
 
-  // For the tiles that get no block.
   void FillAbsent(const SliceOutput& output, Aggregation aggregation) {
     if (output.partials != nullptr) {
       return grid().Map(output.slices, output.steps, FillJob<Accumulator>{{}, {output.partials, output.steps}});
@@ -257,15 +255,10 @@ class GridBackend : public MappingBackend<Grid> {
     const TileJob<ScannedCells<State>> whole = {
         {view, call}, ScanTiling::For(rows, call.windows.steps, spec.tile_steps, ScannedCells<State>::kStepsMax)};
     return FillByTiles(whole, spec, status, [&](TileJob<ScannedCells<State>> job) {
-      size_t blocks = size_t{job.tiling.bands()} * job.tiling.tiles;
-      std::shared_ptr<Tile> listed;
-      if (spec.rows_are_brief && job.tiling.tiles > 1 && call.windows.step_ms > 0) {
-        const std::vector<Tile> tiles = LiveTiles(view, call.windows, job.tiling);
-        FillAbsent(job.output, job.aggregation);
-        listed = Send(tiles);
-        job.tiling.listed = listed.get();
-        blocks = tiles.size();
-      }
+      const TileBlocks tiles(job.tiling, FindLives(view, spec, job));
+      const auto listed = Send(tiles.listed());
+      job.tiling.listed = listed.get();
+      const size_t blocks = tiles.CountBefore(job.tiling.bands());
       // A scan with states reads each sample once, and is soon over. One without reads each window anew, which has no
       // bound, so it runs in waves, between which the query can be interrupted.
       const size_t wave = kHasState ? blocks : kWaveBlocks;
@@ -302,18 +295,27 @@ class GridBackend : public MappingBackend<Grid> {
       ScanTiling by_panes = ScanTiling::For(batch, pane_count, spec.tile_steps, kTileStepsMax);
       by_panes.positions = rows;
       by_panes.rows = job.tiling.rows;
+      const std::vector<StepSpan> lives = FindLives(view, spec, job);
+      const TileBlocks pane_tiles(by_panes, PanesOfLives(plan, lives));
+      const TileBlocks cell_tiles(job.tiling, lives);
+      const auto sent_lives = Send(lives);
+      const std::array listed = {Send(pane_tiles.listed()), Send(cell_tiles.listed())};
+      by_panes.listed = listed[0].get();
+      job.tiling.listed = listed[1].get();
       for (uint32_t first = 0; first < rows; first += batch) {
         interrupt().Check();
         const uint32_t count = std::min(batch, rows - first);
-        const size_t bands = CeilDiv(count, kScanThreads);
+        const auto scan_batch = [&](auto part, const TileBlocks& tiles) {
+          part.first_block = static_cast<uint32_t>(tiles.CountBefore(first / kScanThreads));
+          grid().Scan(part, tiles.CountBefore(CeilDiv(first + count, kScanThreads)) - part.first_block);
+        };
         const Table<State> of_panes = {states.get(), batch};
-        grid().Scan(PaneJob<State>{view, call, panes.get(), by_panes, first, of_panes, status}, bands * by_panes.tiles);
+        scan_batch(PaneJob<State>{view, call, panes.get(), by_panes, first, of_panes, status}, pane_tiles);
         grid().Map(plan.sweeps.size(), count,
-                   SweepJob<State>{view, call, spans.get(), sweeps.get(), by_panes, first, of_panes,
+                   SweepJob<State>{view, call, spans.get(), sweeps.get(), sent_lives.get(), by_panes, first, of_panes,
                                    Table<State>{suffixes.get(), batch}, job.cells.cells});
         job.cells.first_position = first;
-        job.first_block = first / kScanThreads * job.tiling.tiles;
-        grid().Scan(job, bands * job.tiling.tiles);
+        scan_batch(job, cell_tiles);
       }
     });
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/host_device.h"
@@ -20,10 +21,11 @@ struct PaneJob {
   uint32_t first_position;  // Of the batch. It begins a band.
   Table<State> states;
   GridStatus* status;
+  uint32_t first_block = 0;  // Of this launch.
 
   KILN_HOST_DEVICE void ScanRow(uint32_t block, uint32_t thread, ThreadCounts& counts) const {
-    const Tile tile = tiling.TileOf(block);
-    const uint32_t place = tile.band * kScanThreads + thread;
+    const Tile tile = tiling.TileOf(first_block + block);
+    const uint32_t place = tile.band * kScanThreads + thread - first_position;
     if (first_position + place >= tiling.positions) return;
     ScanPanes<State, ScalarKernels>(view, tiling.RowAt(first_position + place), call, panes, tile.first_step,
                                     tile.end_step, counts,
@@ -44,6 +46,7 @@ struct SweepJob {
   WindowCall call;
   const PaneSpan* spans;
   const Sweep* sweeps;
+  const StepSpan* lives;  // By band; null if all steps are wanted.
   ScanTiling tiling;
   uint32_t first_position;
   Table<State> states;
@@ -51,6 +54,10 @@ struct SweepJob {
   Table<double> cells;
 
   KILN_HOST_DEVICE void operator()(uint32_t sweep, uint32_t place) const {
+    if (lives != nullptr) {
+      const StepSpan life = lives[(first_position + place) / kScanThreads];
+      if (std::max(life.first, sweeps[sweep].first_step) >= std::min(life.end, sweeps[sweep].end_step)) return;
+    }
     RunSweep(sweeps[sweep], spans, call.function, StatesOfRow{states, place}, StatesOfRow{suffixes, place},
              [&](uint32_t step, const State& state) {
                const Window window = call[step];
