@@ -172,7 +172,7 @@ TEST_P(ScanTest, SiftingFunctionsPassOverExactlyTheValuesOutsideTheirBounds) {
     double flags = 0;
     AddEachSecond(0, kSamples, [&](int i) { return i % run == 0 ? flags = static_cast<double>(random() % 9) : flags; });
     AddEachSecond(0, kSamples, [&](int i) {
-      return random() % 300 == 0 ? NAN : i / run % 5 == 0 ? 0x7ffffff0 : i / run % 8;
+      return random() % 300 == 0 ? NAN : i / run % 5 == 0 ? 2147483632.0 : i / run % 8;
     });
     AddEachSecond(0, kSamples, [&](int i) { return i / run; });
   }
