@@ -1,5 +1,6 @@
 #include "stream/kafka_partition.h"
 
+#include <absl/hash/hash.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@ namespace {
 
 // Half of what the client waits after a failed fetch.
 constexpr std::chrono::milliseconds kFlowBreak{250};
+constexpr size_t kUnconfirmedMax = 64 << 10;
 
 std::string CopyOf(const void* bytes, size_t size) {
   return bytes == nullptr ? std::string() : std::string(static_cast<const char*>(bytes), size);
@@ -47,13 +49,15 @@ KafkaPartition::KafkaPartition(rd_kafka_t* client, Shared& shared, TopicFlow& fl
       client_(client),
       shared_(shared),
       flow_(flow),
+      past_(flow.pasts[number]),
       queue_(Watched(rd_kafka_queue_get_partition(client, this->topic().c_str(), number), shared)) {
   rd_kafka_queue_forward(queue_.get(), nullptr);
 }
 
 void KafkaPartition::NoteArrival(int64_t offset) {
   const Clock::time_point now = Clock::now();
-  if (now - flow_.last_arrival >= kFlowBreak || offset < next_offset_) flow_.last_break = now;
+  if (now - flow_.last_arrival >= kFlowBreak || offset < next_offset_ || past_.unconfirmed.size() >= kUnconfirmedMax)
+    flow_.last_break = now;
   flow_.last_arrival = now;
   if (flow_.last_break <= identified_as_of_) return;
   in_doubt_since_ = now;
@@ -74,7 +78,9 @@ void KafkaPartition::Fetch() {
     if (IsSettled()) stored_offset_ = fetched->offset;
     if (is_end) continue;
     head_ = MessageOf(*fetched);
-    return;
+    head_fingerprint_ = absl::HashOf(fetched->offset, head_->time_ms, head_->key, head_->body);
+    if (!past_.taken_under_old_name.contains(head_fingerprint_)) return;
+    head_.reset();
   }
 }
 
@@ -85,6 +91,7 @@ const Message* KafkaPartition::Peek() {
 
 Message KafkaPartition::Take() {
   head_->receipt = ++taken_;
+  past_.unconfirmed.push_back({Clock::now(), head_fingerprint_});
   return *std::exchange(head_, std::nullopt);
 }
 
@@ -111,9 +118,15 @@ void KafkaPartition::Acknowledge(const Message& message) {
 bool KafkaPartition::Identify(std::string_view cluster_id, std::string_view topic_id, Clock::time_point asked) {
   if (in_doubt_since_ && asked < *in_doubt_since_) return true;
   const std::string name = fmt::format("kafka/{}/{}/{}/{}", cluster_id, topic(), topic_id, number());
-  const std::string before = std::exchange(flow_.stream_names[number()], name);
-  if (!before.empty() && name != before) return false;
-  stream_name_ = name;
+  if (!past_.stream_name.empty() && name != past_.stream_name) {
+    in_doubt_since_ = asked;
+    if (!IsSettled()) return true;  // Or an offset could be committed past messages that are not yet stored.
+    const TopicFlow::Past old = std::exchange(past_, {name});
+    for (const TopicFlow::Taken& taken : old.unconfirmed) past_.taken_under_old_name.insert(taken.fingerprint);
+    return false;
+  }
+  while (!past_.unconfirmed.empty() && past_.unconfirmed.front().time < asked) past_.unconfirmed.pop_front();
+  stream_name_ = past_.stream_name = name;
   identified_as_of_ = asked;
   if (in_doubt_since_) flow_.last_arrival = Clock::now();  // Waiting for the answer is no break.
   in_doubt_since_.reset();

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -15,12 +18,23 @@ Message MessageOf(const rd_kafka_message_t& fetched);
 KafkaQueue Watched(rd_kafka_queue_t* queue, Shared& shared);
 
 // The client goes on at the same offsets in a topic that was made anew, and says nothing. But there is a break in the
-// flow of all the topic's partitions, so after each break the broker is asked which topic it is.
+// flow of all the topic's partitions, so after each break the broker is asked which topic it is. Should a break go
+// unseen, messages of the new topic pass for the old one's. So those are remembered, and not shown a second time.
 struct TopicFlow {
+  struct Taken {
+    Clock::time_point time;
+    uint64_t fingerprint;
+  };
+  struct Past {
+    std::string stream_name;
+    std::deque<Taken> unconfirmed;  // Since the broker last said that the topic is the same.
+    absl::flat_hash_set<uint64_t> taken_under_old_name;
+  };
+
   Clock::time_point last_arrival;
   Clock::time_point last_break;
   // By partition. They outlast an assignment, since the group may hand one out again with the old topic's offset.
-  std::map<int32_t, std::string> stream_names;
+  std::map<int32_t, Past> pasts;
 };
 
 // One assignment of a partition. Its messages come through a queue of its own, which the client fills only so far.
@@ -39,7 +53,8 @@ class KafkaPartition : public Partition {
   // It shows no message until it knows which topic of this name it is reading: at first, after a break in the
   // flow, and when offsets go back.
   std::optional<Clock::time_point> in_doubt_since() const { return in_doubt_since_; }
-  // Takes the answer to a question that was asked at `asked`. False if the topic is another than before.
+  // Takes the answer to a question that was asked at `asked`. False if the topic is another than before, once
+  // all that was taken is acknowledged.
   bool Identify(std::string_view cluster_id, std::string_view topic_id, Clock::time_point asked);
 
   void SetEndOffset(int64_t offset) { end_offset_ = offset; }
@@ -63,8 +78,10 @@ class KafkaPartition : public Partition {
   rd_kafka_t* const client_;
   Shared& shared_;
   TopicFlow& flow_;
+  TopicFlow::Past& past_;
   KafkaQueue queue_;
   std::optional<Message> head_;
+  uint64_t head_fingerprint_ = 0;
   std::string stream_name_;
   std::optional<Clock::time_point> in_doubt_since_ = Clock::now();
   Clock::time_point identified_as_of_;

@@ -12,6 +12,7 @@
 #include "gpu/test_nvml.h"
 #include "kafka_broker.h"
 #include "scenarios.h"
+#include "stream/kafka_partition.h"
 
 namespace kiln::end_to_end {
 namespace {
@@ -190,6 +191,44 @@ TEST(Kafka, IdempotentProducersOutliveAFatalError) {
     ASSERT_TRUE(Eventually([&] { return letters->Await(std::chrono::seconds(1)); }));
     EXPECT_EQ(shared->metrics.dead_letters, taken);
   }
+}
+
+TEST(Kafka, WhatPassedForTheOldTopicsIsNotShownAgainInTheNew) {
+  const cluster::MockBroker broker(1);
+  const std::string topic = broker.cluster().LogTopic();
+  stream::KafkaOptions options = {.brokers = broker.cluster().brokers};
+  options.subscription.dead_letter_topic = topic;
+  const auto shared = std::make_shared<stream::Shared>();
+  const std::unique_ptr<stream::DeadLetters> producer = stream::OpenKafkaDeadLetters(options, shared);
+  for (const char* body : {"a", "b", "c", "d", "e"}) producer->Send({.body = body});
+  ASSERT_TRUE(Eventually([&] { return producer->Await(std::chrono::seconds(1)); }));
+
+  const stream::KafkaClient client(RD_KAFKA_CONSUMER, options, shared);
+  const stream::KafkaList start(rd_kafka_topic_partition_list_new(0));
+  rd_kafka_topic_partition_list_add(start.get(), topic.c_str(), 0)->offset = RD_KAFKA_OFFSET_BEGINNING;
+  stream::TopicFlow flow;
+  std::optional<stream::KafkaPartition> partition(std::in_place, client.get(), *shared, flow, topic, 0);
+  ASSERT_EQ(rd_kafka_assign(client.get(), start.get()), RD_KAFKA_RESP_ERR_NO_ERROR);
+  const auto take = [&](std::string_view id) {
+    const bool is_shown = Eventually([&] {
+      if (partition->in_doubt_since()) partition->Identify("cluster", id, stream::Clock::now());
+      return partition->Peek() != nullptr;
+    });
+    return is_shown ? partition->Take() : stream::Message();
+  };
+  EXPECT_EQ(take("old").body, "a");
+  partition->Acknowledge(take("old"));
+  EXPECT_TRUE(partition->Identify("cluster", "old", stream::Clock::now()));
+  const stream::Message unconfirmed = take("old");
+  EXPECT_EQ(unconfirmed.body, "c");
+
+  EXPECT_TRUE(partition->Identify("cluster", "new", stream::Clock::now()));
+  EXPECT_EQ(partition->Peek(), nullptr);
+  partition->Acknowledge(unconfirmed);
+  EXPECT_FALSE(partition->Identify("cluster", "new", stream::Clock::now()));
+  partition.emplace(client.get(), *shared, flow, topic, 0);
+  ASSERT_EQ(rd_kafka_seek_partitions(client.get(), start.get(), 0), nullptr);
+  for (const char* body : {"a", "b", "d", "e"}) EXPECT_EQ(take("new").body, body);
 }
 
 // Two tests, since a broker is slow to start.
