@@ -133,7 +133,8 @@ TEST_F(HistoryTest, ExportersAndLogsOfOneCardAreJoined) {
   EXPECT_EQ(MeanOf(kUtilization), 0.5);
   EXPECT_EQ(MeanOf(kMemoryUsed), 1024);
   EXPECT_EQ(MeanOf(kPower), 200);
-  EXPECT_EQ(OnlyGpu().host + ":" + OnlyGpu().index, "n1:3");
+  EXPECT_EQ(OnlyGpu().host, "n1");
+  EXPECT_EQ(OnlyGpu().index, "3");
 }
 
 TEST_F(HistoryTest, AmdsNamesAndUnitsAreKnown) {
