@@ -1,4 +1,8 @@
+#include <numeric>
+#include <random>
+
 #include "doctor/test_clinic.h"
+#include "promql/testing/hardware_test.h"
 
 namespace kiln::doctor {
 namespace {
@@ -174,6 +178,68 @@ TEST_F(HistoryTest, WithNoGpusNothingCanBeTold) {
   Put("other", gpu, {1, 2});
   EXPECT_THAT(Findings(), IsEmpty());
   EXPECT_TRUE(CannotTell(Kind::kIdle) && CannotTell(Kind::kXid));
+}
+
+class SiftedScanTest : public promql::HardwareTest {};
+KILN_TEST_ON_EACH_BACK_END(SiftedScanTest);
+
+TEST_P(SiftedScanTest, GivesWhatAPlainLoopDoes) {
+  using enum compute::WindowFunction;
+  constexpr int kSamples = 4000;
+  constexpr int kWindow = 250;
+  constexpr double kLow = 2;
+  constexpr double kHigh = 300;
+  std::mt19937 random(7);
+  Clinic clinic(accelerator());
+  std::vector<Values> rows;
+  for (int row = 0; row < 12; ++row) {
+    const Values odd = {StaleMarker(), NAN, -5, 0, 808334905, 9.2e18, HUGE_VAL, kLow, kHigh};
+    rows.push_back(Generated(kSamples, [&](int i) {
+      if (row % 3 != 0 && random() % (row % 3 == 1 ? 1500 : 5) == 0) return odd[random() % odd.size()];
+      return row < 3   ? (i < 2000 ? 4 : 1e9)
+             : row < 6 ? 2 + std::floor(i / 16.0)
+             : row < 9 ? 2 + random() % 290
+                       : 2 + std::sqrt(random() % 9999);
+    }));
+    clinic.Put("m", {{"row", fmt::format("{:02}", row)}}, Values(rows.back().begin(), rows.back().begin() + 3300));
+  }
+  clinic.store->Flush();
+  for (int row = 0; row < 12; ++row)
+    clinic.Put("m", {{"row", fmt::format("{:02}", row)}}, Values(rows[row].begin() + 3300, rows[row].end()), 3300);
+
+  const std::vector<compute::Selection> all = {{promql::ParseSelector("m")}};
+  const auto snapshot = clinic.store->Open(all, {});
+  const LabelColumn names = snapshot->Labels(0).Column("row");
+  for (const auto function : {kMeanWithin, kMinWithin, kMaxWithin, kLastWithin, kCountOutside, kShareWithBits}) {
+    const compute::Windows windows = {Clinic::kStartMs + kWindow * kMinuteMs - 1, kWindow * kMinuteMs,
+                                      kWindow * kMinuteMs, kSamples / kWindow};
+    const std::vector<compute::Arguments> bounds(windows.steps, {function == kShareWithBits ? 36 : kLow, kHigh});
+    const compute::HostMatrix cells =
+        snapshot->backend().Download(snapshot->Scan({0, function, windows, {}, bounds}).values);
+    for (size_t cell = 0; cell < rows.size() * windows.steps; ++cell) {
+      Values kept;
+      double outside = 0;
+      for (const double value : std::span(rows[std::stoi(std::string(names[cell / windows.steps]))])
+                                    .subspan(cell % windows.steps * kWindow, kWindow)) {
+        if (!(value >= (function == kShareWithBits ? 0 : kLow) && value <= kHigh)) {
+          outside += IsStale(value) ? 0 : 1;
+        } else {
+          kept.push_back(function == kShareWithBits ? (static_cast<int>(value) & 36) != 0 : value);
+        }
+      }
+      const double found = cells.cells.get()[cell];
+      if (function != kCountOutside && kept.empty()) {
+        ASSERT_TRUE(compute::IsAbsent(found));
+        continue;
+      }
+      double expected =
+          function == kCountOutside ? outside : std::accumulate(kept.begin(), kept.end(), 0.0) / kept.size();
+      if (function == kMinWithin) expected = std::ranges::min(kept);
+      if (function == kMaxWithin) expected = std::ranges::max(kept);
+      if (function == kLastWithin) expected = kept.back();
+      ASSERT_NEAR(found, expected, 1e-9) << static_cast<int>(function) << " in cell " << cell;
+    }
+  }
 }
 
 }  // namespace
