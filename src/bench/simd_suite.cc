@@ -72,7 +72,9 @@ void RunSimd(const Options& options, const AddRow& add) {
     {
       FleetStore store(one_thread, fleet, tiers);
       for (const std::string_view name : kSimdQueries) {
-        if (IsChosen(options, name)) TimeInstructionSets(store, QueryNamed(name), is_in_cache ? "cache" : "ram", add);
+        FleetQuery query = QueryNamed(name);
+        query.timed_with_json = false;  // In cache, writing it would take as long as the scan.
+        if (IsChosen(options, name)) TimeInstructionSets(store, query, is_in_cache ? "cache" : "ram", add);
       }
     }
     if (is_in_cache || !IsChosen(options, "headline")) continue;

@@ -34,30 +34,17 @@ struct MomentState {
             .yy = (run.yy - run.y * mean_dy) * unit * unit};
   }
 
-  KILN_HOST_DEVICE static bool HasCodesWithin(int bits, const codec::Chunk& chunk) {
-    return chunk.encoding == codec::Encoding::kDecimal && (chunk.max - chunk.min) >> chunk.shift < (1 << bits);
-  }
-
-  // The sums of y, counted from the decimal `first`, with nothing unpacked. They are exact until they become doubles.
+  // The sums of y, counted from the decimal `first`. They are exact until they become doubles.
   template <typename Kernels>
   KILN_HOST_DEVICE static RunSums SumPlanes(const codec::ChunkReader<Kernels>& reader, int begin, int end,
                                             int64_t first) {
     const codec::Chunk& chunk = reader.chunk();
     const uint64_t origin = (first - chunk.min) >> chunk.shift;
-    uint64_t sum = 0;
-    uint64_t squares = 0;
-    const auto add = [&](const codec::Group& group, uint64_t mask) {
-      const uint64_t base = group.base - origin;
-      const uint64_t bases = base * codec::CountBits(mask);
-      const uint64_t remainders = Kernels::Sum(group, mask);
-      sum += bases + remainders;
-      squares += base * (bases + 2 * remainders) + Kernels::SumSquares(group, mask);
-    };
-    if (!reader.flat()) reader.column().ForEachGroup(begin, end, add);
+    const CodeSums sums = reader.flat() ? CodeSums() : Kernels::SquareCodes(chunk, reader.column(), begin, end, origin);
     const auto step = static_cast<double>(uint64_t{1} << chunk.shift);
     return {.count = static_cast<double>(end - begin),
-            .y = static_cast<double>(static_cast<int64_t>(sum)) * step,
-            .yy = static_cast<double>(squares) * step * step};
+            .y = static_cast<double>(static_cast<int64_t>(sums.sum)) * step,
+            .yy = static_cast<double>(sums.squares) * step * step};
   }
 
   template <typename Kernels>

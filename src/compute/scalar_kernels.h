@@ -18,10 +18,47 @@ struct RunSums {
   }
 };
 
+// Of some codes less an origin, and of their squares, modulo 2^64.
+struct CodeSums {
+  uint64_t sum = 0;
+  uint64_t squares = 0;
+};
+
+KILN_HOST_DEVICE inline bool HasCodesWithin(int bits, const codec::Chunk& chunk) {
+  return chunk.encoding == codec::Encoding::kDecimal && (chunk.max - chunk.min) >> chunk.shift < (1 << bits);
+}
+
 // The inner loops of the window states, as a GPU thread runs them. The SIMD back end overrides them.
 struct ScalarKernels : codec::WordPlanes {
   // Codes up to this wide are squared on their planes. The sum of a chunk's squares then fits in 64 bits.
   static constexpr int kSquaredBitsMax = 26;
+
+  // These two take the column of a kDecimal chunk that is not flat.
+  KILN_HOST_DEVICE static uint64_t ExtremeCode(const codec::Chunk& /*chunk*/, const codec::Column& column, int begin,
+                                               int end, bool largest) {
+    uint64_t best = largest ? 0 : UINT64_MAX;
+    column.ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) {
+      // A group whose header shows that it cannot win is not read.
+      if (largest ? group.base + (uint64_t{1} << group.width) - 1 <= best : group.base >= best) return;
+      const uint64_t code = group.base + Extreme(group, mask, largest);
+      if (largest == (code > best)) best = code;
+    });
+    return best;
+  }
+
+  KILN_HOST_DEVICE static CodeSums SquareCodes(const codec::Chunk& /*chunk*/, const codec::Column& column, int begin,
+                                               int end, uint64_t origin) {
+    uint64_t sum = 0;
+    uint64_t squares = 0;
+    column.ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) {
+      const uint64_t base = group.base - origin;
+      const uint64_t bases = base * codec::CountBits(mask);
+      const uint64_t remainders = Sum(group, mask);
+      sum += bases + remainders;
+      squares += base * (bases + 2 * remainders) + SumSquares(group, mask);
+    });
+    return {sum, squares};
+  }
 
   // These two take values of a summarized chunk.
   KILN_HOST_DEVICE static CompensatedSum SumFloats(codec::Floats floats, int begin, int end) {

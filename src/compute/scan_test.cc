@@ -1,6 +1,7 @@
 // Scans of hand-made runs, at the sizes and shapes where the back ends change their ways.
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +9,7 @@
 #include <numeric>
 #include <random>
 
+#include "base/error.h"
 #include "base/thread_pool.h"
 #include "codec/encoder.h"
 #include "codec/test_samples.h"
@@ -17,6 +19,17 @@
 
 namespace kiln::compute {
 namespace {
+
+// A copy that ends where unreadable memory begins, as a mapped block may. Sanitizers do not see vectors' masked loads.
+std::shared_ptr<uint64_t> CopyBeforeGuard(std::span<const uint64_t> words) {
+  constexpr size_t kPageBytes = 4096;
+  const size_t bytes = CeilDiv(words.size_bytes(), kPageBytes) * kPageBytes;
+  void* const pages = mmap(nullptr, bytes + kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  KILN_CHECK(pages != MAP_FAILED && mprotect(pages, bytes, PROT_READ | PROT_WRITE) == 0);
+  uint64_t* const copy = static_cast<uint64_t*>(pages) + bytes / sizeof(uint64_t) - words.size();
+  std::ranges::copy(words, copy);
+  return {copy, [=](uint64_t* /*copy*/) { munmap(pages, bytes + kPageBytes); }};
+}
 
 class ScanTest : public ::testing::TestWithParam<std::string> {
  protected:
@@ -51,7 +64,8 @@ class ScanTest : public ::testing::TestWithParam<std::string> {
     const auto& accelerator = hardware_.accelerator();
     const auto backend =
         accelerator ? accelerator->NewBackend({memory_bytes_max}) : NewSimdBackend(pool_, {memory_bytes_max});
-    PartitionView partition = {words_.data()};
+    const std::shared_ptr<uint64_t> guarded = CopyBeforeGuard(words_);
+    PartitionView partition = {guarded.get()};
     gpu::DeviceWords copy;
     if (accelerator) {
       copy = accelerator->device().Allocate(words_.size());
@@ -147,6 +161,43 @@ TEST_P(ScanTest, QuantilesOfLongWindowsAreThoseOfTheSortedValues) {
   }
 }
 
+TEST_P(ScanTest, QuantilesOfDecimalsAreExactWhateverTheirScalesAndTies) {
+  constexpr int kSamples = 5000;
+  for (int width = 0; width <= 26; ++width) {
+    // Each chunk has a scale, a level and a unit of its own, and some are flat.
+    for (const int spread : {1, 4}) {
+      double power = 1;
+      int64_t level = 0;
+      uint64_t unit = 1;
+      AddEachSecond(0, kSamples, [&](int i) {
+        if (i % codec::kChunkSamplesMax == 0) {
+          power = codec::PowerOfTen(static_cast<int>(random() % spread));
+          level = static_cast<int64_t>(random() % 2000) - 1000;
+          unit = random() % (2 * spread + 1);
+        }
+        const auto noise = static_cast<int64_t>(random() % (uint64_t{1} << width) * unit);
+        return random() % 700 == 0 ? StaleMarker() : static_cast<double>(level + noise) / power;
+      });
+    }
+    // Outliers at every scale, which no even sample finds; and a period, which it may hit.
+    AddEachSecond(0, kSamples, [&](int) { return random() % (1 << 24) >> random() % (width + 1); });
+    AddEachSecond(0, kSamples, [&](int i) { return i % (width + 2) == 0 ? 100'000 - i : random() % 3; });
+  }
+  for (const int64_t range_s : {1, 2, 15, 16, 17, 64, 300, 3600}) {
+    std::vector<Arguments> ranks = {{0}, {1}, {0.5}, {0.99}, {0.001}};
+    while (ranks.size() < 12) ranks.push_back({static_cast<double>(random() % 1001) / 1000});
+    const Windows windows = {300 * kSecondMs, 427 * kSecondMs, range_s * kSecondMs,
+                             static_cast<uint32_t>(ranks.size())};
+    const auto cells = Scan({.function = WindowFunction::kQuantile, .windows = windows, .arguments = ranks});
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const auto step = static_cast<uint32_t>(i % windows.steps);
+      ASSERT_EQ(BitsOf(cells[i]),
+                BitsOf(QuantileBySorting(ranks[step].first, ValuesIn(i / windows.steps, windows[step]))))
+          << cells[i] << " in row " << i / windows.steps << ", step " << step << ", " << range_s;
+    }
+  }
+}
+
 double SiftedPlainly(WindowFunction function, Arguments arguments, std::vector<double> values) {
   using enum WindowFunction;
   const size_t all = values.size();
@@ -214,21 +265,32 @@ TEST_P(ScanTest, SumsAndMaximaAreExactAtEveryWidthOfPlanes) {
   }
 }
 
-TEST_P(ScanTest, MinimaAndVariancesAreRightAtEveryWidthOfPlanes) {
-  for (int width = 1; width <= 40; ++width) {
+TEST_P(ScanTest, ExtremaAndVariancesAreRightAtEveryWidthOfPlanes) {
+  for (int width = 40; width >= 1; --width) {
+    // Groups of any width that reach the chunk's top, so that a base and all bits of a remainder would pass it.
+    uint64_t depth = 0;
+    AddEachSecond(0, 2500, [&](int i) {
+      if (i % codec::kGroupSamples == 0) depth = 1 + (random() >> (64 - width) >> random() % 3 * random() % width);
+      return i % codec::kChunkSamplesMax == 0 ? 0 : (uint64_t{1} << width) - 1 - random() % depth;
+    });
     AddEachSecond(0, 2500, [&](int) { return static_cast<double>((random() >> (64 - width)) << width % 3) / 100; });
   }
-  const Windows windows = {100'500, 700'000, 700'000, 4};
-  const std::vector<double> minima = Scan({.function = WindowFunction::kMin, .windows = windows});
-  const std::vector<double> variances = Scan({.function = WindowFunction::kVariance, .windows = windows});
-  for (size_t i = 0; i < minima.size(); ++i) {
-    const std::vector<double> values = ValuesIn(i / windows.steps, windows[i % windows.steps]);
-    ASSERT_EQ(minima[i], std::ranges::min(values)) << i;
-    const auto count = static_cast<double>(values.size());
-    const double mean = std::reduce(values.begin(), values.end()) / count;
-    double variance = 0;
-    for (const double value : values) variance += (value - mean) * (value - mean) / count;
-    ASSERT_NEAR(variances[i], variance, 1e-11 * variance) << i;
+  for (const Windows windows : {Windows{100'500, 700'000, 700'000, 4}, {20'000, 37'000, 37'000, 68}}) {
+    const std::vector<double> minima = Scan({.function = WindowFunction::kMin, .windows = windows});
+    const std::vector<double> maxima = Scan({.function = WindowFunction::kMax, .windows = windows});
+    const std::vector<double> variances = Scan({.function = WindowFunction::kVariance, .windows = windows});
+    for (size_t i = 0; i < minima.size(); ++i) {
+      const std::vector<double> values = ValuesIn(i / windows.steps, windows[i % windows.steps]);
+      ASSERT_EQ(minima[i], std::ranges::min(values)) << i;
+      ASSERT_EQ(maxima[i], std::ranges::max(values)) << i;
+      const auto count = static_cast<double>(values.size());
+      double mean = 0;
+      for (const double value : values) mean += (value - values[0]) / count;
+      double variance = 0;
+      for (const double value : values) variance += std::pow(value - values[0] - mean, 2) / count;
+      // Far from zero, means are rounded as Prometheus's are.
+      ASSERT_NEAR(variances[i], variance, 1e-11 * variance + 1e-14 * values[0] * std::sqrt(variance)) << i;
+    }
   }
 }
 

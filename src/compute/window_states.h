@@ -145,14 +145,7 @@ struct ExtremumState {
     if (chunk.Has(codec::Chunk::kAscending)) {
       extreme = reader.DecimalAt(largest ? end - 1 : begin);
     } else {
-      uint64_t best = largest ? 0 : UINT64_MAX;
-      reader.column().ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) {
-        // A group whose header shows that it cannot win is not read.
-        if (largest ? group.base + (uint64_t{1} << group.width) - 1 <= best : group.base >= best) return;
-        const uint64_t code = group.base + Kernels::Extreme(group, mask, largest);
-        if (largest == (code > best)) best = code;
-      });
-      extreme = reader.SumOf(1, best);
+      extreme = reader.SumOf(1, Kernels::ExtremeCode(chunk, reader.column(), begin, end, largest));
     }
     Merge(function, {reader.Scale(extreme)});
   }

@@ -1,22 +1,53 @@
 #include "compute/simd/prefetch.h"
 
 #include <algorithm>
-#include <array>
+#include <bit>
+#include <span>
 
 #include "compute/series_walk.h"
 
 namespace kiln::compute {
 namespace {
 
-// What these bring must still be in the cache when the scan gets there.
-constexpr uint32_t kPrefetchedRunsMax = 128;
 constexpr uint32_t kPrefetchedEntriesMax = 16;
 constexpr uint32_t kPrefetchedHeadEntriesMax = 4;
 constexpr uint32_t kPrefetchedPayloadWordsMax = 128;
-constexpr uint32_t kLineWords = 8;
+constexpr uint32_t kLeadLines = 64;  // How far a stream is fetched ahead, beyond the next pane.
+constexpr uint32_t kLinesPerPaneMax = 1024;
 
 void PrefetchWords(const uint64_t* words, uint32_t count) {
   for (uint32_t at = 0; at < count + kLineWords - 1; at += kLineWords) __builtin_prefetch(words + at, 0, 2);
+}
+
+// An entry does not say where its payload ends.
+uint32_t PayloadWordsMax(const codec::Chunk& chunk) {
+  if (!chunk.packed()) return chunk.values_at + (chunk.encoding == codec::Encoding::kConstant ? 1 : chunk.count);
+  const auto planes = std::bit_width(static_cast<uint64_t>(chunk.max - chunk.min) >> chunk.shift);
+  return chunk.values_at + (planes == 0 ? 0 : codec::GroupsFor(chunk.count) * (planes + 2));
+}
+
+// Other functions take a chunk that lies wholly in a window from its entry, or from its ends.
+bool ReadsAll(const WindowCall& call) {
+  const bool are_dense = call.windows.steps == 1 || 2 * call.windows.range_ms >= call.windows.step_ms;
+  return are_dense && (call.function >= WindowFunction::kVariance || call.function == WindowFunction::kChanges);
+}
+
+std::span<const codec::Chunk> ChunksWithin(std::span<const codec::Chunk> chunks, TimeRange times) {
+  while (!chunks.empty() && chunks.front().last_ms() < times.min_ms) chunks = chunks.subspan(1);
+  while (!chunks.empty() && chunks.back().first_ms > times.max_ms) chunks = chunks.first(chunks.size() - 1);
+  return chunks;
+}
+
+// The start of each chunk that will be read: of all, or of those in which a window ends.
+void FetchApart(const uint64_t* words, std::span<const codec::Chunk> chunks, const WindowCall& call) {
+  const int64_t step_ms = call.windows.step_ms;
+  const bool reads_all = ReadsAll(call);
+  int64_t edge_ms = call.windows.first_end_ms;
+  for (const codec::Chunk& chunk : chunks.first(std::min<size_t>(chunks.size(), kPrefetchedEntriesMax))) {
+    if (edge_ms < chunk.first_ms) edge_ms += CeilDiv(chunk.first_ms - edge_ms, step_ms) * step_ms;
+    if (!reads_all && edge_ms >= chunk.last_ms()) continue;
+    PrefetchWords(words + chunk.payload, std::min(PayloadWordsMax(chunk), kPrefetchedPayloadWordsMax));
+  }
 }
 
 }  // namespace
@@ -35,41 +66,50 @@ void PrefetchHead(const ScanView& view, uint32_t row) {
   __builtin_prefetch(&page->values[run.page_samples - 1], 0, 2);
 }
 
-void PrefetchRow(const ScanView& view, uint32_t row, const Windows& windows) {
+RowPrefetcher::RowPrefetcher(const ScanView& view, uint32_t row, const WindowCall& call, uint32_t panes) {
+  const Windows& windows = call.windows;
+  FindRuns(view, row, windows.Extent());
+  const bool reads_values = call.function != WindowFunction::kCount && call.function != WindowFunction::kPresent;
+  if (!reads_values || windows.step_ms == 0 || (windows.steps == 1 && !ReadsAll(call))) return;
+  AddRun(view.partitions[view.series[row].partition].head, view.series[row].head, Tier::kHead);
+  uint64_t streamed_words = 0;
+  int64_t streamed_ms = 1;
+  for (Stored& run : std::span(runs_).first(count_)) {
+    const std::span<const codec::Chunk> chunks =
+        ChunksWithin({DirectoryAt(run.words, run.directory), run.chunks}, windows.Extent());
+    if (chunks.empty()) continue;
+    // One look-up in a chunk waits about as long as all of it takes to stream.
+    if (!run.is_contiguous || !(ReadsAll(call) || windows.step_ms < chunks[0].span_ms)) {
+      FetchApart(run.words, chunks, call);
+      continue;
+    }
+    run.next = chunks.front().payload;
+    run.end = chunks.back().payload + PayloadWordsMax(chunks.back());
+    streamed_words += run.end - run.next;
+    streamed_ms += chunks.back().last_ms() - chunks.front().first_ms;
+  }
+  // The stream is spread evenly over the panes in which it lies.
+  const double pane_ms = static_cast<double>(windows.Extent().max_ms - windows.Extent().min_ms) / panes;
+  const double share = std::min(1.0, pane_ms / static_cast<double>(streamed_ms));
+  lines_per_pane_ = static_cast<uint32_t>(std::min<double>(share * streamed_words / kLineWords + 1, kLinesPerPaneMax));
+  FetchLines(kLeadLines + lines_per_pane_);
+}
+
+void RowPrefetcher::AddRun(const uint64_t* words, Run run, Tier tier) {
+  if (run.chunks == 0 || count_ == kRunsMax) return;
+  runs_[count_++] = {words, run.directory, run.chunks, 0, 0, /*is_contiguous=*/tier != Tier::kHead};
+  PrefetchWords(words + run.directory, std::min(run.chunks, kPrefetchedEntriesMax) * codec::kChunkWords);
+}
+
+void RowPrefetcher::FindRuns(const ScanView& view, uint32_t row, TimeRange extent) {
   const SeriesView& series = view.series[row];
   const PartitionView& partition = view.partitions[series.partition];
-  const TimeRange extent = windows.Extent();
   uint32_t index = FirstWhere(partition.first_segment, partition.end_segment,
                               [&](uint32_t i) { return view.segments[i].max_ms_so_far >= extent.min_ms; });
-  struct Stored {
-    const uint64_t* words;
-    uint32_t directory;
-    uint32_t chunks;
-  };
-  std::array<Stored, kPrefetchedRunsMax> runs;
-  uint32_t count = 0;
-  for (; index < partition.end_segment && count < runs.size(); ++index) {
+  for (; index < partition.end_segment && count_ < kRunsMax; ++index) {
     const Segment& segment = view.segments[index];
-    if (segment.min_ms_from_on > extent.max_ms) break;
-    const Run run = segment.lookup.Find(series.id);
-    if (run.chunks == 0) continue;
-    runs[count] = {segment.words, run.directory, std::min(run.chunks, kPrefetchedEntriesMax)};
-    PrefetchWords(segment.words + run.directory, runs[count++].chunks * codec::kChunkWords);
-  }
-  if (count < 2 || windows.step_ms == 0) return;
-
-  int64_t edge_ms = windows.first_end_ms;
-  for (const auto& [words, at, chunks] : std::span(runs).first(count)) {
-    const codec::Chunk* const directory = DirectoryAt(words, at);
-    // Shorter windows read all of a series, as a stream.
-    if (std::min(windows.range_ms, windows.step_ms) < directory[0].span_ms) return;
-    for (uint32_t i = 0; i < chunks; ++i) {
-      const codec::Chunk& chunk = directory[i];
-      if (edge_ms < chunk.first_ms) edge_ms += CeilDiv(chunk.first_ms - edge_ms, windows.step_ms) * windows.step_ms;
-      if (edge_ms >= chunk.last_ms()) continue;
-      const uint32_t size = i + 1 < chunks ? directory[i + 1].payload - chunk.payload : chunk.count / kLineWords;
-      PrefetchWords(words + chunk.payload, std::min(size, kPrefetchedPayloadWordsMax));
-    }
+    if (segment.min_ms_from_on > extent.max_ms) return;
+    AddRun(segment.words, segment.lookup.Find(series.id), segment.tier);
   }
 }
 

@@ -17,6 +17,9 @@
 
 #include <hwy/highway.h>
 
+#include "compute/simd/lane_quantile-inl.h"
+#include "compute/simd/lane_totals-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace kiln::compute::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -35,37 +38,43 @@ hn::Mask<hn::ScalableTag<double>> IsAbsentLane(Doubles cells) {
 struct VectorKernels : ScalarKernels {
   // The baseline's two lanes are slower at counting bits than the scalar instruction.
 #if HWY_TARGET != HWY_STATIC_TARGET
-  static constexpr int kSquaredBitsMax = 8;  // Vectors unpack wider codes in less time.
+  static constexpr int kSquaredBitsMax = kLaneBitsMax;
 
-  static hn::Vec<decltype(kWords)> Weigh(const codec::Group& group, uint64_t mask) {
+  static uint64_t Sum(const codec::Group& group, uint64_t mask) {
     auto sums = hn::Zero(kWords);
     for (int k = 0; k < group.width; k += kLanes) {
-      const auto planes = hn::LoadN(kWords, group.planes + k, group.width - k);
-      sums = hn::Add(sums, hn::Shl(hn::PopulationCount(hn::And(planes, hn::Set(kWords, mask))), hn::Iota(kWords, k)));
+      const auto counts = hn::PopulationCount(hn::And(LoadPlanes(group, k), hn::Set(kWords, mask)));
+      sums = hn::Add(sums, hn::Shl(counts, hn::Iota(kWords, k)));
     }
-    return sums;
+    return hn::ReduceSum(kWords, sums);
   }
 
-  static uint64_t Sum(const codec::Group& group, uint64_t mask) { return hn::ReduceSum(kWords, Weigh(group, mask)); }
-
-  static uint64_t SumCodes(const codec::Column& column, int begin, int end) {
-    auto remainders = hn::Zero(kWords);
-    uint64_t bases = 0;
-    column.ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) HWY_ATTR {
-      bases += group.base * codec::CountBits(mask);
-      remainders = hn::Add(remainders, Weigh(group, mask));
-    });
-    return bases + hn::ReduceSum(kWords, remainders);
-  }
+  static uint64_t SumCodes(const codec::Column& column, int begin, int end) { return SumOfCodes(column, begin, end); }
 
   static uint64_t Remainder(const codec::Group& group, int position) {
     const auto bit = hn::Set(kWords, uint64_t{1} << position);
     uint64_t remainder = 0;
     for (int k = 0; k < group.width; k += kLanes) {
-      remainder |= hn::BitsFromMask(kWords, hn::TestBit(hn::LoadN(kWords, group.planes + k, group.width - k), bit))
-                   << k;
+      remainder |= hn::BitsFromMask(kWords, hn::TestBit(LoadPlanes(group, k), bit)) << k;
     }
     return remainder;
+  }
+
+  static uint64_t ExtremeCode(const codec::Chunk& chunk, const codec::Column& column, int begin, int end,
+                              bool largest) {
+    if (!HasCodesWithin(kLaneBitsMax, chunk)) return ScalarKernels::ExtremeCode(chunk, column, begin, end, largest);
+    return WithDigits(chunk, [&](auto digits) HWY_ATTR {
+      return largest ? ExtremeOfCodes<digits, true>(column, begin, end)
+                     : ExtremeOfCodes<digits, false>(column, begin, end);
+    });
+  }
+
+  static CodeSums SquareCodes(const codec::Chunk& chunk, const codec::Column& column, int begin, int end,
+                              uint64_t origin) {
+    const CodeSums sums =
+        WithDigits(chunk, [&](auto digits) HWY_ATTR { return SquaresOfCodes<digits>(column, begin, end); });
+    const uint64_t origins = origin * (end - begin);
+    return {sums.sum - origins, sums.squares + origin * (origins - 2 * sums.sum)};
   }
 
   // Here a vector holds limits, and each plane is compared with all of them.
@@ -208,23 +217,41 @@ HWY_FLATTEN void ScanRowAs(RowScanner::Job& job, const WindowCall call, uint32_t
     }
   };
   if (job.plan == nullptr) {
+    RowPrefetcher prefetcher(job.view, row, call, call.windows.steps);
     return ScanPanes<State, VectorKernels>(job.view, row, call, call.windows, 0, call.windows.steps, job.counts,
-                                           finish);
+                                           [&](uint32_t step, const State& state) HWY_ATTR {
+                                             prefetcher.Advance();
+                                             finish(step, state);
+                                           });
   }
   const PanePlan& plan = *job.plan;
   auto* const panes = reinterpret_cast<State*>(job.scratch.get());
   const auto pane_count = static_cast<uint32_t>(plan.panes.size());
+  RowPrefetcher prefetcher(job.view, row, call, pane_count);
   ScanPanes<State, VectorKernels>(job.view, row, call, plan.panes.data(), 0, pane_count, job.counts,
-                                  [&](uint32_t pane, const State& state) HWY_ATTR { panes[pane] = state; });
+                                  [&](uint32_t pane, const State& state) HWY_ATTR {
+                                    prefetcher.Advance();
+                                    panes[pane] = state;
+                                  });
   for (const Sweep sweep : plan.sweeps)
     RunSweep(sweep, plan.spans.data(), call.function, panes, panes + pane_count, finish);
 }
 
 template <>
 HWY_FLATTEN void ScanRowAs<NoState>(RowScanner::Job& job, const WindowCall call, uint32_t row, double* cells) {
-  for (uint32_t step = 0; step < call.windows.steps; ++step) {
+  RowPrefetcher prefetcher(job.view, row, call, call.windows.steps);
+  for (uint32_t step = 0; step < call.windows.steps; ++step, prefetcher.Advance()) {
     job.interrupt.Check();
-    cells[step] = WholeWindow<VectorKernels>(job.view, row, call[step]).Scan(job.counts);
+    const Window window = call[step];
+#if HWY_TARGET != HWY_STATIC_TARGET
+    if (call.function == WindowFunction::kQuantile && window.arguments->first >= 0 && window.arguments->first <= 1 &&
+        job.keyed.Survey(job.view, row, window.times)) {
+      job.counts.Add(job.keyed.counts());
+      cells[step] = QuantileOfKeys(window.arguments->first, job.keyed);
+      continue;
+    }
+#endif
+    cells[step] = WholeWindow<VectorKernels>(job.view, row, window).Scan(job.counts);
   }
 }
 
@@ -233,7 +260,6 @@ void ScanRow(RowScanner::Job& job, uint32_t row, double* cells) {
   if (call.function <= WindowFunction::kInstantTime && call.windows.steps == 1) {
     call.windows.range_ms = call.windows.first_end_ms - NewestPart(job.view, row, call.windows[0]).min_ms + 1;
   }
-  PrefetchRow(job.view, row, call.windows);
   WithState(call.function, call.windows, [&](auto empty) { ScanRowAs<decltype(empty)>(job, call, row, cells); });
 }
 

@@ -10,6 +10,7 @@
 #include "compute/operations.h"
 #include "compute/panes.h"
 #include "compute/scan_input.h"
+#include "compute/simd/keyed_window.h"
 
 // The SIMD back end's work on one row, compiled for each instruction set.
 namespace kiln::compute {
@@ -31,6 +32,7 @@ class RowScanner {
     const PanePlan* plan;
     Interrupt interrupt;
     std::shared_ptr<std::byte> scratch;  // A state for each pane, then one for each step.
+    KeyedWindow keyed;
     ScanCounts counts;
   };
 
