@@ -5,8 +5,9 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
-# The CUDA driver maps memory where AddressSanitizer would forbid it.
-export ASAN_OPTIONS ?= protect_shadow_gap=0
+# The CUDA driver maps memory where AddressSanitizer would forbid it. Abseil's headers poison a hash table's slots, and
+# its prebuilt library uses them again without saying so.
+export ASAN_OPTIONS ?= protect_shadow_gap=0:allow_user_poisoning=0
 export TSAN_OPTIONS ?= suppressions=$(CURDIR)/tools/tsan-suppressions
 build = tools/env tools/build $(PRESET) $(BUILD)
 # The test programs that have SIMD or CUDA instances.
