@@ -26,7 +26,7 @@ std::shared_ptr<uint64_t> CopyBeforeGuard(std::span<const uint64_t> words) {
   const size_t bytes = CeilDiv(words.size_bytes(), kPageBytes) * kPageBytes;
   void* const pages = mmap(nullptr, bytes + kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   KILN_CHECK(pages != MAP_FAILED && mprotect(pages, bytes, PROT_READ | PROT_WRITE) == 0);
-  uint64_t* const copy = static_cast<uint64_t*>(pages) + bytes / sizeof(uint64_t) - words.size();
+  auto* const copy = reinterpret_cast<uint64_t*>(static_cast<std::byte*>(pages) + bytes - words.size_bytes());
   std::ranges::copy(words, copy);
   return {copy, [=](uint64_t* /*copy*/) { munmap(pages, bytes + kPageBytes); }};
 }
