@@ -288,8 +288,9 @@ TEST_P(ScanTest, ExtremaAndVariancesAreRightAtEveryWidthOfPlanes) {
       for (const double value : values) mean += (value - values[0]) / count;
       double variance = 0;
       for (const double value : values) variance += std::pow(value - values[0] - mean, 2) / count;
-      // Far from zero, means are rounded as Prometheus's are.
-      ASSERT_NEAR(variances[i], variance, 1e-11 * variance + 1e-14 * values[0] * std::sqrt(variance)) << i;
+      // The rows that reach the top lie far from zero, where means are rounded as Prometheus's are.
+      const double rounding = i / windows.steps % 2 == 0 ? 1e-14 * values[0] * std::sqrt(variance) : 0;
+      ASSERT_NEAR(variances[i], variance, 1e-11 * variance + rounding) << i;
     }
   }
 }
