@@ -73,7 +73,7 @@ void RunSimd(const Options& options, const AddRow& add) {
       FleetStore store(one_thread, fleet, tiers);
       for (const std::string_view name : kSimdQueries) {
         FleetQuery query = QueryNamed(name);
-        query.timed_with_json = false;  // In cache, writing it would take as long as the scan.
+        query.timed_with_json = false;  // Writing it is the same code for every instruction set.
         if (IsChosen(options, name)) TimeInstructionSets(store, query, is_in_cache ? "cache" : "ram", add);
       }
     }

@@ -86,7 +86,7 @@ bool DecimalsFit(const Chunk& chunk, StoredWords words) {
     return false;
   }
   if (chunk.min == chunk.max) return true;
-  const uint64_t code_max = static_cast<uint64_t>(chunk.max - chunk.min) >> chunk.shift;
+  const uint64_t code_max = chunk.code_max();
   const size_t anchors = chunk.encoding == Encoding::kDelta ? GroupsFor(chunk.count) : 0;
   return anchors <= words.size() &&
          std::ranges::all_of(words.first(anchors), [&](uint64_t anchor) { return anchor <= code_max; }) &&

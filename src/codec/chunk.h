@@ -53,6 +53,8 @@ struct alignas(16) Chunk {
   KILN_HOST_DEVICE int64_t last_ms() const { return first_ms + span_ms; }
   KILN_HOST_DEVICE bool Has(uint8_t flag) const { return (flags & flag) != 0; }
   KILN_HOST_DEVICE bool packed() const { return encoding <= Encoding::kDelta; }
+  // The largest code of a packed chunk.
+  KILN_HOST_DEVICE uint64_t code_max() const { return static_cast<uint64_t>(max - min) >> shift; }
 };
 
 static_assert(sizeof(Chunk) == 48);

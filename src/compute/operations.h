@@ -62,6 +62,11 @@ enum class WindowFunction : uint8_t {
   kMaxTime,
 };
 
+// Whether it passes over the values that its arguments rule out.
+constexpr bool Sifts(WindowFunction function) {
+  return function >= WindowFunction::kMeanWithin && function <= WindowFunction::kShareWithBits;
+}
+
 // A function's scalar arguments at one step.
 struct Arguments {
   double first = 0;

@@ -25,7 +25,7 @@ struct CodeSums {
 };
 
 KILN_HOST_DEVICE inline bool HasCodesWithin(int bits, const codec::Chunk& chunk) {
-  return chunk.encoding == codec::Encoding::kDecimal && (chunk.max - chunk.min) >> chunk.shift < (1 << bits);
+  return chunk.encoding == codec::Encoding::kDecimal && chunk.code_max() < uint64_t{1} << bits;
 }
 
 // The inner loops of the window states, as a GPU thread runs them. The SIMD back end overrides them.

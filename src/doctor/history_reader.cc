@@ -188,7 +188,7 @@ class HistoryReader {
     const auto scan = [&](Span bins, int64_t width_ms) {
       compute::ScanRequest request = {
           overview.selection, function, {grid.StartOf(bins.begin) + width_ms - 1, width_ms, width_ms, bins.size()}};
-      if (function >= WindowFunction::kMeanWithin && function <= WindowFunction::kShareWithBits) {
+      if (compute::Sifts(function)) {
         const double first = function == WindowFunction::kShareWithBits ? metric.bits : metric.valid_min;
         request.arguments.assign(bins.size(), {first, metric.valid_max});
       }

@@ -25,7 +25,7 @@ bool IsSound(const compute::ScanRequest& request) {
   const compute::Windows& windows = request.windows;
   const compute::WindowFunction function = request.function;
   const bool may_stand_still = function == kPrediction || function == kQuantile || function == kSmoothing;
-  const bool takes_arguments = may_stand_still || (function >= kMeanWithin && function <= kShareWithBits);
+  const bool takes_arguments = may_stand_still || compute::Sifts(function);
   return function <= kMaxTime && windows.steps > 0 && windows.range_ms > 0 &&
          windows.step_ms >= (may_stand_still ? 0 : 1) && IsQueryTime(windows.first_end_ms) &&
          IsQueryTime(windows.range_ms) && IsQueryTime(windows.step_ms) &&

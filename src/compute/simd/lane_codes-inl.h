@@ -13,44 +13,45 @@
 #include "codec/chunk.h"
 #include "codec/column.h"
 
-#if HWY_TARGET != HWY_STATIC_TARGET
 HWY_BEFORE_NAMESPACE();
 namespace kiln::compute::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
+inline constexpr hn::ScalableTag<uint64_t> kWords;
+inline constexpr int kLanes = hn::MaxLanes(kWords);
+
+#if HWY_TARGET != HWY_STATIC_TARGET
 // A digit is eight planes, and so a byte of each code.
 inline constexpr int kDigitBits = 8;
 inline constexpr int kDigitsMax = 3;
 inline constexpr int kLaneBitsMax = kDigitsMax * kDigitBits;
 
-inline constexpr hn::ScalableTag<uint64_t> kPlanes;
 inline constexpr hn::ScalableTag<uint8_t> kBytes;
-inline constexpr int kVectorPlanes = hn::MaxLanes(kPlanes);
-inline constexpr int kDigitVectors = kDigitBits / kVectorPlanes;
+inline constexpr int kDigitVectors = kDigitBits / kLanes;
 
-using Planes = hn::Vec<decltype(kPlanes)>;
+using Planes = hn::Vec<decltype(kWords)>;
 using Bytes = hn::Vec<decltype(kBytes)>;
 
 // From plane `first` on. Those that the group lacks are zero, and are not read.
 HWY_INLINE Planes LoadPlanes(const codec::Group& group, int first) {
   const hn::RebindToSigned<hn::ScalableTag<uint64_t>> numbers;
   const auto exist = hn::Gt(hn::Set(numbers, group.width), hn::Iota(numbers, first));
-  return hn::MaskedLoad(hn::RebindMask(kPlanes, exist), kPlanes, group.planes + first);
+  return hn::MaskedLoad(hn::RebindMask(kWords, exist), kWords, group.planes + first);
 }
 
 #if HWY_TARGET <= HWY_AVX3_DL
 // Gathers the same byte of all eight planes in each word. GFNI then transposes that square of bits.
 HWY_INLINE void Transpose(Planes (&digit)[kDigitVectors]) {
-  const Planes places = hn::Add(hn::Set(kPlanes, 0x0008101820283038),
-                                hn::Mul(hn::Iota(kPlanes, 0), hn::Set(kPlanes, 0x0101010101010101)));
+  const Planes places =
+      hn::Add(hn::Set(kWords, 0x0008101820283038), hn::Mul(hn::Iota(kWords, 0), hn::Set(kWords, 0x0101010101010101)));
   const auto squares = _mm512_maskz_permutexvar_epi8(~uint64_t{0}, places.raw, digit[0].raw);
-  digit[0].raw = _mm512_gf2p8affine_epi64_epi8(hn::Set(kPlanes, 0x8040201008040201).raw, squares, 0);
+  digit[0].raw = _mm512_gf2p8affine_epi64_epi8(hn::Set(kWords, 0x8040201008040201).raw, squares, 0);
 }
 #else
 // Exchanges the bits of `high` that `mask` has with those of `low` that lie `kDistance` above them.
 template <int kDistance>
 HWY_INLINE void SwapBits(Planes& low, Planes& high, uint64_t mask) {
-  const Planes differing = hn::And(hn::Xor(hn::ShiftRight<kDistance>(low), high), hn::Set(kPlanes, mask));
+  const Planes differing = hn::And(hn::Xor(hn::ShiftRight<kDistance>(low), high), hn::Set(kWords, mask));
   high = hn::Xor(high, differing);
   low = hn::Xor(low, hn::ShiftLeft<kDistance>(differing));
 }
@@ -58,11 +59,11 @@ HWY_INLINE void SwapBits(Planes& low, Planes& high, uint64_t mask) {
 // Each bit of a plane's number in turn chooses between the two vectors, and changes places with one of a byte's.
 HWY_INLINE void Transpose(Planes (&digit)[kDigitVectors]) {
   SwapBits<4>(digit[0], digit[1], 0x0f0f0f0f0f0f0f0f);
-  Planes low = hn::ConcatLowerLower(kPlanes, digit[1], digit[0]);
-  Planes high = hn::ConcatUpperUpper(kPlanes, digit[1], digit[0]);
+  Planes low = hn::ConcatLowerLower(kWords, digit[1], digit[0]);
+  Planes high = hn::ConcatUpperUpper(kWords, digit[1], digit[0]);
   SwapBits<2>(low, high, 0x3333333333333333);
-  digit[0] = hn::InterleaveLower(kPlanes, low, high);
-  digit[1] = hn::InterleaveUpper(kPlanes, low, high);
+  digit[0] = hn::InterleaveLower(kWords, low, high);
+  digit[1] = hn::InterleaveUpper(kWords, low, high);
   SwapBits<1>(digit[0], digit[1], 0x5555555555555555);
 }
 #endif
@@ -86,7 +87,7 @@ HWY_INLINE LaneCodes<Lane> ToLanes(PlanesFrom&& planes_from) {
   for (int digit = 0; digit < kDigitsMax; ++digit) {
     KILN_UNROLL
     for (int i = 0; i < kDigitVectors; ++i) {
-      digits[digit][i] = digit < kDigits ? planes_from(digit * kDigitBits + i * kVectorPlanes) : hn::Zero(kPlanes);
+      digits[digit][i] = digit < kDigits ? planes_from(digit * kDigitBits + i * kLanes) : hn::Zero(kWords);
     }
     if (digit < kDigits) Transpose(digits[digit]);
   }
@@ -115,23 +116,16 @@ HWY_INLINE LaneCodes<Lane> ToLanes(PlanesFrom&& planes_from) {
   return codes;
 }
 
-// The positions outside `mask` become zero.
-template <typename Lane, int kDigits>
-HWY_INLINE LaneCodes<Lane> MaskedLanes(const codec::Group& group, uint64_t mask) {
-  return ToLanes<Lane, kDigits>([&](int first)
-                                    HWY_ATTR { return hn::And(LoadPlanes(group, first), hn::Set(kPlanes, mask)); });
-}
-
 // Calls `use` with a chunk's digits, at most kDigitsMax, as a constant. Then no branch depends on a group's width.
 template <typename Use>
 HWY_INLINE auto WithDigits(const codec::Chunk& chunk, Use&& use) {
-  const int64_t top = (chunk.max - chunk.min) >> chunk.shift;
+  const uint64_t top = chunk.code_max();
   if (top >> kDigitBits == 0) return use(std::integral_constant<int, 1>());
   if (top >> (2 * kDigitBits) == 0) return use(std::integral_constant<int, 2>());
   return use(std::integral_constant<int, kDigitsMax>());
 }
+#endif
 
 }  // namespace kiln::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-#endif
 #endif

@@ -39,7 +39,7 @@ HWY_INLINE int32_t* UnpackKeys(const KeyedWindow::PackedPart& part, int32_t* key
       own[i] = hn::Add(own[i], base);
     }
     if (mask != ~uint64_t{0}) {
-      const auto within = ToLanes<uint32_t, 1>([&](int /*first*/) HWY_ATTR { return hn::Set(kPlanes, mask); });
+      const auto within = ToLanes<uint32_t, 1>([&](int /*first*/) HWY_ATTR { return hn::Set(kWords, mask); });
       KILN_UNROLL
       for (int i = 0; i < remainders.kVectors; ++i) {
         own[i] = hn::IfThenElse(hn::Eq(hn::BitCast(kKeys, within.vectors[i]), hn::Zero(kKeys)), hn::Set(kKeys, kNoKey),

@@ -25,19 +25,19 @@ HWY_INLINE uint64_t SumOfCodes(const codec::Column& column, int begin, int end) 
     sum += group.base * codec::CountBits(mask);
     KILN_UNROLL
     for (int i = 0; i < kDigitsMax * kDigitVectors; ++i) {
-      if (i >= kDigitVectors && group.width <= i * kVectorPlanes) return;
-      const Planes planes = hn::And(LoadPlanes(group, i * kVectorPlanes), hn::Set(kPlanes, mask));
+      if (i >= kDigitVectors && group.width <= i * kLanes) return;
+      const Planes planes = hn::And(LoadPlanes(group, i * kLanes), hn::Set(kWords, mask));
       counts[i] = hn::Add(counts[i], hn::PopulationCount(hn::BitCast(kBytes, planes)));
     }
     if (group.width <= kLaneBitsMax) return;
     sum += codec::WordPlanes::Sum(group.PlanesAbove(kLaneBitsMax - 1), mask) << kLaneBitsMax;
   });
-  Planes weighed = hn::Zero(kPlanes);
+  Planes weighed = hn::Zero(kWords);
   KILN_UNROLL
   for (int i = 0; i < kDigitsMax * kDigitVectors; ++i) {
-    weighed = hn::Add(weighed, hn::Shl(hn::SumsOf8(counts[i]), hn::Iota(kPlanes, i * kVectorPlanes)));
+    weighed = hn::Add(weighed, hn::Shl(hn::SumsOf8(counts[i]), hn::Iota(kWords, i * kLanes)));
   }
-  return sum + hn::ReduceSum(kPlanes, weighed);
+  return sum + hn::ReduceSum(kWords, weighed);
 }
 
 // A position outside the range gets a remainder that cannot win: no bits, or all.
@@ -50,7 +50,7 @@ HWY_INLINE uint64_t ExtremeOfCodes(const codec::Column& column, int begin, int e
   column.ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) HWY_ATTR {
     const auto remainders = ToLanes<Lane, kDigits>([&](int first) HWY_ATTR {
       const Planes planes = LoadPlanes(group, first);
-      return kLargest ? hn::And(planes, hn::Set(kPlanes, mask)) : hn::Or(planes, hn::Set(kPlanes, ~mask));
+      return kLargest ? hn::And(planes, hn::Set(kWords, mask)) : hn::Or(planes, hn::Set(kWords, ~mask));
     });
     Lanes<Lane> own = remainders.vectors[0];
     KILN_UNROLL
@@ -70,10 +70,11 @@ template <int kDigits>
 HWY_INLINE CodeSums SquaresOfCodes(const codec::Column& column, int begin, int end) {
   constexpr hn::ScalableTag<uint32_t> kCodes;
   Lanes<uint32_t> sums = hn::Zero(kCodes);
-  Planes squares = hn::Zero(kPlanes);
+  Planes squares = hn::Zero(kWords);
   CodeSums outside;
   column.ForEachGroup(begin, end, [&](const codec::Group& group, uint64_t mask) HWY_ATTR {
-    const auto remainders = MaskedLanes<uint32_t, kDigits>(group, mask);
+    const auto remainders = ToLanes<uint32_t, kDigits>(
+        [&](int first) HWY_ATTR { return hn::And(LoadPlanes(group, first), hn::Set(kWords, mask)); });
     KILN_UNROLL
     for (const Lanes<uint32_t> vector : remainders.vectors) {
       const Lanes<uint32_t> codes = hn::Add(vector, hn::Set(kCodes, static_cast<uint32_t>(group.base)));
@@ -83,7 +84,7 @@ HWY_INLINE CodeSums SquaresOfCodes(const codec::Column& column, int begin, int e
     const uint64_t bases = group.base * codec::CountBits(~mask);
     outside = {outside.sum + bases, outside.squares + bases * group.base};
   });
-  return {hn::ReduceSum(kPlanes, hn::SumsOf2(sums)) - outside.sum, hn::ReduceSum(kPlanes, squares) - outside.squares};
+  return {hn::ReduceSum(kWords, hn::SumsOf2(sums)) - outside.sum, hn::ReduceSum(kWords, squares) - outside.squares};
 }
 
 }  // namespace kiln::compute::HWY_NAMESPACE

@@ -22,7 +22,7 @@ void PrefetchWords(const uint64_t* words, uint32_t count) {
 // An entry does not say where its payload ends.
 uint32_t PayloadWordsMax(const codec::Chunk& chunk) {
   if (!chunk.packed()) return chunk.values_at + (chunk.encoding == codec::Encoding::kConstant ? 1 : chunk.count);
-  const auto planes = std::bit_width(static_cast<uint64_t>(chunk.max - chunk.min) >> chunk.shift);
+  const auto planes = std::bit_width(chunk.code_max());
   return chunk.values_at + (planes == 0 ? 0 : codec::GroupsFor(chunk.count) * (planes + 2));
 }
 
@@ -32,8 +32,10 @@ bool ReadsAll(const WindowCall& call) {
   return are_dense && (call.function >= WindowFunction::kVariance || call.function == WindowFunction::kChanges);
 }
 
-std::span<const codec::Chunk> ChunksWithin(std::span<const codec::Chunk> chunks, TimeRange times) {
-  while (!chunks.empty() && chunks.front().last_ms() < times.min_ms) chunks = chunks.subspan(1);
+// `run` has chunks. Mostly none is too old, which its first entry shows without a search.
+std::span<const codec::Chunk> ChunksWithin(const uint64_t* words, Run run, TimeRange times) {
+  if (DirectoryAt(words, run.directory)->last_ms() < times.min_ms) run = RunFrom(words, run, times.min_ms);
+  std::span<const codec::Chunk> chunks(DirectoryAt(words, run.directory), run.chunks);
   while (!chunks.empty() && chunks.back().first_ms > times.max_ms) chunks = chunks.first(chunks.size() - 1);
   return chunks;
 }
@@ -75,8 +77,7 @@ RowPrefetcher::RowPrefetcher(const ScanView& view, uint32_t row, const WindowCal
   uint64_t streamed_words = 0;
   int64_t streamed_ms = 1;
   for (Stored& run : std::span(runs_).first(count_)) {
-    const std::span<const codec::Chunk> chunks =
-        ChunksWithin({DirectoryAt(run.words, run.directory), run.chunks}, windows.Extent());
+    const std::span<const codec::Chunk> chunks = ChunksWithin(run.words, {run.directory, run.chunks}, windows.Extent());
     if (chunks.empty()) continue;
     // One look-up in a chunk waits about as long as all of it takes to stream.
     if (!run.is_contiguous || !(ReadsAll(call) || windows.step_ms < chunks[0].span_ms)) {

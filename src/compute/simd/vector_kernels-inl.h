@@ -13,15 +13,13 @@
 #include "codec/transpose.h"
 #include "compute/quantile.h"
 #include "compute/scalar_kernels.h"
+#include "compute/simd/lane_codes-inl.h"
 #include "compute/simd/lane_totals-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::compute::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
 
-inline constexpr hn::ScalableTag<uint64_t> kWords;
 inline constexpr hn::ScalableTag<double> kDoubles;
-inline constexpr int kLanes = hn::MaxLanes(kWords);
 
 using Doubles = hn::Vec<decltype(kDoubles)>;
 
