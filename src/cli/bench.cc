@@ -78,6 +78,7 @@ Command BenchCommand() {
               {"format", "table|json", "How to print the results", "table"},
           },
       .run = Bench,
+      .has_concurrent_queries = true,
   };
 }
 

@@ -37,6 +37,7 @@ struct Command {
   std::vector<Flag> flags;
   // Returns the exit status. A UsageError that it throws becomes kExitUsage, and any other exception kExitFailed.
   int (*run)(const Arguments& arguments);
+  bool has_concurrent_queries = false;
 };
 
 // Each is in the file of its name.

@@ -180,7 +180,8 @@ Command DemoCommand() {
   return {.name = "demo",
           .summary = "Serve a simulated GPU fleet, with history and a live feed",
           .flags = std::move(flags),
-          .run = Demo};
+          .run = Demo,
+          .has_concurrent_queries = true};
 }
 
 }  // namespace kiln::cli

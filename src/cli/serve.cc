@@ -80,7 +80,11 @@ Command ServeCommand() {
   std::ranges::move(NodeFlags(), std::back_inserter(flags));
   flags.push_back({"agent", "", "Also reads this machine's GPUs, as kiln agent does"});
   std::ranges::move(SamplingFlags("agent-interval"), std::back_inserter(flags));
-  return {.name = "serve", .summary = "Run the server", .flags = std::move(flags), .run = Serve};
+  return {.name = "serve",
+          .summary = "Run the server",
+          .flags = std::move(flags),
+          .run = Serve,
+          .has_concurrent_queries = true};
 }
 
 }  // namespace kiln::cli
