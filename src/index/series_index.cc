@@ -12,6 +12,7 @@
 
 #include "base/shared_mutex.h"
 #include "base/stable_vector.h"
+#include "index/chosen_sets.h"
 #include "index/indexed_label.h"
 
 namespace kiln::index {
@@ -22,6 +23,9 @@ constexpr uint64_t kMetricEntryBytes = 160;
 constexpr uint64_t kLabelSetEntryBytes = 100;
 constexpr uint64_t kSeriesEntryBytes = 48;
 constexpr uint64_t kLabelOfMetricBytes = 32;
+
+// Finding a series by its key, which misses the cache, takes as long as testing so many of a metric's in their order.
+constexpr uint64_t kTestsPerLookUp = 48;
 
 uint64_t Packed(SeriesKey key) { return (uint64_t{key.metric} << 32) | key.label_set; }
 
@@ -104,7 +108,7 @@ struct SeriesIndex::Tables {
 
   std::vector<uint32_t> MatchMetrics(std::span<const Matcher> matchers, MatchPacer& pacer) const;
   // False if what it added may not ascend.
-  bool AddSeriesIn(uint32_t metric, const roaring::Roaring& sets, std::vector<uint32_t>& selected) const;
+  bool AddSeriesIn(uint32_t metric, ChosenSets& sets, std::vector<uint32_t>& selected) const;
 
   StableVector<SeriesKey> series;
   StableVector<std::string> label_keys;
@@ -227,24 +231,26 @@ std::vector<uint32_t> SeriesIndex::Tables::MatchMetrics(std::span<const Matcher>
   return matched;
 }
 
-bool SeriesIndex::Tables::AddSeriesIn(uint32_t metric, const roaring::Roaring& sets,
-                                      std::vector<uint32_t>& selected) const {
+bool SeriesIndex::Tables::AddSeriesIn(uint32_t metric, ChosenSets& sets, std::vector<uint32_t>& selected) const {
   const std::vector<uint32_t>& all = metrics[metric].series;
-  const uint64_t count = sets.cardinality();
-  if (count == label_keys.size()) {
+  if (sets.count() == label_keys.size()) {
     selected.insert(selected.end(), all.begin(), all.end());
-  } else if (count < all.size() / 8) {
-    for (const uint32_t set : sets) {
+  } else if (sets.count() * kTestsPerLookUp < all.size()) {
+    for (const uint32_t set : sets.list()) {
       if (const auto found = series_of.find(Packed({metric, set})); found != series_of.end()) {
         selected.push_back(found->second);
       }
     }
     return false;
   } else {
-    roaring::BulkContext near;
-    for (const uint32_t id : all) {
-      if (sets.containsBulk(near, series[id].label_set)) selected.push_back(id);
+    const auto is_chosen = sets.Tester();
+    size_t end = selected.size();
+    selected.resize(end + std::min<size_t>(all.size(), sets.count()) + 1);
+    for (const uint32_t id : all) {  // Without a branch, since the chosen follow no pattern.
+      selected[end] = id;
+      end += is_chosen(series[id].label_set) ? 1 : 0;
     }
+    selected.resize(end);
   }
   return true;
 }
@@ -271,7 +277,8 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers, con
         }
       }
     }
-    for (const uint32_t metric : metrics) ascends = t.AddSeriesIn(metric, sets, selected) && metrics.size() == 1;
+    ChosenSets chosen(std::move(sets));
+    for (const uint32_t metric : metrics) ascends = t.AddSeriesIn(metric, chosen, selected) && metrics.size() == 1;
   }
   if (!ascends && !std::ranges::is_sorted(selected)) std::ranges::sort(selected);
   return selected;

@@ -43,8 +43,9 @@ class SeriesIndexTest : public testing::Test {
       }
     }
     // A metric whose series come in another order than their label sets.
-    for (size_t id = all.size(); id > 10; id -= 10) {
+    for (size_t id = all.size(); id > 0; --id) {
       LabelSet labels = all[id - 1];
+      if (labels["__name__"] != "1") continue;
       labels["__name__"] = "10";
       Know(labels);
     }
@@ -57,7 +58,7 @@ class SeriesIndexTest : public testing::Test {
 
   Matcher RandomMatcher() {
     static const std::vector<std::string> kNames = {"__name__", "uuid", "host", "gpu", "rare", "late", "unknown"};
-    static const std::vector<std::string> kValues = {"", "0", "1", "2", "40", "100", "absent"};
+    static const std::vector<std::string> kValues = {"", "0", "1", "2", "10", "40", "100", "absent"};
     static const std::vector<std::string> kRegexes = {"", ".*", ".+", "1.*", "1|2|", ".", "[0-4]+", ".*7", "absent"};
     const auto op = static_cast<MatchOp>(random() % 4);
     const auto& values = op == MatchOp::kEqual || op == MatchOp::kNotEqual ? kValues : kRegexes;
@@ -99,6 +100,15 @@ TEST_F(SeriesIndexTest, SelectsAndLabelsAsAPlainFilterWould) {
     }
   }
   EXPECT_GT(partial_answers, 300);
+}
+
+TEST_F(SeriesIndexTest, OneMetricsSeriesAscendHoweverManyAreChosen) {
+  for (const auto& [hosts, count] : {std::pair("7", 8U), {"[0-9]", 80U}, {"[0-9]{2}", 720U}}) {
+    const std::vector<Matcher> matchers = {{"__name__", MatchOp::kEqual, "10"}, {"host", MatchOp::kRegex, hosts}};
+    const std::vector<uint32_t> selected = index.Select(matchers);
+    EXPECT_EQ(selected.size(), count) << hosts;
+    EXPECT_TRUE(std::ranges::is_sorted(selected)) << hosts;
+  }
 }
 
 // Numbers the rows of all tables by their text.
