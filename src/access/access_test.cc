@@ -32,6 +32,17 @@ TEST(TokenFile, HoldsNoSecretAndIsItsOwnersAlone) {
   EXPECT_EQ(FormatTokens(ParseTokens(saved_on_windows, "")), TextOf(tokens));
 }
 
+// Such a line must go on working in every later release.
+TEST(TokenFile, ReadsTheFirstFormat) {
+  const TestTokens tokens;
+  Overwrite(tokens, R"(eu read,write 2026-01-01T00:00:00Z - 7 {region="eu"} )"
+                    "sha256:9c2a3bbb295e932b84941244406ae3319e726f59bf961611d597976400b4aca2\n");
+  const std::shared_ptr<Keyring> keyring = tokens.NewKeyring();
+  const auto token = keyring->Find("kiln_0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef").token;
+  ASSERT_NE(token, nullptr);
+  EXPECT_EQ(token->name, "eu");
+}
+
 TEST(TokenFile, NamesABadLineWithoutRepeatingIt) {
   const std::string hash = " sha256:" + std::string(64, 'a');
   const std::string good = "a read 2026-01-01T00:00:00Z - - -" + hash + '\n';
