@@ -13,14 +13,18 @@
 #include "codec/chunk.h"
 #include "codec/column.h"
 
-HWY_BEFORE_NAMESPACE();
 namespace kiln::compute::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr hn::ScalableTag<uint64_t> kWords;
 inline constexpr int kLanes = hn::MaxLanes(kWords);
 
+}  // namespace kiln::compute::HWY_NAMESPACE
+
 #if HWY_TARGET != HWY_STATIC_TARGET
+HWY_BEFORE_NAMESPACE();
+namespace kiln::compute::HWY_NAMESPACE {
+
 // A digit is eight planes, and so a byte of each code.
 inline constexpr int kDigitBits = 8;
 inline constexpr int kDigitsMax = 3;
@@ -124,8 +128,8 @@ HWY_INLINE auto WithDigits(const codec::Chunk& chunk, Use&& use) {
   if (top >> (2 * kDigitBits) == 0) return use(std::integral_constant<int, 2>());
   return use(std::integral_constant<int, kDigitsMax>());
 }
-#endif
 
 }  // namespace kiln::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 #endif
