@@ -281,6 +281,7 @@ std::vector<uint32_t> SeriesIndex::Select(std::span<const Matcher> matchers, con
     for (const uint32_t metric : metrics) ascends = t.AddSeriesIn(metric, chosen, selected) && metrics.size() == 1;
   }
   if (!ascends && !std::ranges::is_sorted(selected)) std::ranges::sort(selected);
+  if (selected.capacity() > 2 * selected.size()) selected.shrink_to_fit();  // A query's budget counts only its size.
   return selected;
 }
 

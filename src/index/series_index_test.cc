@@ -7,6 +7,8 @@
 #include <random>
 #include <thread>
 
+#include "index/chosen_sets.h"
+
 namespace kiln::index {
 namespace {
 
@@ -85,7 +87,9 @@ TEST_F(SeriesIndexTest, SelectsAndLabelsAsAPlainFilterWould) {
       };
       if (std::ranges::all_of(matchers, accepts)) expected.push_back(id);
     }
-    ASSERT_EQ(index.Select(matchers), expected);
+    const std::vector<uint32_t> selected = index.Select(matchers);
+    ASSERT_EQ(selected, expected);
+    ASSERT_LE(selected.capacity(), 2 * selected.size());
     if (!expected.empty() && expected.size() < all.size()) ++partial_answers;
 
     std::ranges::shuffle(expected, random);
@@ -163,6 +167,29 @@ TEST_F(SeriesIndexTest, ASeriesKeepsItsNumber) {
     ASSERT_EQ(index.MetricName(index.KeyOf(id).metric), all[id].at("__name__"));
   }
   EXPECT_EQ(index.series_count(), all.size());
+}
+
+TEST(ChosenSetsTest, TestsEveryKindOfContainer) {
+  constexpr uint32_t kContainer = 1 << 16;
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 30; ++trial) {
+    // Each container is missing, an array, a bitmap or runs.
+    std::vector<bool> expected(4 * kContainer);
+    roaring::Roaring sets;
+    for (uint32_t first = 0; trial > 0 && first < 3 * kContainer; first += kContainer) {
+      const auto kind = random() % 4;
+      for (uint32_t set = first, end = first + kContainer - random() % 2 * (random() % 9999); set < end; ++set) {
+        expected[set] = kind == 3 ? set / 1000 % 2 == 1 : kind > 0 && random() % (kind == 1 ? 100 : 2) == 0;
+        if (expected[set]) sets.add(set);
+      }
+    }
+    sets.runOptimize();
+    ChosenSets chosen(std::move(sets));
+    const auto is_chosen = chosen.Tester();
+    std::vector<bool> found(expected.size());
+    for (uint32_t set = 0; set < found.size(); ++set) found[set] = is_chosen(set);
+    ASSERT_TRUE(found == expected) << trial;
+  }
 }
 
 TEST(SeriesIndexThreadsTest, WritersThatRaceAgreeOnDenseNumbers) {
